@@ -1,0 +1,29 @@
+/* Reads a YAML file of settings into a struct, by a table. An error gives the file, the line and the reason. */
+#pragma once
+
+#include "common/base/err.h"
+#include "common/base/map.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum config_type {
+    CONFIG_STRING,   /* char * */
+    CONFIG_NUMBER,   /* uint64_t */
+    CONFIG_RATIO,    /* uint64_t thousandths, from "1.5" */
+    CONFIG_SIZE,     /* uint64_t bytes, from "512M" */
+    CONFIG_DURATION, /* uint64_t milliseconds, from "15m" */
+    CONFIG_MAP,      /* struct map of char *; empty by default */
+};
+
+/* A table ends with a zeroed row. */
+struct config_key {
+    const char *name;
+    enum config_type type;
+    size_t offset;
+    const char *fallback; /* As it would be written in the file. NULL: the key is required. */
+};
+
+/* `settings` starts zeroed. Call config_free after a failure too. */
+int config_load(const char *path, const struct config_key *keys, void *settings, struct err *err);
+void config_free(const struct config_key *keys, void *settings);

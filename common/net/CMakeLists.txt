@@ -1,0 +1,21 @@
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET GLOBAL libnghttp2)
+
+# Debian 13 has llhttp as a library, which is always strict. Debian 12 and Ubuntu 24.04 have only its sources.
+find_library(LLHTTP_LIBRARY llhttp)
+find_path(LLHTTP_INCLUDE_DIR llhttp.h PATH_SUFFIXES llhttp PATHS /usr/share/include)
+find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS /usr/share/llhttp)
+if(LLHTTP_INCLUDE_DIR AND LLHTTP_LIBRARY)
+  add_library(bothy_llhttp INTERFACE)
+  target_include_directories(bothy_llhttp SYSTEM INTERFACE ${LLHTTP_INCLUDE_DIR})
+  target_link_libraries(bothy_llhttp INTERFACE ${LLHTTP_LIBRARY})
+elseif(LLHTTP_INCLUDE_DIR AND LLHTTP_SOURCE_DIR)
+  add_library(bothy_llhttp STATIC ${LLHTTP_SOURCE_DIR}/llhttp.c ${LLHTTP_SOURCE_DIR}/api.c ${LLHTTP_SOURCE_DIR}/http.c)
+  target_include_directories(bothy_llhttp SYSTEM PUBLIC ${LLHTTP_INCLUDE_DIR})
+  target_compile_definitions(bothy_llhttp PUBLIC LLHTTP_STRICT_MODE=1)
+  target_compile_options(bothy_llhttp PRIVATE -w)
+else()
+  message(FATAL_ERROR "llhttp is missing: install libllhttp-dev or, where there is none, node-llhttp")
+endif()
+
+bothy_library(bothy_net SOURCES *.c LINK bothy_common bothy_llhttp PkgConfig::ssl PkgConfig::nghttp2)
+bothy_unit_tests(bothy_net)
