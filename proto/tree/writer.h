@@ -1,0 +1,44 @@
+/* Tree writer: makes files, directories and links from File messages, in constant memory.
+ * A file appears whole or not at all, and replaces any of its name. Missing parents are made. A directory that is
+ * already there keeps its own mode.
+ * Given a destination, the sender need not be trusted: nothing lands outside it, whether by an absolute path, by ".."
+ * or through a symbolic link beneath it.
+ * Owns: copies of its options. Borrows: dir_fd, until it is freed. Its calls block. It has no global state. */
+#pragma once
+
+#include "bothy/v1/types.pb-c.h"
+#include "common/base/err.h"
+
+#include <stdbool.h>
+
+enum tree_placement {
+    TREE_OWN_PATHS, /* No destination: each File goes to its own path, wherever that leads. For a trusted sender. */
+    TREE_LIKE_CP,   /* Inside the destination, if that is a directory or ends in a slash; else as TREE_EXACT. */
+    TREE_EXACT,     /* The tree's root becomes the destination, or is merged into it if both are directories. */
+};
+
+struct tree_writer_options {
+    enum tree_placement placement;
+    const char *destination; /* The kernel's bytes. */
+    /* API text: the path that the tree's root must have, such as a declared output's, or tree_root_name of what was
+     * asked for. Files that are not at or beneath it are refused. NULL lets the sender choose the names. */
+    const char *root;
+    bool keep_setid; /* Otherwise the setuid and setgid bits are dropped. */
+};
+
+struct tree_totals {
+    uint64_t file_count; /* Files, directories and links. */
+    uint64_t content_bytes;
+};
+
+struct tree_writer;
+
+/* Relative paths start at dir_fd, which may be AT_FDCWD. Touches nothing before the first File. */
+struct tree_writer *tree_writer_new(int dir_fd, const struct tree_writer_options *options);
+/* After a failure the writer can only be freed. */
+int tree_writer_add(struct tree_writer *writer, const Bothy__V1__File *file, struct err *err);
+/* Gives the directories their modes and times. Fails if a file lacks its last part. Syncs nothing. */
+int tree_writer_finish(struct tree_writer *writer, struct err *err);
+struct tree_totals tree_writer_totals(const struct tree_writer *writer);
+/* Removes an unfinished file. Accepts NULL. */
+void tree_writer_free(struct tree_writer *writer);

@@ -1,0 +1,147 @@
+/* The method table: every call that a program answers, with its whole policy in one row. */
+#pragma once
+
+#include "bothy/internal/v1/directory.pb-c.h"
+#include "bothy/internal/v1/placement.pb-c.h"
+#include "bothy/internal/v1/proxy.pb-c.h"
+#include "bothy/internal/v1/record.pb-c.h"
+#include "bothy/internal/v1/transport.pb-c.h"
+#include "bothy/v1/access.pb-c.h"
+#include "bothy/v1/audit.pb-c.h"
+#include "bothy/v1/event.pb-c.h"
+#include "bothy/v1/file.pb-c.h"
+#include "bothy/v1/node.pb-c.h"
+#include "bothy/v1/process.pb-c.h"
+#include "bothy/v1/project.pb-c.h"
+#include "bothy/v1/route.pb-c.h"
+#include "bothy/v1/sandbox.pb-c.h"
+#include "bothy/v1/tenant.pb-c.h"
+#include "bothy/v1/usage.pb-c.h"
+#include "bothy/v1/workspace.pb-c.h"
+#include "common/base/mem.h"
+
+#include <stdbool.h>
+
+/* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
+ * sandbox by asking for a grant with its `project`, `image`, `resources` and `labels`. */
+enum owner { OWNER_SCHEDULER, OWNER_BILLING, OWNER_WORKSPACE_NODE, OWNER_GRANTED_NODE, OWNER_NODE };
+
+/* What a token may do, which follows from its principal's role. Edges store these: add bits, but renumber none. */
+enum scope {
+    SCOPE_NONE = 0, /* An internal method: no token reaches it. */
+    SCOPE_READ = 1 << 0,
+    SCOPE_WRITE = 1 << 1,
+    SCOPE_EXEC = 1 << 2,
+    SCOPE_FILES = 1 << 3,
+    SCOPE_PREVIEW = 1 << 4, /* Use private routes. */
+    SCOPE_USAGE = 1 << 5,
+    SCOPE_OPERATE = 1 << 6, /* Only the operator's admins have it. */
+    SCOPE_MANAGE = 1 << 7,  /* Principals and API keys. No minted token has it. */
+    SCOPE_AUDIT = 1 << 8,
+    SCOPE_SELF = 1 << 9, /* Every token has it, whatever methods it is limited to. */
+};
+
+/* Whether an operator's key must name a tenant to make the call. */
+enum realm { REALM_ONE, REALM_ANY };
+
+/* The narrowest token that may make the call: one for the whole tenant, one limited to a project, or even one limited
+ * to a workspace. For the last two the owner keeps the call within the limit; for a workspace's node, the edge does. */
+enum reach { REACH_TENANT, REACH_PROJECT, REACH_WORKSPACE };
+
+/* Which of our programs may make the call. The edge makes every public one. */
+enum role { ROLE_EDGE = 1 << 0, ROLE_NODELET = 1 << 1, ROLE_ANY = ROLE_EDGE | ROLE_NODELET };
+
+enum shape { SHAPE_UNARY = 0, SHAPE_CLIENT_STREAM = 1, SHAPE_SERVER_STREAM = 2, SHAPE_BOTH_STREAM = 3 };
+
+enum effect { EFFECT_READS, EFFECT_CHANGES };
+
+/* No message in either direction is larger. */
+#define MESSAGE_BYTES_MAX (16 * MIB)
+
+/* The limit is on each request message. */
+/* clang-format off */
+#define PUBLIC_METHODS(X) \
+    /*id                service    rpc         owner           scope    realm  reach      shape          effect   limit */ \
+    X(SANDBOX_RUN,      sandbox,   "Run",      GRANTED_NODE,   EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 8 * MIB) \
+    X(SANDBOX_EXEC,     sandbox,   "Exec",     GRANTED_NODE,   EXEC,    ONE,   PROJECT,   BOTH_STREAM,   CHANGES, 8 * MIB) \
+    X(PROCESS_RUN,      process,   "Run",      WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 8 * MIB) \
+    X(PROCESS_EXEC,     process,   "Exec",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 8 * MIB) \
+    X(PROCESS_START,    process,   "Start",    WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 1 * MIB) \
+    X(PROCESS_LIST,     process,   "List",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PROCESS_READ,     process,   "Read",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(PROCESS_SIGNAL,   process,   "Signal",   WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(FILE_UPLOAD,      file,      "Upload",   WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
+    X(FILE_DOWNLOAD,    file,      "Download", WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
+    X(WORKSPACE_CREATE, workspace, "Create",   SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(WORKSPACE_GET,    workspace, "Get",      SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(WORKSPACE_UPDATE, workspace, "Update",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_LIST,   workspace, "List",     SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(WORKSPACE_DELETE, workspace, "Delete",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(ROUTE_CREATE,     route,     "Create",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(ROUTE_LIST,       route,     "List",     SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(ROUTE_DELETE,     route,     "Delete",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(PROJECT_CREATE,   project,   "Create",   SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PROJECT_LIST,     project,   "List",     SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PROJECT_DELETE,   project,   "Delete",   SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(EVENT_WATCH,      event,     "Watch",    SCHEDULER,      READ,    ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(USAGE_EXPORT,     usage,     "Export",   BILLING,        USAGE,   ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(AUDIT_LIST,       audit,     "List",     BILLING,        AUDIT,   ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(PRINCIPAL_CREATE, principal, "Create",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PRINCIPAL_LIST,   principal, "List",     SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(PRINCIPAL_UPDATE, principal, "Update",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PRINCIPAL_DELETE, principal, "Delete",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TOKEN_CREATE,     token,     "Create",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TOKEN_MINT,       token,     "Mint",     SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(TOKEN_IDENTIFY,   token,     "Identify", SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TOKEN_LIST,       token,     "List",     SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TOKEN_REVOKE,     token,     "Revoke",   SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_CREATE,    tenant,    "Create",   SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_GET,       tenant,    "Get",      SCHEDULER,      USAGE,   ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TENANT_LIST,      tenant,    "List",     SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TENANT_UPDATE,    tenant,    "Update",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_SUSPEND,   tenant,    "Suspend",  SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_RESUME,    tenant,    "Resume",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_DELETE,    tenant,    "Delete",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_LIST,        node,      "List",     SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB)
+
+#define INTERNAL_METHODS(X) \
+    /*id                service    rpc              owner      role     shape        effect   limit */ \
+    X(PLACEMENT_ATTACH, placement, "Attach",        SCHEDULER, NODELET, BOTH_STREAM, CHANGES, 4 * MIB) \
+    X(PLACEMENT_GRANT,  placement, "Grant",         SCHEDULER, EDGE,    SERVER_STREAM, CHANGES, 128 * KIB) \
+    X(DIRECTORY_WATCH,  directory, "Watch",         SCHEDULER, EDGE,    BOTH_STREAM, READS,   4 * KIB) \
+    X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   ANY,     BOTH_STREAM, CHANGES, 4 * MIB) \
+    X(PROXY_DIAL,       proxy,     "Dial",          NODE,      EDGE,    UNARY,       READS,   4 * KIB) \
+    X(PROXY_REPORT,     proxy,     "ReportTraffic", NODE,      EDGE,    UNARY,       CHANGES, 1 * MIB)
+/* clang-format on */
+
+enum method_id {
+#define X(id, ...) METHOD_##id,
+    PUBLIC_METHODS(X) INTERNAL_METHODS(X)
+#undef X
+        METHOD_COUNT
+};
+
+struct method {
+    enum method_id id;
+    const ProtobufCServiceDescriptor *service;
+    const char *rpc;
+    enum owner owner;
+    enum role role;
+    enum scope scope;
+    enum realm realm;
+    enum reach reach;
+    enum shape shape;
+    enum effect effect;
+    size_t request_bytes_max; /* For each message, as protobuf. */
+};
+
+struct method_path {
+    char text[96]; /* "/bothy.v1.SandboxService/Run" */
+};
+
+const struct method *method_get(enum method_id id);
+const struct method *method_find(const char *path); /* NULL if there is none. */
+struct method_path method_path(const struct method *method);
+struct method_path method_name(const struct method *method); /* "SandboxService/Run" */
+const ProtobufCMessageDescriptor *method_request(const struct method *method);
+const ProtobufCMessageDescriptor *method_response(const struct method *method);
