@@ -1,0 +1,120 @@
+#include "common/base/clock.h"
+#include "common/crypto.h"
+#include "scheduler/api/api.h"
+#include "scheduler/state/place.h"
+
+/* A node recognises a repeated idempotency key only if the repeat goes to the same node. A sandbox may run for a day,
+ * so that is how long this is kept. */
+#define GRANTED_LIFETIME_MS (24 * 3600 * 1000 + REPLAY_LIFETIME_MS)
+
+struct granted {
+    TAILQ_ENTRY(granted) link;
+    const struct node *node;
+    uint64_t expiry_ms;
+    char id[ID_CHARS + 1]; /* Of the first sandbox granted for it. */
+    char key[];
+};
+
+/* One tenant's, oldest first, so that nothing of another tenant's pushes them out. */
+struct grant_history {
+    TAILQ_HEAD(, granted) order;
+    size_t count;
+};
+
+static void forget_oldest(struct scheduler *scheduler, struct grant_history *history) {
+    struct granted *oldest = TAILQ_FIRST(&history->order);
+    TAILQ_REMOVE(&history->order, oldest, link);
+    history->count--;
+    free(map_remove(&scheduler->granted, oldest->key));
+}
+
+void api_forget_grants(struct scheduler *scheduler, uint64_t now_ms) {
+    MAP_FOREACH(entry, &scheduler->grant_histories) {
+        struct grant_history *history = entry->value;
+        while (history->count && TAILQ_FIRST(&history->order)->expiry_ms <= now_ms) forget_oldest(scheduler, history);
+        if (!history->count) free(map_remove(&scheduler->grant_histories, entry->key));
+    }
+}
+
+static void remember(struct scheduler *scheduler, const char *tenant, const char *key, const struct node *node,
+                     const char *id) {
+    struct grant_history *history = map_get(&scheduler->grant_histories, tenant);
+    if (!history) {
+        map_put(&scheduler->grant_histories, tenant, history = mem_new(struct grant_history));
+        TAILQ_INIT(&history->order);
+    }
+    if (history->count >= REPLAY_KEYS_MAX) forget_oldest(scheduler, history);
+    struct granted *granted = mem_alloc(1, sizeof *granted + strlen(key) + 1);
+    *granted = (struct granted){ .node = node, .expiry_ms = clock_monotonic_ms() + GRANTED_LIFETIME_MS };
+    text_copy(granted->id, id);
+    memcpy(granted->key, key, strlen(key) + 1);
+    TAILQ_INSERT_TAIL(&history->order, granted, link);
+    history->count++;
+    map_put(&scheduler->granted, key, granted);
+}
+
+/* A grant whose sandbox's call is still under way. */
+struct lease {
+    struct scheduler *scheduler;
+    struct call *call;
+    struct node *node;
+    char id[ID_CHARS + 1];
+};
+
+static void end_lease(void *ctx) {
+    struct lease *lease = ctx;
+    if (!call_peer_closed(lease->call) && map_get(&lease->node->sandboxes, lease->id)) return;
+    place_finish_sandbox(lease->node, lease->id);
+    call_close(lease->call, NULL);
+    free(map_remove(&lease->scheduler->leases, lease->id));
+}
+
+void api_end_leases(struct scheduler *scheduler) {
+    MAP_FOREACH(entry, &scheduler->leases) end_lease(entry->value);
+}
+
+/* A repeat joins the first call's sandbox if that is still running, so that one's share of the quota is its too. */
+static struct node *admit(struct state *state, const struct call *call, Placement *draft,
+                          Bothy__V1__Resources *resources, const struct granted *earlier, struct err *err) {
+    if (!earlier) return api_admit(state, call, draft, resources, NULL, err);
+    const struct sandbox *first = map_get(&earlier->node->sandboxes, earlier->id);
+    struct account *account = first ? first->account : NULL;
+    if (account) load_add(&account->sandbox_load, &first->resources, -1);
+    struct node *node = api_admit(state, call, draft, resources, earlier->node, err);
+    if (account) load_add(&account->sandbox_load, &first->resources, +1);
+    return node;
+}
+
+void api_placement_grant(void *ctx, struct call *call, const void *message) {
+    struct scheduler *scheduler = ctx;
+    const Bothy__Internal__V1__PlacementServiceGrantRequest *request = message;
+    char id[ID_CHARS + 1];
+    Placement draft = api_draft(call, id);
+    draft.sandbox = true;
+    draft.project = request->project;
+    draft.image = request->image;
+    draft.resources = request->resources;
+    draft.n_labels = request->n_labels;
+    draft.labels = (void *)request->labels;
+
+    scoped(drop_mem) char *key = replay_key(call_header(call));
+    const struct granted *earlier = key ? map_get(&scheduler->granted, key) : NULL;
+    Bothy__V1__Resources resources;
+    struct err err;
+    struct node *node = admit(&scheduler->state, call, &draft, &resources, earlier, &err);
+    if (!node) return call_close(call, &err);
+    place_hold_sandbox(&scheduler->state, node, &draft, clock_monotonic_ms() + GRANT_LIFETIME_MS);
+    scheduler_flush(scheduler); /* Its project may be new. The sandbox does not wait for that to be saved. */
+    if (key && !earlier) remember(scheduler, draft.tenant, key, node, id);
+
+    Bothy__Internal__V1__PlacementServiceGrantResponse response =
+        BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_GRANT_RESPONSE__INIT;
+    response.placement = &draft;
+    response.node_address = node->info->address;
+    call_send(call, &response);
+    struct lease *lease = mem_new(struct lease);
+    *lease = (struct lease){ .scheduler = scheduler, .call = call, .node = node };
+    text_copy(lease->id, id);
+    map_put(&scheduler->leases, id, lease);
+    call_watch(call, end_lease, lease);
+}

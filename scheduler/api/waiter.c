@@ -1,0 +1,106 @@
+#include "scheduler/api/waiter.h"
+
+#include "common/base/clock.h"
+#include "proto/wire/field.h"
+#include "scheduler/directory.h"
+
+#include <inttypes.h>
+
+#define WAIT_MS 120000
+#define CONFIRM_MS 1000
+/* The subject of the replies that wait for Redis and the edges. No workspace has this id. */
+#define REPLIES "-"
+
+/* Their number is bounded by the calls that the bus admits. */
+struct waiter {
+    struct call *call;
+    uint64_t deadline_ms;
+    const char *overdue;
+    waiter_fn *try_answer; /* Or else: */
+    void *response;
+    uint64_t change_number;
+    uint64_t confirm_counter, confirm_deadline_ms; /* 0 if the edges are not asked. */
+    struct timer *confirm_timer;
+};
+
+static void add(struct scheduler *scheduler, const char *subject, struct waiter waiter) {
+    waiter.deadline_ms = clock_monotonic_ms() + WAIT_MS;
+    scoped(drop_mem) char *key = mem_printf("%s/%016" PRIx64, subject, ++scheduler->waiter_serial);
+    map_put(&scheduler->waiters, key, mem_copy(&waiter, sizeof waiter));
+}
+
+static void forget(struct scheduler *scheduler, const char *key) {
+    scoped(drop_mem) struct waiter *waiter = map_remove(&scheduler->waiters, key);
+    message_free(waiter->response);
+    timer_free(waiter->confirm_timer);
+}
+
+void waiter_add(struct scheduler *scheduler, struct call *call, const char *workspace_id, waiter_fn *try_answer,
+                const char *overdue) {
+    if (try_answer(scheduler, call, state_workspace(&scheduler->state, workspace_id))) return;
+    add(scheduler, workspace_id, (struct waiter){ .call = call, .try_answer = try_answer, .overdue = overdue });
+}
+
+static const ProtobufCFieldDescriptor *edges_field(const ProtobufCMessage *response) {
+    return protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "unconfirmed_edges");
+}
+
+void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
+    scheduler_flush(scheduler);
+    struct waiter waiter = { .call = call,
+                             .overdue = "Redis has not saved the change",
+                             .response = message_clone(response),
+                             .change_number = scheduler->state.change_number };
+    if (edges_field(response)) {
+        waiter.confirm_counter = directory_ask_confirmation(scheduler->directory);
+        waiter.confirm_deadline_ms = clock_monotonic_ms() + CONFIRM_MS;
+        waiter.confirm_timer = timer_new(scheduler->loop, waiters_check_replies, scheduler);
+        timer_repeat(waiter.confirm_timer, CONFIRM_MS / 20); /* The loop's clock is coarser than ours. */
+    }
+    add(scheduler, REPLIES, waiter);
+    if (scheduler->state.saved_number == waiter.change_number) waiters_check_replies(scheduler);
+}
+
+static bool try_reply(struct scheduler *scheduler, const struct waiter *waiter) {
+    if (waiter->change_number > scheduler->state.saved_number) return false;
+    const ProtobufCMessage *kept = waiter->response;
+    scoped(drop_mem) ProtobufCMessage *response = mem_copy(kept, kept->descriptor->sizeof_message);
+    scoped(drop_mem) char **silent = mem_alloc(scheduler->settings->edges.count, sizeof *silent);
+    if (waiter->confirm_counter) {
+        size_t count = 0;
+        MAP_FOREACH(edge, &scheduler->settings->edges)
+            if (!directory_is_confirmed(scheduler->directory, edge->key, waiter->confirm_counter))
+                silent[count++] = edge->key;
+        if (count && clock_monotonic_ms() < waiter->confirm_deadline_ms) return false;
+        *(char ***)field_at(response, edges_field(response)->offset) = silent;
+        *(size_t *)field_at(response, edges_field(response)->quantifier_offset) = count;
+    }
+    call_reply(waiter->call, response);
+    return true;
+}
+
+void waiters_check_replies(void *ctx) {
+    struct scheduler *scheduler = ctx;
+    MAP_FOREACH_PREFIX(entry, &scheduler->waiters, REPLIES "/")
+        if (try_reply(scheduler, entry->value)) forget(scheduler, entry->key);
+}
+
+void waiters_check(struct scheduler *scheduler, const char *workspace_id) {
+    struct key prefix = state_key(workspace_id, "");
+    MAP_FOREACH_PREFIX(entry, &scheduler->waiters, prefix.text) {
+        const struct waiter *waiter = entry->value;
+        if (waiter->try_answer &&
+            waiter->try_answer(scheduler, waiter->call, state_workspace(&scheduler->state, workspace_id)))
+            forget(scheduler, entry->key);
+    }
+}
+
+void waiters_expire(struct scheduler *scheduler, uint64_t now_ms) {
+    MAP_FOREACH(entry, &scheduler->waiters) {
+        struct waiter *waiter = entry->value;
+        if (waiter->deadline_ms > now_ms && !call_peer_closed(waiter->call)) continue;
+        call_refuse(waiter->call, ERR_DEADLINE_EXCEEDED, "%s after %d s, but still may; check before you try again",
+                    waiter->overdue, WAIT_MS / 1000);
+        forget(scheduler, entry->key);
+    }
+}

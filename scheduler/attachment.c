@@ -1,0 +1,89 @@
+#include "scheduler/attachment.h"
+
+#include "common/base/log.h"
+#include "scheduler/directory.h"
+#include "scheduler/state/lifecycle.h"
+
+struct attachment {
+    struct scheduler *scheduler;
+    struct node *node;
+    struct call *call;
+    bool introduced;
+};
+
+void attachment_send_order(struct scheduler *scheduler, struct workspace *workspace) {
+    enum order due = lifecycle_take_order(&scheduler->state, workspace);
+    if (due == ORDER_NONE) return;
+    Bothy__Internal__V1__PlacementServiceAttachResponse order =
+        BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__INIT;
+    if (due == ORDER_RUN) {
+        order.order_case = BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_RUN;
+        order.run = workspace->stored->placement;
+    } else {
+        order.order_case = BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_DELETE;
+        order.delete_ = workspace->stored->placement->id;
+    }
+    const struct attachment *attachment = map_get(&scheduler->attachments, workspace->node->name);
+    call_send(attachment->call, &order);
+}
+
+static void settle_all(struct scheduler *scheduler, const struct node *node) {
+    MAP_FOREACH(entry, &node->workspaces) scheduler_settle(scheduler, entry->key);
+}
+
+static void attachment_free(struct attachment *attachment, const struct err *why) {
+    log_info("node %s has detached: %s", attachment->node->name, why->text);
+    map_remove(&attachment->scheduler->attachments, attachment->node->name);
+    lifecycle_detach(attachment->node);
+    settle_all(attachment->scheduler, attachment->node);
+    call_close(attachment->call, why);
+    free(attachment);
+}
+
+static int take_report(struct attachment *attachment, const Bothy__Internal__V1__PlacementServiceAttachRequest *report,
+                       struct err *err) {
+    struct scheduler *scheduler = attachment->scheduler;
+    struct node *node = attachment->node;
+    if (!attachment->introduced) {
+        if (!report->info) return err_set(err, ERR_MALFORMED, 0, "a node's first report must describe it");
+        attachment->introduced = true;
+        lifecycle_attach(node, report->info);
+        directory_publish_node(scheduler->directory, node);
+    }
+    for (size_t i = 0; i < report->n_statuses; i++) {
+        if (lifecycle_report(&scheduler->state, node, report->statuses[i], err) < 0) log_warn("ignored: %s", err->text);
+        scheduler_flush(scheduler);
+        if (node->ready) scheduler_settle(scheduler, report->statuses[i]->id);
+    }
+    if (report->listed && !node->ready) {
+        log_info("node %s is ready, with %zu workspaces", node->name, node->workspaces.count);
+        node->ready = true;
+        settle_all(scheduler, node);
+    }
+    return 0;
+}
+
+static void pump(void *ctx) {
+    struct attachment *attachment = ctx;
+    const Bothy__Internal__V1__PlacementServiceAttachRequest *report;
+    struct err err = { ERR_ABORTED, "it has finished reporting" };
+    enum call_event event;
+    while ((event = call_receive(attachment->call, &report, &err)) == CALL_MESSAGE)
+        if (take_report(attachment, report, &err) < 0) break;
+    if (event != CALL_WAIT) attachment_free(attachment, &err);
+}
+
+void attachment_accept(struct scheduler *scheduler, struct call *call, const char *node_name) {
+    struct attachment *attachment = map_get(&scheduler->attachments, node_name);
+    if (attachment)
+        attachment_free(attachment, &(struct err){ ERR_ABORTED, "a nodelet with its key has attached anew" });
+    attachment = mem_new(struct attachment);
+    *attachment = (struct attachment){ scheduler, state_node(&scheduler->state, node_name), call, false };
+    map_put(&scheduler->attachments, node_name, attachment);
+    call_watch(call, pump, attachment);
+}
+
+void attachments_free(struct scheduler *scheduler) {
+    MAP_FOREACH(entry, &scheduler->attachments)
+        attachment_free(entry->value, &(struct err){ ERR_UNAVAILABLE, "the scheduler is stopping" });
+}

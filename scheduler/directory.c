@@ -1,0 +1,198 @@
+#include "scheduler/directory.h"
+
+#include "common/base/clock.h"
+#include "scheduler/state/access.h"
+
+/* An edge this far behind starts again from a snapshot. */
+#define BACKLOG_BYTES_MAX (256 * MIB)
+
+typedef Bothy__Internal__V1__Listing Listing;
+typedef Bothy__Internal__V1__DirectoryServiceWatchResponse Update;
+#define UPDATE_INIT BOTHY__INTERNAL__V1__DIRECTORY_SERVICE_WATCH_RESPONSE__INIT
+
+struct watcher {
+    LIST_ENTRY(watcher) link;
+    struct directory *directory;
+    struct call *call;
+    const char *edge_name;
+    uint64_t confirmed_counter;
+};
+
+struct directory {
+    const struct state *state;
+    loop_fn *confirmed;
+    void *ctx;
+    uint64_t counter;
+    LIST_HEAD(, watcher) watchers;
+};
+
+static void watcher_free(struct watcher *watcher, const struct err *err) {
+    LIST_REMOVE(watcher, link);
+    call_close(watcher->call, err);
+    free(watcher);
+}
+
+static void send_update(struct watcher *watcher, Update *update) {
+    update->epoch = watcher->directory->state->epoch;
+    update->counter = watcher->directory->counter;
+    call_send(watcher->call, update);
+}
+
+/* To one watcher as part of its snapshot, or, if that is NULL, to all as a change. */
+static void send_listing(struct directory *directory, struct watcher *only, Listing *listing) {
+    Update update = UPDATE_INIT;
+    update.n_listings = 1;
+    update.listings = &listing;
+    if (only) return listing->removed ? (void)0 : send_update(only, &update);
+    directory->counter++;
+    for (struct watcher *next = LIST_FIRST(&directory->watchers), *watcher; (watcher = next);) {
+        next = LIST_NEXT(watcher, link);
+        if (call_backlog_bytes(watcher->call) < BACKLOG_BYTES_MAX)
+            send_update(watcher, &update);
+        else
+            watcher_free(watcher, &(struct err){ ERR_ABORTED, "this edge has fallen too far behind" });
+    }
+}
+
+static void send_token(struct directory *directory, struct watcher *only, const char *key) {
+    const StoredToken *stored = state_get(directory->state, KIND_TOKEN, key);
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    Bothy__Internal__V1__TokenListing item = BOTHY__INTERNAL__V1__TOKEN_LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_TOKEN;
+    listing.token = &item;
+    listing.removed = !stored;
+    item.hash = strrchr(key, '/') + 1;
+    if (stored) {
+        const Token *token = stored->token;
+        item.id = token->id;
+        item.tenant = token->tenant;
+        item.scopes = access_scopes(directory->state, token);
+        item.principal = token->principal;
+        item.by_operator = token->by_operator;
+        if (token->expire_time)
+            item.expire_time_us = token->expire_time->seconds * US_PER_S + token->expire_time->nanos / 1000;
+        item.n_methods = token->n_methods;
+        item.methods = token->methods;
+        item.project = token->project;
+        item.workspace_id = token->workspace_id;
+    }
+    send_listing(directory, only, &listing);
+}
+
+static void send_tenant(struct directory *directory, struct watcher *only, const Tenant *tenant) {
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    Bothy__Internal__V1__TenantListing item = BOTHY__INTERNAL__V1__TENANT_LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_TENANT;
+    listing.tenant = &item;
+    listing.removed = tenant->state == TENANT_STATE(DELETED);
+    item.name = tenant->name;
+    item.suspended = tenant->state == TENANT_STATE(SUSPENDED);
+    item.requests_per_second = tenant->quota ? tenant->quota->requests_per_second : 0;
+    send_listing(directory, only, &listing);
+}
+
+static void send_workspace(struct directory *directory, struct watcher *only, const char *id) {
+    const StoredWorkspace *stored = state_get(directory->state, KIND_WORKSPACE, id);
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    Bothy__Internal__V1__WorkspaceListing workspace = BOTHY__INTERNAL__V1__WORKSPACE_LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_WORKSPACE;
+    listing.workspace = &workspace;
+    workspace.id = (char *)id;
+    if (stored && !stored->deleting) {
+        workspace.tenant = stored->placement->tenant;
+        workspace.name = stored->placement->name;
+        workspace.project = stored->placement->project;
+        workspace.node = stored->placement->node;
+        workspace.n_ports = stored->n_ports;
+        workspace.ports = stored->ports;
+    } else {
+        listing.removed = true;
+    }
+    send_listing(directory, only, &listing);
+}
+
+static void send_node(struct directory *directory, struct watcher *only, const struct node *node) {
+    if (!node->info) return;
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    Bothy__Internal__V1__NodeListing item = BOTHY__INTERNAL__V1__NODE_LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_NODE;
+    listing.node = &item;
+    item.name = (char *)node->name;
+    item.address = node->info->address;
+    send_listing(directory, only, &listing);
+}
+
+void directory_publish(struct directory *directory, enum kind kind, const char *key) {
+    if (kind == KIND_TENANT) send_tenant(directory, NULL, state_get(directory->state, kind, key));
+    if (kind == KIND_TOKEN) send_token(directory, NULL, key);
+    if (kind == KIND_WORKSPACE) send_workspace(directory, NULL, key);
+}
+
+void directory_publish_node(struct directory *directory, const struct node *node) { send_node(directory, NULL, node); }
+
+uint64_t directory_ask_confirmation(struct directory *directory) {
+    Update update = UPDATE_INIT;
+    update.confirm = true;
+    directory->counter++;
+    struct watcher *watcher;
+    LIST_FOREACH(watcher, &directory->watchers, link) send_update(watcher, &update);
+    return directory->counter;
+}
+
+/* Several edges may share a name and its key. Each must confirm, and there must be one. */
+bool directory_is_confirmed(const struct directory *directory, const char *edge_name, uint64_t counter) {
+    bool found = false;
+    const struct watcher *watcher;
+    LIST_FOREACH(watcher, &directory->watchers, link) {
+        if (!text_equal(watcher->edge_name, edge_name)) continue;
+        if (watcher->confirmed_counter < counter) return false;
+        found = true;
+    }
+    return found;
+}
+
+static void on_request(void *ctx) {
+    struct watcher *watcher = ctx;
+    const Bothy__Internal__V1__DirectoryServiceWatchRequest *request;
+    struct err err;
+    enum call_event event = CALL_WAIT;
+    while (call_has_room(watcher->call) && (event = call_receive(watcher->call, &request, &err)) == CALL_MESSAGE) {
+        Update update = UPDATE_INIT;
+        update.barrier = request->barrier;
+        if (update.barrier) send_update(watcher, &update);
+        if (request->confirmed_counter <= watcher->confirmed_counter) continue;
+        watcher->confirmed_counter = request->confirmed_counter;
+        watcher->directory->confirmed(watcher->directory->ctx);
+    }
+    if (event == CALL_FAILED || call_peer_closed(watcher->call))
+        watcher_free(watcher, event == CALL_FAILED ? &err : NULL);
+}
+
+void directory_accept(struct directory *directory, struct call *call, const char *edge_name) {
+    const struct state *state = directory->state;
+    struct watcher *watcher = mem_new(struct watcher);
+    *watcher = (struct watcher){ .directory = directory, .call = call, .edge_name = edge_name };
+    LIST_INSERT_HEAD(&directory->watchers, watcher, link);
+    MAP_FOREACH(entry, &state->tables[KIND_TENANT]) send_tenant(directory, watcher, entry->value);
+    MAP_FOREACH(entry, &state->tables[KIND_TOKEN]) send_token(directory, watcher, entry->key);
+    MAP_FOREACH(entry, &state->nodes) send_node(directory, watcher, entry->value);
+    MAP_FOREACH(entry, &state->tables[KIND_WORKSPACE]) send_workspace(directory, watcher, entry->key);
+    Update update = UPDATE_INIT;
+    update.snapshot_complete = update.confirm = true;
+    send_update(watcher, &update);
+    call_watch(call, on_request, watcher);
+}
+
+struct directory *directory_new(const struct state *state, loop_fn *confirmed, void *ctx) {
+    struct directory *directory = mem_new(struct directory);
+    *directory = (struct directory){ .state = state, .confirmed = confirmed, .ctx = ctx };
+    return directory;
+}
+
+void directory_free(struct directory *directory) {
+    for (struct watcher *next = LIST_FIRST(&directory->watchers), *watcher; (watcher = next);) {
+        next = LIST_NEXT(watcher, link);
+        watcher_free(watcher, NULL);
+    }
+    free(directory);
+}

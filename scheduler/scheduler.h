@@ -1,0 +1,42 @@
+/* The scheduler's parts, and how they reach each other. state/ decides; the files here carry the decisions out. */
+#pragma once
+
+#include "common/redis.h"
+#include "proto/bus/bus.h"
+#include "proto/replay.h"
+#include "scheduler/state/state.h"
+
+struct settings {
+    char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain;
+    struct map edges, nodes;
+    uint64_t cpu_overcommit_permille, memory_overcommit_permille;
+};
+
+struct scheduler {
+    struct loop *loop;
+    const struct settings *settings;
+    struct state state;
+    struct saver *saver;
+    struct directory *directory;
+    struct map event_watchers;
+    struct map attachments;     /* By node name. */
+    struct map leases;          /* Open grants, by sandbox id. */
+    struct map granted;         /* Which node each recent idempotency key's sandbox went to. */
+    struct map grant_histories; /* The same by tenant. */
+    struct map waiters;         /* Calls that wait for a workspace or for Redis. */
+    uint64_t waiter_serial;
+    struct bus_server *bus;
+    struct replay *replay;
+    struct turns *turns;
+    struct timer *tick;
+    uint64_t tick_count;
+    struct bus_key_pair keys;
+};
+
+/* After any change to the state: tells the edges, and has it saved. */
+void scheduler_flush(struct scheduler *scheduler);
+/* After anything that bears on one workspace: sends its node the order that is due, and answers who waits for it. */
+void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id);
+
+void *scheduler_start(struct loop *loop, const void *settings, struct err *err);
+void scheduler_stop(void *scheduler);

@@ -1,0 +1,44 @@
+/* Principals and tokens: what each may do, what may be minted from it, and what ends with it. */
+#pragma once
+
+#include "scheduler/state/state.h"
+
+#define PRINCIPALS_MAX 1000 /* For each tenant, as is the next. */
+#define TOKENS_MAX 10000
+/* Any token may mint, so minting leaves this many of those for the keys of an admin. */
+#define TOKENS_KEPT_FOR_KEYS 100
+/* The principal, and the id of the token, that the configuration gives the operator. */
+#define OPERATOR_NAME "operator"
+#define FIRST_ADMIN_NAME "admin"
+
+#define ROLE(name) BOTHY__V1__ROLE__ROLE_##name
+
+/* Makes the configured token the one that is in force. An earlier one is revoked, with all minted from it. */
+void access_install_operator(struct state *state, const char *token_hash, int64_t now_us);
+
+const Principal *access_find_principal(const struct state *state, const char *tenant, const char *name,
+                                       struct err *err);
+const Principal *access_principal_of(const struct state *state, const Token *token); /* NULL if Redis has lost it. */
+const Principal *access_add_principal(struct state *state, Principal principal, int64_t now_us, struct err *err);
+/* Notes a change to each of its tokens too, since edges hold their scopes. */
+const Principal *access_set_role(struct state *state, const Principal *principal, Bothy__V1__Role role,
+                                 struct err *err);
+int access_remove_principal(struct state *state, const Principal *principal, struct err *err);
+
+unsigned access_scopes(const struct state *state, const Token *token); /* Bits of enum scope. */
+
+/* Completes a draft that has its tenant, name and principal, and stores it. `lifetime_ms` is 0 for ever. */
+const StoredToken *access_add_token(struct state *state, Token draft, const char *id, const char *hash, int64_t now_us,
+                                    uint64_t lifetime_ms, struct err *err);
+/* Stores a token that is nowhere wider than the caller's. */
+const StoredToken *access_mint(struct state *state, const CallHeader *caller,
+                               const Bothy__V1__TokenServiceMintRequest *request, const char *id, const char *hash,
+                               int64_t now_us, struct err *err);
+
+const StoredToken *access_callers_token(const struct state *state, const CallHeader *caller, struct err *err);
+bool access_may_revoke(const struct state *state, const CallHeader *caller, const Token *token);
+uint32_t access_revoke(struct state *state, const StoredToken *stored); /* Returns how many have gone with it. */
+/* Revokes those of the tenant for which `matches` holds (all, if it is NULL), and those minted from them. */
+void access_revoke_all(struct state *state, const char *tenant, bool (*matches)(const Token *token, const void *ctx),
+                       const void *ctx);
+void access_forget_expired(struct state *state, int64_t now_us);

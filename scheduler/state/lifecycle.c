@@ -1,0 +1,202 @@
+#include "scheduler/state/lifecycle.h"
+
+#include "common/base/mem.h"
+#include "scheduler/state/place.h"
+#include "scheduler/state/spec.h"
+
+void lifecycle_detach(struct node *node) {
+    node->ready = false;
+    MAP_FOREACH(entry, &node->sandboxes) place_release_sandbox(node, entry->key);
+    MAP_FOREACH(entry, &node->workspaces) {
+        struct workspace *workspace = entry->value;
+        message_free(take_ptr(&workspace->status));
+        workspace->ordered = false;
+    }
+}
+
+void lifecycle_attach(struct node *node, const Bothy__Internal__V1__NodeInfo *info) {
+    lifecycle_detach(node);
+    message_free(node->info);
+    node->info = message_clone(info);
+}
+
+Event lifecycle_event(const Placement *placement, const char *type) {
+    Event event = BOTHY__V1__EVENT__INIT;
+    event.type = (char *)type;
+    event.tenant = placement->tenant;
+    event.project = placement->project;
+    event.workspace = placement->name;
+    event.workspace_id = placement->id;
+    return event;
+}
+
+void lifecycle_create(struct state *state, Placement *placement) {
+    StoredWorkspace stored = BOTHY__INTERNAL__V1__STORED_WORKSPACE__INIT;
+    stored.placement = placement;
+    stored.announced_state = WORKSPACE_STATE(STARTING);
+    state_emit(state, lifecycle_event(placement, "workspace.created"));
+    state_put(state, KIND_WORKSPACE, &stored);
+}
+
+static void put_placement(struct state *state, struct workspace *workspace, Placement placement) {
+    StoredWorkspace stored = *workspace->stored;
+    stored.placement = &placement;
+    state_put(state, KIND_WORKSPACE, &stored);
+}
+
+void lifecycle_resize(struct state *state, struct workspace *workspace, Bothy__V1__Resources *resources) {
+    Placement placement = *workspace->stored->placement;
+    placement.resources = resources;
+    placement.revision++;
+    state_set_resizing(state, workspace, true);
+    put_placement(state, workspace, placement);
+}
+
+void lifecycle_delete(struct state *state, struct workspace *workspace) {
+    StoredWorkspace stored = *workspace->stored;
+    stored.deleting = true;
+    stored.n_ports = 0;
+    state_emit(state, lifecycle_event(stored.placement, "workspace.deleted"));
+    state_put(state, KIND_WORKSPACE, &stored);
+}
+
+void lifecycle_follow_tenant(struct state *state, struct workspace *workspace) {
+    Placement placement = *workspace->stored->placement;
+    const Tenant *tenant = state_get(state, KIND_TENANT, placement.tenant);
+    if (!tenant || workspace->stored->deleting) return;
+    if (tenant->state == TENANT_STATE(DELETED)) return lifecycle_delete(state, workspace);
+    bool suspended = tenant->state == TENANT_STATE(SUSPENDED);
+    if (suspended == (placement.stop_reason[0] != '\0')) return;
+    scoped(drop_mem) char *message =
+        mem_printf("its tenant is suspended%s%s", tenant->state_message[0] ? ": " : "", tenant->state_message);
+    placement.stop_reason = (char *)err_reason_name(suspended ? ERR_TENANT_SUSPENDED : ERR_NONE);
+    placement.stop_message = suspended ? message : "";
+    placement.revision++;
+    put_placement(state, workspace, placement);
+}
+
+bool lifecycle_is_settled(const struct workspace *workspace) {
+    return workspace->status && workspace->status->revision >= workspace->stored->placement->revision;
+}
+
+void lifecycle_announce(struct state *state, struct workspace *workspace) {
+    static const char *const types[] = {
+        [WORKSPACE_STATE(STARTING)] = "workspace.starting", [WORKSPACE_STATE(RUNNING)] = "workspace.running",
+        [WORKSPACE_STATE(ASLEEP)] = "workspace.asleep",     [WORKSPACE_STATE(STOPPED)] = "workspace.stopped",
+        [WORKSPACE_STATE(LOST)] = "workspace.lost",         [WORKSPACE_STATE(FAILED)] = "workspace.failed",
+    };
+    StoredWorkspace stored = *workspace->stored;
+    struct standing standing = lifecycle_standing(workspace);
+    if (stored.deleting || standing.state == stored.announced_state || (size_t)standing.state >= COUNT_OF(types) ||
+        !types[standing.state])
+        return;
+    Event event = lifecycle_event(stored.placement, types[standing.state]);
+    event.reason = (char *)standing.reason;
+    event.message = (char *)standing.message;
+    state_emit(state, event);
+    stored.announced_state = standing.state;
+    state_put(state, KIND_WORKSPACE, &stored);
+}
+
+static int check_listed(const struct node *node, const PlacementStatus *status, struct err *err) {
+    Placement draft = *status->placement;
+    Bothy__V1__Resources resources;
+    if (!text_equal(draft.id, status->id) || !text_equal(draft.node, node->name) || !draft.resources)
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "%s lists %s, which was not placed there", node->name,
+                       status->id);
+    return spec_check_name("a tenant's name", draft.tenant, err) < 0 ? -1 : spec_complete(&draft, &resources, err);
+}
+
+/* Redis has forgotten the workspace, or its last revisions. */
+static void adopt(struct state *state, const Placement *listed) {
+    struct workspace *known = state_workspace(state, listed->id);
+    Placement placement = *listed;
+    if (known) {
+        placement.name = known->stored->placement->name;
+        put_placement(state, known, placement);
+    } else {
+        /* Its name may have been given out again meanwhile. */
+        if (map_get(&state->names, state_key(placement.tenant, placement.name).text)) placement.name = placement.id;
+        StoredWorkspace stored = BOTHY__INTERNAL__V1__STORED_WORKSPACE__INIT;
+        stored.placement = &placement;
+        stored.acknowledged = true;
+        state_put(state, KIND_WORKSPACE, &stored);
+    }
+    lifecycle_follow_tenant(state, state_workspace(state, listed->id));
+}
+
+static void report_sandbox(struct state *state, struct node *node, const PlacementStatus *status) {
+    struct sandbox *sandbox = map_get(&node->sandboxes, status->id);
+    if (status->gone)
+        place_release_sandbox(node, status->id);
+    else if (sandbox)
+        sandbox->expiry_ms = 0;
+    else if (status->placement)
+        place_hold_sandbox(state, node, status->placement, 0);
+}
+
+static void finish_resize(struct state *state, struct workspace *workspace) {
+    Placement placement = *workspace->stored->placement;
+    const PlacementStatus *status = workspace->status;
+    if (workspace->before_resize && !status->refusal)
+        state_emit(state, lifecycle_event(&placement, "workspace.resized"));
+    if (workspace->before_resize) state_set_resizing(state, workspace, false);
+    if (!status->refusal || !status->resources || message_equal(status->resources, placement.resources)) return;
+    placement.resources = status->resources;
+    put_placement(state, workspace, placement);
+}
+
+static void report_workspace(struct state *state, struct workspace *workspace, const PlacementStatus *status) {
+    if (status->gone && workspace->stored->deleting) return state_remove(state, KIND_WORKSPACE, workspace->stored);
+    message_free(take_ptr(&workspace->status));
+    if (status->gone) return;
+    PlacementStatus brief = *status;
+    brief.placement = NULL;
+    workspace->status = message_clone(&brief);
+    if (workspace->stored->deleting) return;
+    if (lifecycle_is_settled(workspace)) finish_resize(state, workspace);
+    lifecycle_announce(state, workspace);
+    StoredWorkspace stored = *workspace->stored;
+    if (stored.acknowledged) return;
+    /* A create that failed leaves nothing behind. */
+    if (status->state == WORKSPACE_STATE(FAILED)) return lifecycle_delete(state, workspace);
+    stored.acknowledged = status->state == WORKSPACE_STATE(RUNNING) ||
+                          (status->state == WORKSPACE_STATE(STOPPED) && stored.placement->stop_reason[0]);
+    if (stored.acknowledged) state_put(state, KIND_WORKSPACE, &stored);
+}
+
+int lifecycle_report(struct state *state, struct node *node, const PlacementStatus *status, struct err *err) {
+    const Placement *listed = status->placement;
+    struct workspace *workspace = state_workspace(state, status->id);
+    if (listed && check_listed(node, status, err) < 0) return -1;
+    if (workspace &&
+        (workspace->node != node || (listed && !text_equal(listed->tenant, workspace->stored->placement->tenant))))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "%s reports %s, which is not its own", node->name, status->id);
+    if (listed && !listed->sandbox && !status->gone &&
+        (!workspace || listed->revision > workspace->stored->placement->revision))
+        adopt(state, listed);
+    workspace = state_workspace(state, status->id);
+    workspace ? report_workspace(state, workspace, status) : report_sandbox(state, node, status);
+    return 0;
+}
+
+enum order lifecycle_take_order(const struct state *state, struct workspace *workspace) {
+    if (!workspace->node->ready || workspace->ordered || !state_is_saved(state, workspace)) return ORDER_NONE;
+    const StoredWorkspace *stored = workspace->stored;
+    if (!stored->deleting && (workspace->status ? lifecycle_is_settled(workspace) : stored->acknowledged))
+        return ORDER_NONE;
+    workspace->ordered = true;
+    return stored->deleting ? ORDER_DELETE : ORDER_RUN;
+}
+
+struct standing lifecycle_standing(const struct workspace *workspace) {
+    const PlacementStatus *status = workspace->status;
+    if (status) return (struct standing){ status->state, status->reason, status->message };
+    if (!workspace->node->ready)
+        return (struct standing){ WORKSPACE_STATE(LOST), "NODE_UNREACHABLE",
+                                  "its node is not answering; it returns when the node does" };
+    if (workspace->stored->acknowledged)
+        return (struct standing){ WORKSPACE_STATE(FAILED), "DATA_LOSS",
+                                  "its node no longer has its disk; restore the node's pool, or delete the workspace" };
+    return (struct standing){ WORKSPACE_STATE(STARTING), "CREATED", "it is being made" };
+}

@@ -1,0 +1,136 @@
+#include "scheduler/state/spec.h"
+
+#include "common/base/mem.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#define LABELS_MAX 32
+#define TEXT_BYTES_MAX 256
+
+static int check_name(const char *what, const char *name, const char *marks, struct err *err) {
+    size_t len = 0;
+    while (isalnum((unsigned char)name[len]) || (len && name[len] && strchr(marks, name[len]))) len++;
+    if (len && len <= NAME_CHARS_MAX && !name[len]) return 0;
+    return err_set(
+        err, ERR_INVALID_ARGUMENT, 0,
+        "\"%.80s\" cannot be %s; use 1 to %d letters, digits and the marks %s, starting with a letter or digit", name,
+        what, NAME_CHARS_MAX, marks);
+}
+
+int spec_check_name(const char *what, const char *name, struct err *err) { return check_name(what, name, "._-", err); }
+
+int spec_check_principal_name(const char *name, struct err *err) {
+    return check_name("a principal's name", name, "._-+@", err);
+}
+
+int spec_check_text(const char *what, const char *text, struct err *err) {
+    scoped(drop_mem) char *printable = mem_strdup(text);
+    text_make_printable(printable);
+    if (strlen(text) <= TEXT_BYTES_MAX && text_equal(text, printable)) return 0;
+    return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s must be at most %d bytes, with no control characters", what,
+                   TEXT_BYTES_MAX);
+}
+
+static int complete_resources(Bothy__V1__Resources *resources, struct err *err) {
+    resources->cpu_millicores = resources->cpu_millicores ?: 1000;
+    resources->memory_bytes = resources->memory_bytes ?: 512 * MIB;
+    resources->disk_bytes = resources->disk_bytes ?: 4 * GIB;
+    resources->processes = resources->processes ?: 1024;
+    resources->shm_bytes = resources->shm_bytes ?: resources->memory_bytes / 2;
+    resources->output_bytes = resources->output_bytes ?: 64 * MIB;
+    /* The kernel's smallest quota is 1 ms in a period of 100. Below the others init itself has no room. */
+    if (resources->cpu_millicores < 10)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%" PRIu32 " millicores is too little CPU; ask for at least 10",
+                       resources->cpu_millicores);
+    if (resources->memory_bytes < 16 * MIB)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s is too little memory; ask for at least 16M",
+                       text_size(resources->memory_bytes).text);
+    if (resources->disk_bytes < 16 * MIB || resources->disk_bytes > 65536 * GIB)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "a disk cannot be %s; ask for between 16M and 64T",
+                       text_size(resources->disk_bytes).text);
+    if (resources->processes < 8 || resources->processes > 32768)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the limit on processes must be between 8 and 32768, not %" PRIu32,
+                       resources->processes);
+    if (resources->shm_bytes < 64 * KIB || resources->shm_bytes > resources->memory_bytes)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "/dev/shm cannot be %s; ask for between 64K and the memory, %s",
+                       text_size(resources->shm_bytes).text, text_size(resources->memory_bytes).text);
+    if (resources->output_bytes < MIB || resources->output_bytes > GIB)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the kept output cannot be %s; ask for between 1M and 1G",
+                       text_size(resources->output_bytes).text);
+    return 0;
+}
+
+int spec_resize(const Bothy__V1__Resources *old, const Bothy__V1__Resources *wanted, Bothy__V1__Resources *ret_new,
+                struct err *err) {
+    if (!wanted) return err_set(err, ERR_INVALID_ARGUMENT, 0, "there is nothing to change; give new `resources`");
+    *ret_new = (Bothy__V1__Resources)BOTHY__V1__RESOURCES__INIT;
+    ret_new->cpu_millicores = wanted->cpu_millicores ?: old->cpu_millicores;
+    ret_new->memory_bytes = wanted->memory_bytes ?: old->memory_bytes;
+    ret_new->disk_bytes = wanted->disk_bytes ?: old->disk_bytes;
+    ret_new->processes = wanted->processes ?: old->processes;
+    ret_new->shm_bytes = wanted->shm_bytes ?: old->shm_bytes == old->memory_bytes / 2 ? 0 : old->shm_bytes;
+    ret_new->output_bytes = wanted->output_bytes ?: old->output_bytes;
+    return complete_resources(ret_new, err);
+}
+
+static int check_maps(const Placement *draft, struct err *err) {
+    for (size_t i = 0; i < draft->n_env; i++)
+        if (!draft->env[i]->key[0] || strchr(draft->env[i]->key, '='))
+            return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                           "\"%.80s\" cannot name an environment variable; use a name with no = in it",
+                           draft->env[i]->key);
+    if (draft->n_labels > LABELS_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%zu labels are too many; use at most %d", draft->n_labels,
+                       LABELS_MAX);
+    for (size_t i = 0; i < draft->n_labels; i++)
+        if (spec_check_name("a label's key", draft->labels[i]->key, err) < 0 ||
+            spec_check_text("a label's value", draft->labels[i]->value, err) < 0)
+            return -1;
+    return 0;
+}
+
+int spec_confine(Placement *draft, const CallHeader *caller, struct err *err) {
+    if (!draft->project[0]) draft->project = caller->only_project;
+    if (!caller->only_project[0] || text_equal(draft->project, caller->only_project)) return 0;
+    return err_set(err, ERR_PERMISSION_DENIED, 0, "this token is limited to the project %s; name that one, or none",
+                   caller->only_project);
+}
+
+int spec_complete(Placement *draft, Bothy__V1__Resources *resources, struct err *err) {
+    *resources = draft->resources ? *draft->resources : (Bothy__V1__Resources)BOTHY__V1__RESOURCES__INIT;
+    resources->base.n_unknown_fields = 0;
+    draft->resources = resources;
+    if (!draft->name[0]) draft->name = draft->id;
+    if (!draft->project[0]) draft->project = "default";
+    if (!draft->image[0]) draft->image = "default";
+    if (spec_check_name("a workspace's name", draft->name, err) < 0 ||
+        spec_check_name("a project's name", draft->project, err) < 0 || check_maps(draft, err) < 0)
+        return -1;
+    return complete_resources(resources, err);
+}
+
+static bool has_all(struct message_pair **have, size_t have_count, struct message_pair **want, size_t want_count) {
+    for (size_t i = 0; i < want_count; i++) {
+        const char *value = message_pairs_get(have, have_count, want[i]->key);
+        if (!value || !text_equal(value, want[i]->value)) return false;
+    }
+    return true;
+}
+
+const char *spec_difference(const Placement *draft, const Placement *existing) {
+    const Bothy__V1__Resources *want = draft->resources, *have = existing->resources;
+    if (draft->project[0] && !text_equal(draft->project, existing->project)) return "project";
+    if (draft->image[0] && !text_equal(draft->image, existing->image)) return "image";
+    if (want && want->cpu_millicores && want->cpu_millicores != have->cpu_millicores) return "CPU limit";
+    if (want && want->memory_bytes && want->memory_bytes != have->memory_bytes) return "memory limit";
+    if (want && want->disk_bytes && want->disk_bytes != have->disk_bytes) return "disk size";
+    if (want && want->processes && want->processes != have->processes) return "limit on processes";
+    if (want && want->shm_bytes && want->shm_bytes != have->shm_bytes) return "size of /dev/shm";
+    if (want && want->output_bytes && want->output_bytes != have->output_bytes) return "limit on kept output";
+    if (!has_all(MESSAGE_PAIRS(existing->env), existing->n_env, MESSAGE_PAIRS(draft->env), draft->n_env))
+        return "environment";
+    if (!has_all(MESSAGE_PAIRS(existing->labels), existing->n_labels, MESSAGE_PAIRS(draft->labels), draft->n_labels))
+        return "set of labels";
+    return NULL;
+}

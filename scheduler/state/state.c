@@ -1,0 +1,197 @@
+#include "scheduler/state/state.h"
+
+#include "proto/wire/caller.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+void load_add(struct load *load, const Bothy__V1__Resources *resources, int sign) {
+    load->cpu_millicores += (uint64_t)sign * resources->cpu_millicores;
+    load->memory_bytes += (uint64_t)sign * resources->memory_bytes;
+    load->disk_bytes += (uint64_t)sign * resources->disk_bytes;
+    load->count += (uint32_t)sign;
+}
+
+struct key state_key(const char *tenant, const char *name) {
+    struct key key;
+    (void)snprintf(key.text, sizeof key.text, "%s/%s", tenant, name);
+    return key;
+}
+
+static struct key key_of(enum kind kind, const void *message) {
+    const StoredToken *stored = message;
+    struct key key;
+    switch (kind) {
+    case KIND_TENANT: text_copy(key.text, ((const Tenant *)message)->name); return key;
+    case KIND_WORKSPACE: text_copy(key.text, ((const StoredWorkspace *)message)->placement->id); return key;
+    case KIND_TOKEN: return state_key(stored->token->tenant, state_key(stored->token->id, stored->hash).text);
+    default: return state_key(message_get_string(message, "tenant"), message_get_string(message, "name"));
+    }
+}
+
+struct node *state_node(struct state *state, const char *name) {
+    struct node *node = map_get(&state->nodes, name);
+    if (node) return node;
+    node = mem_new(struct node);
+    text_copy(node->name, name);
+    map_put(&state->nodes, name, node);
+    return node;
+}
+
+struct account *state_account(struct state *state, const char *tenant) {
+    struct account *account = map_get(&state->accounts, tenant);
+    if (!account) map_put(&state->accounts, tenant, account = mem_new(struct account));
+    return account;
+}
+
+static Bothy__V1__Resources held_by(const struct workspace *workspace) {
+    Bothy__V1__Resources held = *workspace->stored->placement->resources;
+    const Bothy__V1__Resources *before = workspace->before_resize ?: &held;
+    held.cpu_millicores = MAX(held.cpu_millicores, before->cpu_millicores);
+    held.memory_bytes = MAX(held.memory_bytes, before->memory_bytes);
+    held.disk_bytes = MAX(held.disk_bytes, before->disk_bytes);
+    return held;
+}
+
+/* The functions below enter a message in the indexes and sums (sign +1), or take it out (-1). */
+
+static void set_entry(struct map *index, const char *key, const void *value, int sign) {
+    sign > 0 ? map_put(index, key, (void *)value) : map_remove(index, key);
+}
+
+static void index_workspace(struct state *state, const StoredWorkspace *stored, int sign) {
+    const Placement *placement = stored->placement;
+    struct workspace *workspace = state_workspace(state, placement->id);
+    workspace->node = state_node(state, placement->node);
+    set_entry(&workspace->node->workspaces, placement->id, workspace, sign);
+    Bothy__V1__Resources held = held_by(workspace);
+    load_add(&workspace->node->workspace_load, &held, sign);
+    if (stored->deleting) return;
+    set_entry(&state->names, state_key(placement->tenant, placement->name).text, workspace, sign);
+    load_add(&state_account(state, placement->tenant)->workspace_load, &held, sign);
+}
+
+void state_set_resizing(struct state *state, struct workspace *workspace, bool resizing) {
+    index_workspace(state, workspace->stored, -1);
+    message_free(workspace->before_resize);
+    workspace->before_resize = resizing ? message_clone(workspace->stored->placement->resources) : NULL;
+    index_workspace(state, workspace->stored, +1);
+}
+
+static void index_message(struct state *state, enum kind kind, const void *message, int sign) {
+    if (kind == KIND_WORKSPACE) return index_workspace(state, message, sign);
+    if (kind == KIND_TENANT) {
+        const Tenant *tenant = message;
+        if (tenant->external_id[0]) set_entry(&state->external_ids, tenant->external_id, tenant, sign);
+        return;
+    }
+    const Token *token = kind == KIND_TOKEN ? ((const StoredToken *)message)->token : NULL;
+    if (token) set_entry(&state->token_ids, token->id, message, sign);
+    if (token && token->parent_id[0])
+        set_entry(&state->children, state_key(token->parent_id, token->id).text, message, sign);
+    state_account(state, token ? token->tenant : message_get_string(message, "tenant"))->counts[kind] += (size_t)sign;
+}
+
+static void note_change(struct state *state, enum kind kind, const char *key) {
+    map_put(&state->changes[kind], key, state);
+    state->change_number++;
+}
+
+static void hold_workspace(struct state *state, StoredWorkspace *stored) {
+    struct workspace *workspace = state_workspace(state, stored->placement->id);
+    if (!workspace)
+        map_put(&state->tables[KIND_WORKSPACE], stored->placement->id, workspace = mem_new(struct workspace));
+    const StoredWorkspace *old = workspace->stored;
+    if (old && (old->deleting != stored->deleting || old->placement->revision != stored->placement->revision))
+        workspace->ordered = false;
+    workspace->stored = stored;
+    workspace->change_number = state->change_number;
+}
+
+const void *state_put(struct state *state, enum kind kind, const void *message) {
+    struct key key = key_of(kind, message);
+    void *copy = message_clone(message), *old = (void *)state_get(state, kind, key.text);
+    note_change(state, kind, key.text);
+    if (old) index_message(state, kind, old, -1);
+    kind == KIND_WORKSPACE ? hold_workspace(state, copy) : (void)map_put(&state->tables[kind], key.text, copy);
+    index_message(state, kind, copy, +1);
+    message_free(old);
+    return copy;
+}
+
+const void *state_get(const struct state *state, enum kind kind, const char *key) {
+    const void *value = map_get(&state->tables[kind], key);
+    return value && kind == KIND_WORKSPACE ? ((const struct workspace *)value)->stored : value;
+}
+
+static void workspace_free(void *value) {
+    struct workspace *workspace = value;
+    message_free(workspace->stored);
+    message_free(workspace->status);
+    message_free(workspace->before_resize);
+    free(workspace);
+}
+
+void state_remove(struct state *state, enum kind kind, const void *message) {
+    struct key key = key_of(kind, message);
+    note_change(state, kind, key.text);
+    index_message(state, kind, message, -1);
+    (kind == KIND_WORKSPACE ? workspace_free : message_free)(map_remove(&state->tables[kind], key.text));
+}
+
+struct short_text state_event_id(const struct state *state) {
+    struct short_text id;
+    (void)snprintf(id.text, sizeof id.text, "%08" PRIx32 "%012" PRIx64, state->epoch, state->change_number);
+    return id;
+}
+
+void state_emit(struct state *state, Event event) {
+    state->change_number++;
+    struct short_text id = state_event_id(state);
+    event.id = id.text;
+    map_put(&state->events, id.text, message_clone(&event));
+}
+
+struct workspace *state_find_workspace(const struct state *state, const CallHeader *caller, const char *name_or_id,
+                                       struct err *err) {
+    struct workspace *candidates[] = { state_workspace(state, name_or_id),
+                                       map_get(&state->names, state_key(caller->tenant, name_or_id).text) };
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (!candidates[i] || candidates[i]->stored->deleting) continue;
+        const Placement *placement = candidates[i]->stored->placement;
+        if (caller_reaches(caller, placement->tenant, placement->project, placement->id)) return candidates[i];
+    }
+    if (name_or_id[0])
+        err_set(err, ERR_WORKSPACE_NOT_FOUND, 0, "there is no workspace \"%.80s\"; `bothy ls` lists yours", name_or_id);
+    else
+        err_set(err, ERR_INVALID_ARGUMENT, 0, "`workspace` is empty; give a workspace's name or id");
+    return NULL;
+}
+
+const Tenant *state_find_tenant(const struct state *state, const char *name, struct err *err) {
+    const Tenant *tenant = state_get(state, KIND_TENANT, name);
+    if (tenant && tenant->state != TENANT_STATE(DELETED)) return tenant;
+    err_set(err, ERR_TENANT_NOT_FOUND, 0, "there is no tenant \"%.80s\"; `bothy admin tenant ls` lists them", name);
+    return NULL;
+}
+
+static void node_free(void *value) {
+    struct node *node = value;
+    message_free(node->info);
+    map_clear(&node->workspaces, NULL);
+    map_clear(&node->sandboxes, free);
+    free(node);
+}
+
+void state_free(struct state *state) {
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+        map_clear(&state->tables[kind], kind == KIND_WORKSPACE ? workspace_free : message_free);
+        map_clear(&state->changes[kind], NULL);
+    }
+    map_clear(&state->nodes, node_free);
+    map_clear(&state->accounts, free);
+    map_clear(&state->events, message_free);
+    struct map *indexes[] = { &state->names, &state->external_ids, &state->token_ids, &state->children };
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
+}

@@ -1,0 +1,123 @@
+/* What the scheduler knows: tenants and what they own, and nodes. This folder decides and does no I/O: time and ids
+ * are arguments, and what must be stored or sent is left in `changes` and `events`, or returned, for the caller. */
+#pragma once
+
+#include "bothy/internal/v1/stored.pb-c.h"
+#include "common/base/map.h"
+#include "common/base/rate.h"
+#include "common/base/text.h"
+#include "proto/wire/message.h"
+#include "proto/wire/method.h"
+
+#define NAME_CHARS_MAX 63
+#define PORTS_MAX 128
+
+typedef Bothy__Internal__V1__CallHeader CallHeader;
+typedef Bothy__Internal__V1__Placement Placement;
+typedef Bothy__Internal__V1__StoredToken StoredToken;
+typedef Bothy__Internal__V1__StoredWorkspace StoredWorkspace;
+typedef Bothy__V1__Event Event;
+typedef Bothy__V1__Principal Principal;
+typedef Bothy__V1__Project Project;
+typedef Bothy__V1__Tenant Tenant;
+typedef Bothy__V1__Token Token;
+#define WORKSPACE_STATE(name) BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_##name
+#define TENANT_STATE(name) BOTHY__V1__TENANT_STATE__TENANT_STATE_##name
+
+/* What is stored, with the key and message of each. The operator's own principals and tokens have the tenant "". */
+enum kind {
+    KIND_TENANT,    /* "name": Tenant. A deleted one stays, to keep its name out of use. */
+    KIND_PROJECT,   /* "tenant/name": Project */
+    KIND_PRINCIPAL, /* "tenant/name": Principal */
+    KIND_TOKEN,     /* "tenant/id/hash": StoredToken */
+    KIND_WORKSPACE, /* "id": StoredWorkspace */
+    KIND_COUNT
+};
+
+struct load {
+    uint64_t cpu_millicores, memory_bytes, disk_bytes;
+    uint32_t count;
+};
+
+struct node {
+    char name[NAME_CHARS_MAX + 1];
+    Bothy__Internal__V1__NodeInfo *info; /* NULL until it first attaches. */
+    bool ready;                          /* Attached, and its opening list is complete. */
+    struct map workspaces;               /* By id; borrowed. */
+    struct map sandboxes;                /* By id: struct sandbox. */
+    struct load workspace_load, sandbox_load;
+};
+
+/* What a tenant has, for its quota and our own bounds. */
+struct account {
+    struct load workspace_load, sandbox_load;
+    size_t counts[KIND_COUNT];
+    struct rate creates;
+};
+
+struct workspace {
+    StoredWorkspace *stored;
+    struct node *node;
+    uint64_t change_number; /* Of its last change. */
+    /* What its node last said of it since attaching; NULL if nothing. */
+    Bothy__Internal__V1__PlacementStatus *status;
+    /* Its limits before a resize, until its node has taken or refused the new ones; otherwise NULL. The larger of the
+     * two count, or a tenant could spend what it has asked to give back, and then get both. */
+    Bothy__V1__Resources *before_resize;
+    bool ordered; /* The node has had the order for the present wanted state. */
+};
+
+struct state {
+    uint32_t epoch;
+    uint64_t cpu_overcommit_permille, memory_overcommit_permille;
+
+    struct map tables[KIND_COUNT]; /* The messages; for workspaces, struct workspace, those being deleted too. */
+    struct map nodes, accounts;    /* By name. */
+
+    /* Indexes, which borrow. */
+    struct map names;        /* "tenant/name": struct workspace, unless it is being deleted. */
+    struct map external_ids; /* Tenant */
+    struct map token_ids;    /* StoredToken */
+    struct map children;     /* "parent id/id": StoredToken */
+
+    struct map changes[KIND_COUNT]; /* The keys changed since the caller last emptied these. */
+    struct map events;              /* By id, for the caller to take and give a time. */
+    uint64_t change_number;         /* Counts changes and events. */
+    uint64_t saved_number;          /* Those up to this one are durable. */
+};
+
+struct key {
+    char text[NAME_CHARS_MAX + 100];
+};
+struct key state_key(const char *tenant, const char *name); /* "tenant/name". One that is too long matches nothing. */
+
+void state_free(struct state *state); /* Frees what it holds. */
+
+/* Adds a copy of the message, or replaces the one with its key, and notes the change. Returns the copy. */
+const void *state_put(struct state *state, enum kind kind, const void *message);
+void state_remove(struct state *state, enum kind kind, const void *message);       /* One that the state holds. */
+const void *state_get(const struct state *state, enum kind kind, const char *key); /* The message, or NULL. */
+/* Fills in the id, and queues a copy. */
+void state_emit(struct state *state, Event event);
+struct short_text state_event_id(const struct state *state); /* Sorts after every event so far, and before the next. */
+
+static inline struct workspace *state_workspace(const struct state *state, const char *id) {
+    return map_get(&state->tables[KIND_WORKSPACE], id);
+}
+
+static inline bool state_is_saved(const struct state *state, const struct workspace *workspace) {
+    return workspace->change_number <= state->saved_number;
+}
+
+void state_set_resizing(struct state *state, struct workspace *workspace, bool resizing); /* See before_resize. */
+
+/* Each is made on first mention. */
+struct node *state_node(struct state *state, const char *name);
+struct account *state_account(struct state *state, const char *tenant);
+
+/* By id or name. One that is beyond the caller's reach, or being deleted, is not found. */
+struct workspace *state_find_workspace(const struct state *state, const CallHeader *caller, const char *name_or_id,
+                                       struct err *err);
+const Tenant *state_find_tenant(const struct state *state, const char *name, struct err *err); /* Unless deleted. */
+
+void load_add(struct load *load, const Bothy__V1__Resources *resources, int sign);
