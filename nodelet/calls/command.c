@@ -1,0 +1,56 @@
+#include "nodelet/calls/command.h"
+
+#include "nodelet/calls/path.h"
+
+typedef Bothy__V1__ProcessServiceExecRequest__EnvEntry EnvEntry;
+
+int command_check(const ExecRequest *request, struct allowance *ret_allowance, struct err *err) {
+    if (request->n_argv == 0 || !request->argv[0][0])
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`argv` names no program; give the program and its arguments");
+    for (size_t i = 0; i < request->n_env; i++) {
+        const char *name = request->env[i]->key;
+        if (!name[0] || strchr(name, '='))
+            return err_set(
+                err, ERR_INVALID_ARGUMENT, 0,
+                "\"%.100s\" cannot name an environment variable; use a name that is not empty and has no =", name);
+    }
+    if (path_check("`cwd`", request->cwd, err) < 0) return -1;
+    return allowance_read(request, ret_allowance, err);
+}
+
+static void overlay(struct map *env, struct message_pair **pairs, size_t count) {
+    for (size_t i = 0; i < count; i++) map_put(env, pairs[i]->key, pairs[i]->value);
+}
+
+int command_complete(const ExecRequest *request, const struct image *image,
+                     const Bothy__Internal__V1__Placement *placement, struct buf *out, struct err *err) {
+    struct map env = { 0 };
+    MAP_FOREACH(variable, &image->env) map_put(&env, variable->key, variable->value);
+    overlay(&env, MESSAGE_PAIRS(placement->env), placement->n_env);
+    overlay(&env, MESSAGE_PAIRS(request->env), request->n_env);
+
+    scoped(drop_mem) EnvEntry *entries = mem_alloc(env.count, sizeof *entries);
+    scoped(drop_mem) EnvEntry **pointers = mem_alloc(env.count, sizeof *pointers);
+    scoped(drop_mem) char *cwd = path_from(image->workdir, request->cwd);
+    ExecRequest complete = EXEC_REQUEST_INIT;
+    complete.n_argv = request->n_argv;
+    complete.argv = request->argv;
+    complete.cwd = cwd;
+    complete.user = request->user[0] ? request->user : image->user;
+    complete.timeout = request->timeout;
+    complete.cpu_time_limit = request->cpu_time_limit;
+    complete.grace_period = request->grace_period;
+    complete.env = pointers;
+    MAP_FOREACH(variable, &env) {
+        EnvEntry *entry = &entries[complete.n_env];
+        bothy__v1__process_service_exec_request__env_entry__init(entry);
+        entry->key = variable->key;
+        entry->value = variable->value;
+        pointers[complete.n_env++] = entry;
+    }
+    message_pack(&complete, out);
+    map_clear(&env, NULL);
+    if (complete.n_env <= MESSAGE_MAP_ENTRIES_MAX) return 0;
+    return err_set(err, ERR_TOO_BIG, 0, "with those it inherits, the command has over %d variables; set %zu fewer",
+                   MESSAGE_MAP_ENTRIES_MAX, complete.n_env - MESSAGE_MAP_ENTRIES_MAX);
+}

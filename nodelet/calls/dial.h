@@ -1,0 +1,10 @@
+/* ProxyService/Dial: connects to a port from inside a workspace's network namespace, and hands the socket over. */
+#pragma once
+
+#include "nodelet/workspace/hold.h"
+
+/* On loopback a connection only waits while the app's backlog is full. */
+#define DIAL_MS_MAX 10000
+
+/* Takes the hold and the server's end. */
+void dial_serve(struct hold *hold, struct call *call);

@@ -1,0 +1,56 @@
+/* What a node has running, kept under /run: there it outlasts the nodelet but not a reboot, costs no disk write, and
+ * has paths short enough for sockets.
+ *
+ *   /run/bothy-containers/uid-FIRST      a claim on a uid range, machine-wide: a link whose text is "KEY/ID"
+ *   /run/bothy-containers/KEY/ID.entry   a container
+ *   /run/bothy-containers/KEY/ID.sock    its init's socket
+ *
+ * KEY names a node on this machine. Threads: registry_add on one only; the rest on any. */
+#pragma once
+
+#include "nodelet/container/spawner/protocol.h"
+
+#define REGISTRY_DIR "/run/bothy-containers"
+#define REGISTRY_KEY_CHARS 16
+
+/* From above the range that the unprivileged daemons use, to below the one that systemd keeps for foreign images. */
+#define REGISTRY_UID_FIRST 0x70010000U
+#define REGISTRY_UID_RANGES ((0x7ffe0000U - REGISTRY_UID_FIRST) / SPAWN_UID_COUNT)
+
+struct registry {
+    char key[REGISTRY_KEY_CHARS + 1];
+    int all_fd, own_fd; /* The two directories. */
+    uint32_t next_range;
+};
+
+struct entry {
+    char id[CONTAINER_ID_MAX + 1];
+    char tenant[CONTAINER_ID_MAX + 1];
+    char disk[SPAWN_DISK_PATH_BYTES];
+    bool sandbox;
+    uint32_t first_uid;
+    int64_t start_time_us;
+    struct buf record;
+};
+
+/* Whether it may be an id or a tenant's name, and so part of a path. */
+bool registry_is_name(const char *name);
+void registry_encode(const struct entry *entry, struct buf *out);
+/* Takes what follows the file's stamp. Sets all but the id. */
+bool registry_decode(struct slice content, struct entry *entry);
+
+/* The key comes from the absolute path of the node's directory. Call registry_close after a failure too. */
+int registry_open(struct registry *registry, const char *node_dir, struct err *err);
+void registry_close(struct registry *registry);
+
+/* Claims a uid range, sets entry->first_uid and writes the entry; or does none of that. */
+int registry_add(struct registry *registry, struct entry *entry, struct err *err);
+/* Its socket and claim too. */
+void registry_remove(const struct registry *registry, const struct entry *entry);
+struct sockaddr_un registry_address(const struct registry *registry, const char *id);
+
+/* Clears what a crash left half written, and hands each entry, with its record, to `found`. */
+typedef int registry_found_fn(void *ctx, struct entry *entry, struct err *err);
+int registry_recover(const struct registry *registry, registry_found_fn *found, void *ctx, struct err *err);
+/* Removes the node's directory and all its claims. */
+int registry_destroy(const struct registry *registry, struct err *err);

@@ -1,0 +1,28 @@
+/* A disk is a btrfs subvolume with a quota, and holds an overlay's two directories. Every call may block, on any
+ * thread. Nothing here is durable before pool_commit. A path is "FOLDER/NAME" from dir_fd. */
+#pragma once
+
+#include "common/base/err.h"
+
+#include <stdint.h>
+
+#define SUBVOLUME_UPPER "upper"
+#define SUBVOLUME_WORK "work"
+#define SUBVOLUME_NO_QUOTA UINT64_MAX
+
+/* Fills *err with ERR_DISK_FULL and its sentence, and returns -1. */
+int subvolume_pool_is_full(struct err *err);
+
+/* These make whatever of it is missing; a bare one has no directories. */
+int subvolume_create_bare(int dir_fd, const char *path, struct err *err);
+int subvolume_create(int dir_fd, const char *path, struct err *err);
+/* Returns a descriptor. ERR_FILE_NOT_FOUND if it is missing. */
+int subvolume_open(int dir_fd, const char *path, uint64_t *ret_id, struct err *err);
+int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err);
+/* Leaves it as if new, one file at a time. Nothing else may be using it. */
+int subvolume_empty(int dir_fd, const char *path, struct err *err);
+/* Quick whatever it holds: the kernel frees the space afterwards. A missing one is no error. */
+int subvolume_destroy(int dir_fd, const char *path, struct err *err);
+/* Removes the quota groups, listed in that directory of sysfs, whose subvolumes are gone. Linux 6.1 leaves them behind,
+ * and refuses to remove one at the time of the deletion. */
+int subvolume_sweep_quotas(int dir_fd, int quotas_fd, struct err *err);

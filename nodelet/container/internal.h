@@ -1,0 +1,132 @@
+/* What the files of this folder share, and nothing outside it may include. */
+#pragma once
+
+#include "common/base/map.h"
+#include "nodelet/container/check.h"
+#include "nodelet/container/life.h"
+
+#define SPARE_DISKS_MAX 8
+
+enum phase {
+    PHASE_QUEUED,   /* In runtime->queued. */
+    PHASE_STARTING, /* Its disk is being made, or the spawner has it. */
+    PHASE_RUNNING,
+    PHASE_OVER,      /* It has ended, or never started. */
+    PHASE_RELEASING, /* In runtime->releasing. */
+};
+
+struct container {
+    struct runtime *runtime;
+    struct life life;
+    enum phase phase;
+    bool listed;                  /* In runtime->containers, and counted in runtime->tenants. */
+    TAILQ_ENTRY(container) link;  /* In the queue of its phase. */
+    STAILQ_ENTRY(container) left; /* In runtime->left. */
+
+    struct container_spec *spec; /* A copy, until it is launched. */
+    int report_fd;
+    struct watch *watch; /* Of report_fd, then of init's pidfd. */
+    struct timer *deadline;
+    struct err failure; /* Of its start. */
+
+    const struct container_events *events;
+    void *ctx;
+    struct task notify;
+    bool owes_started, owes_ended;
+
+    struct container_usage shown; /* When its /proc/meminfo was last written. */
+    uint64_t next_look_ms;
+
+    bool removing, keep_disk;
+    loop_fn *removed;
+    void *removed_ctx;
+};
+
+struct job;
+typedef int job_fn(const struct job *job, struct err *err); /* On a pool thread. */
+
+struct job {
+    struct runtime *runtime;
+    job_fn *run;
+    char id[CONTAINER_ID_MAX + 1];
+    struct container_limits limits, old_limits;
+    const struct life *life; /* NULL if the workspace has no container. */
+    struct buf record;
+    struct err failure; /* Set beforehand, it keeps the job from running. */
+    disk_done_fn *done;
+    void *ctx;
+    STAILQ_ENTRY(job) link;
+};
+
+struct runtime {
+    struct loop *loop;
+    char *dir;      /* Absolute. */
+    int lock_fd;    /* That directory, locked. */
+    int network_fd; /* Our own network namespace, to come back to. */
+    uint64_t pool_bytes;
+    struct host host;
+
+    struct map containers; /* By id. */
+    struct map tenants;    /* How many containers each has: size_t. One with none keeps its cgroups until `sweep`. */
+    struct timer *sweep;
+    bool sweep_due;
+    STAILQ_HEAD(, container) left; /* By an earlier nodelet, and not yet adopted. */
+    TAILQ_HEAD(, container) queued, releasing;
+    TAILQ_HEAD(, container) refused; /* Those that are not listed, until they are removed. */
+    size_t starting;
+    size_t chores; /* Removals and disk calls that have been asked for and not finished. */
+    bool closing;
+    STAILQ_HEAD(, job) jobs; /* Those that wait their turn. */
+    size_t jobs_running;
+    struct timer *round;
+    uint64_t next_quota_sweep_ms;
+    bool hurried;        /* The next round comes early, since a container is active. */
+    struct err crowding; /* Why the node takes no more disks, if it does not. */
+
+    size_t spare_count;
+    char spare_disks[SPARE_DISKS_MAX][SPAWN_DISK_PATH_BYTES];
+};
+
+/* runtime.c */
+
+/* Opens a runtime step by step, and reports each step that needs something of the machine. Returns NULL, with the
+ * first error, if any failed. */
+struct runtime *runtime_open_reporting(struct loop *loop, const struct runtime_settings *settings,
+                                       check_report_fn *report, void *ctx, struct err *err);
+
+/* container.c */
+
+/* Finds what an earlier nodelet left. Blocks. */
+int containers_recover(struct runtime *runtime, struct err *err);
+/* Removes the cgroups of tenants that have no container. */
+void containers_sweep(void *runtime);
+/* Frees them all and leaves them running. None may be starting or being removed. */
+void containers_free(struct runtime *runtime);
+
+/* job.c */
+
+struct job *job_new(struct runtime *runtime, const char *id, job_fn *run, disk_done_fn *done, void *ctx);
+void job_submit(struct job *job); /* Frees it after `done`. */
+/* "FOLDER/ID", in the pool. */
+struct job_path {
+    char text[SPAWN_DISK_PATH_BYTES];
+} job_path(const struct job *job, const char *folder);
+
+/* round.c */
+
+/* Looks at the room in the pool and at each container's memory, and sets the timer for the next round. */
+void round_make(void *runtime);
+
+/* disk.c */
+
+/* Destroys the disks that belong to no workspace and no running sandbox. Blocks. */
+int disks_recover(struct runtime *runtime, struct err *err);
+
+/* probe.c: these need no runtime, and fail with ERR_UNSUPPORTED_MACHINE. */
+
+int probe_root(struct err *err);
+int probe_kernel_version(struct err *err);
+int probe_namespaces(struct err *err);
+int probe_seccomp(struct err *err);
+/* Whether a release, as uname gives it, is new enough. */
+bool probe_release_will_do(const char *release);

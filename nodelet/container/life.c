@@ -1,0 +1,175 @@
+#include "nodelet/container/life.h"
+
+#include "common/base/clock.h"
+#include "common/base/mem.h"
+#include "common/crypto.h"
+#include "nodelet/container/host/subvolume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+/* Quota counters lag, so for a few seconds a reused disk shows what its last user wrote. This bounds that error, and
+ * the time that emptying takes. */
+#define REUSED_DISK_BYTES_MAX (256 * KIB)
+
+char *life_group(const char *tenant, const char *id) {
+    return mem_printf(TREE_TENANT_PREFIX "%s%s%s", tenant, id ? "/" : "", id ? id : "");
+}
+
+void life_init(struct life *life) { *life = (struct life){ .pidfd = -1, .disk_usage_fd = -1, .counters = { -1, -1 } }; }
+
+static bool is_hostname(const char *name) {
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.");
+    return length > 0 && length < sizeof((struct spawn_request){ 0 }.hostname) && name[length] == '\0';
+}
+
+int life_describe(struct life *life, const struct container_spec *spec, struct err *err) {
+    life_init(life);
+    struct entry *entry = &life->entry;
+    text_copy(entry->id, spec->id);
+    text_copy(entry->tenant, spec->tenant);
+    entry->sandbox = spec->sandbox;
+    if (!registry_is_name(spec->id) || !registry_is_name(spec->tenant) || !is_hostname(spec->hostname))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "a container's id, tenant and host name are 1 to %d of a-z, 0-9 and '-'", CONTAINER_ID_MAX);
+    if (spec->layer_count > CONTAINER_LAYERS_MAX)
+        return err_set(err, ERR_TOO_BIG, 0, "the image has %zu layers; merge them into %d or fewer", spec->layer_count,
+                       CONTAINER_LAYERS_MAX);
+    if (spec->record.len > CONTAINER_RECORD_BYTES_MAX)
+        return err_set(err, ERR_TOO_BIG, 0, "the container's record is too big; give it fewer variables and labels");
+    if (!spec->sandbox) snprintf(entry->disk, sizeof entry->disk, POOL_DISKS "/%s", spec->id);
+    buf_append(&entry->record, spec->record);
+    return 0;
+}
+
+int life_make_disk(const struct host *host, struct life *life, struct err *err) {
+    char name[ID_CHARS + 1];
+    crypto_random_word(name, ID_CHARS);
+    snprintf(life->entry.disk, sizeof life->entry.disk, POOL_SANDBOXES "/%s", name);
+    return subvolume_create(host->pool.root_fd, life->entry.disk, err);
+}
+
+static int listen_for_init(const struct host *host, const char *id, struct err *err) {
+    struct sockaddr_un address = registry_address(&host->registry, id);
+    scoped(drop_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot listen on %s", address.sun_path);
+    return take_fd(&fd);
+}
+
+static int open_layers(const struct container_spec *spec, struct spawn_fds *fds, struct err *err) {
+    for (size_t i = 0; i < spec->layer_count; i++) {
+        int fd = open_tree(AT_FDCWD, spec->layers[i], OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        if (fd < 0)
+            return err_set(err, errno == ENOENT ? ERR_IMAGE_NOT_FOUND : ERR_INTERNAL, errno,
+                           "cannot use the image's layer %s", spec->layers[i]);
+        fds->fd[fds->count++] = fd;
+    }
+    return 0;
+}
+
+int life_launch(struct host *host, struct life *life, const struct container_spec *spec, struct err *err) {
+    struct entry *entry = &life->entry;
+    entry->start_time_us = clock_wall_us();
+    if (registry_add(&host->registry, entry, err) < 0) return -1;
+    life->registered = true;
+    scoped(drop_mem) char *group = life_group(entry->tenant, entry->id), *tenant = life_group(entry->tenant, NULL);
+    if (group_create(&host->tree, group, &spec->limits, err) < 0 || group_limit_tenant(&host->tree, tenant, err) < 0)
+        return -1;
+
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot make a socket");
+    scoped(drop_fd) int report_fd = pair[0];
+    scoped(spawn_fds_close) struct spawn_fds fds = {
+        .count = SPAWN_FD_CGROUPS,
+        .fd = { [SPAWN_FD_REPORT] = pair[1], [SPAWN_FD_LISTENER] = listen_for_init(host, entry->id, err) },
+    };
+    if (fds.fd[SPAWN_FD_LISTENER] < 0 || group_open_entrances(&host->tree, group, &fds, err) < 0 ||
+        open_layers(spec, &fds, err) < 0)
+        return -1;
+    struct spawn_request request = {
+        .sandbox = entry->sandbox,
+        .cgroup_v2 = host->tree.v2,
+        .cgroup_count = (uint32_t)host->tree.count,
+        .layer_count = (uint32_t)spec->layer_count,
+        .first_uid = entry->first_uid,
+        .limits = spec->limits,
+    };
+    text_copy(request.hostname, spec->hostname);
+    text_copy(request.disk, entry->disk);
+    if (!entry->sandbox) snprintf(request.spool, sizeof request.spool, POOL_SPOOLS "/%s", entry->id);
+    if (spawner_send(&host->spawner, &request, &fds, err) < 0) return -1;
+    /* After the request, so that it overlaps with the new process's work. */
+    return group_open_counters(&host->tree, group, &life->counters, err) < 0 ? -1 : take_fd(&report_fd);
+}
+
+int life_confirm(const struct host *host, struct life *life, int report_fd, struct err *err) {
+    if (spawner_read_report(report_fd, &life->subvolume_id, &life->pidfd, err) == 0)
+        return (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0 ? -1 : 0;
+    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    struct container_pressure pressure;
+    struct err unknown;
+    if (group_read_pressure(&host->tree, group, &pressure, &unknown) < 0 || pressure.oom_kills == 0) return -1;
+    return err_set(err, ERR_OUT_OF_MEMORY, 0, "the memory limit is too small for a container to start; raise it");
+}
+
+int life_recover(const struct host *host, struct life *life, struct err *err) {
+    life->registered = true;
+    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    if (group_open_counters(&host->tree, group, &life->counters, err) < 0) return -1;
+    scoped(drop_fd) int disk_fd = subvolume_open(host->pool.root_fd, life->entry.disk, &life->subvolume_id, err);
+    if (disk_fd < 0 || (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0) return -1;
+    return tree_find_init(&host->tree, group, &life->pidfd, err);
+}
+
+void life_kill(const struct life *life) {
+    /* When a PID namespace's init dies the kernel kills the rest, and lets none of them fork meanwhile. */
+    if (life->pidfd >= 0) (void)pidfd_send_signal(life->pidfd, SIGKILL, NULL, 0);
+}
+
+void life_hasten_end(const struct host *host, const struct life *life) {
+    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    group_lift_cpu_limit(&host->tree, group);
+}
+
+static void close_descriptors(struct life *life) {
+    drop_fd(&life->pidfd);
+    drop_fd(&life->disk_usage_fd);
+    group_close_counters(&life->counters);
+}
+
+static bool is_cheap_to_empty(const struct host *host, const struct life *life) {
+    uint64_t bytes;
+    struct err unknown;
+    return life->disk_usage_fd >= 0 &&
+           pool_read_usage(&host->pool, life->subvolume_id, life->disk_usage_fd, &bytes, &unknown) == 0 &&
+           bytes <= REUSED_DISK_BYTES_MAX;
+}
+
+int life_release(const struct host *host, struct life *life, bool keep_disk, struct err *err) {
+    struct entry *entry = &life->entry;
+    keep_disk = keep_disk && entry->sandbox && is_cheap_to_empty(host, life);
+    close_descriptors(life);
+    if (life->registered) {
+        /* Only an empty cgroup goes, so this proves that no process still has the uids or the disk. */
+        scoped(drop_mem) char *group = life_group(entry->tenant, entry->id);
+        if (tree_remove(&host->tree, group, err) < 0) return -1;
+        registry_remove(&host->registry, entry);
+    }
+    if (!entry->sandbox || entry->disk[0] == '\0') return 0;
+    if (keep_disk && subvolume_empty(host->pool.root_fd, entry->disk, err) == 0) return 0;
+    if (subvolume_destroy(host->pool.root_fd, entry->disk, err) < 0) return -1;
+    entry->disk[0] = '\0';
+    return 0;
+}
+
+void life_free(struct life *life) {
+    close_descriptors(life);
+    buf_free(&life->entry.record);
+}

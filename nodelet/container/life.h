@@ -1,0 +1,57 @@
+/* What one life of a container holds on the host, and the plain calls that acquire, recover and release it.
+ * container.c runs them in order on the loop. Only life_release and life_make_disk wait for the disk, and so run on
+ * another thread. */
+#pragma once
+
+#include "nodelet/container/cgroup/group.h"
+#include "nodelet/container/host/registry.h"
+#include "nodelet/container/spawner/client.h"
+
+/* What the lives of one node share. */
+struct host {
+    struct registry registry;
+    struct tree tree;
+    struct pool pool;
+    struct spawner spawner;
+};
+
+struct life {
+    struct entry entry; /* A sandbox's `disk` is "" until it has one. */
+    bool registered;
+    int pidfd; /* Init's, if it was ever seen running. */
+    uint64_t subvolume_id;
+    int disk_usage_fd;
+    struct group_counters counters;
+};
+
+/* "tenant-NAME" for a NULL id, else "tenant-NAME/ID". The caller frees it. */
+char *life_group(const char *tenant, const char *id);
+
+/* Whatever happens after these two, life_free is due. */
+void life_init(struct life *life);
+int life_describe(struct life *life, const struct container_spec *spec, struct err *err);
+
+/* Gives a sandbox a new disk. */
+int life_make_disk(const struct host *host, struct life *life, struct err *err);
+/* Registers it, makes its cgroups and asks the spawner. Returns the socket on which the report will come. */
+int life_launch(struct host *host, struct life *life, const struct container_spec *spec, struct err *err);
+/* When that socket is readable. */
+int life_confirm(const struct host *host, struct life *life, int report_fd, struct err *err);
+/* For one whose entry an earlier nodelet wrote. ERR_FILE_NOT_FOUND if too little is left of it to give a reading. */
+int life_recover(const struct host *host, struct life *life, struct err *err);
+
+/* These three need one that has started, run on any thread, and fail with ERR_WORKSPACE_NOT_RUNNING after its end. */
+
+/* Opens one of the tmpfs mounts that the spawner gave it, by its path from the container's root. */
+int life_open_inside(const struct life *life, const char *path, int flags, struct err *err);
+/* Rewrite the files of view.h. */
+int life_show_memory(const struct host *host, const struct life *life, struct err *err);
+int life_show_cores(const struct life *life, uint32_t cpu_millicores, struct err *err);
+
+void life_kill(const struct life *life);
+/* After that. Dying takes CPU time too: minutes, for a thousand processes under a small limit. This lifts the limit. */
+void life_hasten_end(const struct host *host, const struct life *life);
+/* Undoes all of the above, however far it got. If `keep_disk`, a sandbox's disk that is cheap to empty is emptied and
+ * stays in entry.disk. On failure the entry stays too, for the next nodelet to try again. */
+int life_release(const struct host *host, struct life *life, bool keep_disk, struct err *err);
+void life_free(struct life *life); /* Only descriptors and memory. Fits scoped(). */

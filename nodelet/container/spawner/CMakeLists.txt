@@ -1,0 +1,1 @@
+bothy_program(bothy-spawner bothy_container)

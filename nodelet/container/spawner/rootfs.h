@@ -1,0 +1,16 @@
+/* A container's file systems. All of it runs before any of the tenant's code, in a mount namespace of its own. */
+#pragma once
+
+#include "nodelet/container/spawner/protocol.h"
+
+/* Once, in the spawner: swaps the host's mounts for a root that holds only the pool and places to mount on. Each start
+ * then copies three mounts rather than the host's hundreds, and no slip can reach a host file. */
+int rootfs_make_stage(int pool_mount_fd, struct err *err);
+
+/* The caller of these two has every capability of the host's root, but the container root's file system ids. */
+
+/* Mounts the overlay on the stage, and sets the disk's quota. */
+int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int user_ns_fd, uint64_t *ret_subvolume_id,
+                 struct err *err);
+/* Adds /proc (from a detached mount), /sys and /dev to it, makes it the root and lets go of the stage. */
+int rootfs_enter(const struct spawn_request *request, int proc_fd, const char *node_cpuinfo, struct err *err);

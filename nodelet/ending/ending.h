@@ -1,0 +1,29 @@
+/* How a command ended, as plain facts, and as the API tells it. Pure. */
+#pragma once
+
+#include "nodelet/ending/allowance.h"
+#include "proto/wire/method.h"
+
+#define EXIT_CODE_OVERRUN 124
+#define EXIT_CODE_SIGNAL_BASE 128
+
+struct ending {
+    int exit_code;
+    int signal;             /* That ended it, or 0. */
+    enum err_reason reason; /* The limit that explains it, or ERR_NONE. */
+    uint64_t limit, used;   /* In that limit's unit. For memory, `used` is the peak. */
+};
+
+struct ending ending_from_status(int wait_status);
+/* What becomes of an ending once the command has been told to stop. Unchanged if there is no overrun. */
+struct ending ending_after(struct ending ending, struct overrun overrun);
+/* False if no command could have ended so. The sentence is not read. */
+bool ending_parse(const Bothy__V1__Exited *exited, struct ending *ret_ending);
+
+struct ending_message {
+    Bothy__V1__Exited exited;
+    Bothy__V1__Interruption interruption;
+    struct err sentence;
+};
+/* The result points into *room. */
+Bothy__V1__Exited *ending_describe(struct ending ending, struct ending_message *room);

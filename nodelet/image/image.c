@@ -1,0 +1,145 @@
+#include "nodelet/image/image.h"
+
+#include "common/base/fs.h"
+#include "common/base/log.h"
+#include "common/base/mem.h"
+#include "common/base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <jansson.h>
+
+#define MANIFEST_VERSION 1
+#define MANIFEST_BYTES_MAX (256 * KIB)
+#define NAME_FILE_BYTES_MAX 128
+#define DIGEST_DIGITS 64
+
+struct images {
+    char *dir;
+    struct map by_digest;
+};
+
+struct images *images_new(const char *dir) {
+    struct images *images = mem_new(struct images);
+    images->dir = realpath(dir, NULL);
+    if (!images->dir) images->dir = mem_strdup(dir);
+    return images;
+}
+
+static void free_image(void *value) {
+    struct image *image = value;
+    for (size_t i = 0; i < image->layer_count; i++) free(image->layers[i]);
+    free(image->layers);
+    map_clear(&image->env, free);
+    free(image->user);
+    free(image->workdir);
+    free(image);
+}
+
+void images_free(struct images *images) {
+    if (!images) return;
+    map_clear(&images->by_digest, free_image);
+    free(images->dir);
+    free(images);
+}
+
+/* The digits, which are then safe in a path; or NULL. */
+static const char *digits_of(const char *digest) {
+    const char *hex = digest ? text_after(digest, "sha256:") : NULL;
+    return hex && strspn(hex, "0123456789abcdef") == DIGEST_DIGITS && !hex[DIGEST_DIGITS] ? hex : NULL;
+}
+
+static int read_layers(const char *dir, const json_t *layers, struct image *image, struct err *err) {
+    if (json_array_size(layers) == 0) return err_set(err, ERR_FAILED_PRECONDITION, 0, "it lists no layers");
+    image->layers = mem_alloc(json_array_size(layers), sizeof *image->layers);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const char *hex = digits_of(json_string_value(json_array_get(layers, i)));
+        if (!hex) return err_set(err, ERR_FAILED_PRECONDITION, 0, "layer %zu is not a digest", i + 1);
+        image->layers[image->layer_count++] = mem_printf("%s/layers/%s", dir, hex);
+        if (access(image->layers[i], F_OK) < 0)
+            return err_set(err, ERR_IMAGE_NOT_FOUND, errno, "cannot find its layer %s", image->layers[i]);
+    }
+    return 0;
+}
+
+static int read_env(const json_t *env, struct image *image, struct err *err) {
+    for (size_t i = 0; i < json_array_size(env); i++) {
+        const char *setting = json_string_value(json_array_get(env, i));
+        const char *equals = setting ? strchr(setting, '=') : NULL;
+        if (!equals || equals == setting)
+            return err_set(err, ERR_FAILED_PRECONDITION, 0, "entry %zu of `env` is not NAME=VALUE", i + 1);
+        scoped(drop_mem) char *name = mem_copy(setting, (size_t)(equals - setting));
+        free(map_put(&image->env, name, mem_strdup(equals + 1)));
+    }
+    return 0;
+}
+
+static int read_manifest(const char *dir, struct slice text, struct image *image, struct err *err) {
+    json_error_t problem;
+    json_auto_t *manifest = json_loadb((const char *)text.ptr, text.len, JSON_REJECT_DUPLICATES, &problem);
+    if (!manifest) return err_set(err, ERR_FAILED_PRECONDITION, 0, "line %d: %s", problem.line, problem.text);
+    json_int_t version = json_integer_value(json_object_get(manifest, "version"));
+    if (version != MANIFEST_VERSION)
+        return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "it has version %lld, and this bothy reads version %d",
+                       (long long)version, MANIFEST_VERSION);
+    json_t *layers, *env;
+    const char *user, *workdir;
+    if (json_unpack_ex(manifest, &problem, 0, "{s:o, s:o, s:s, s:s}", "layers", &layers, "env", &env, "user", &user,
+                       "workdir", &workdir) < 0)
+        return err_set(err, ERR_FAILED_PRECONDITION, 0, "%s", problem.text);
+    if (workdir[0] != '/') return err_set(err, ERR_FAILED_PRECONDITION, 0, "`workdir` is not an absolute path");
+    image->user = mem_strdup(user);
+    image->workdir = mem_strdup(workdir);
+    return read_layers(dir, layers, image, err) < 0 ? -1 : read_env(env, image, err);
+}
+
+static int load(const char *dir, const char *digest, struct image *image, struct err *err) {
+    const char *hex = digits_of(digest);
+    if (!hex) return err_set(err, ERR_IMAGE_NOT_FOUND, 0, "\"%s\" is not an image's digest, sha256:HEX", digest);
+    scoped(drop_mem) char *path = mem_printf("%s/manifests/%s.json", dir, hex);
+    scoped(buf_free) struct buf text = { 0 };
+    if (fs_read(AT_FDCWD, path, MANIFEST_BYTES_MAX, &text, err) < 0) {
+        if (err->reason != ERR_FILE_NOT_FOUND) return -1;
+        return err_set(err, ERR_IMAGE_NOT_FOUND, 0, "the node has no image %s; put it back in %s", digest, dir);
+    }
+    if (read_manifest(dir, buf_slice(&text), image, err) == 0) return 0;
+    return err_set(err, err->reason, 0, "cannot use the image %s: %s; build it again", path, err->text);
+}
+
+const struct image *images_get(struct images *images, const char *digest, struct err *err) {
+    struct image *image = map_get(&images->by_digest, digest);
+    if (image) return image;
+    image = mem_new(struct image);
+    if (load(images->dir, digest, image, err) < 0) {
+        free_image(image);
+        return NULL;
+    }
+    map_put(&images->by_digest, digest, image);
+    return image;
+}
+
+static int add_name(struct images *images, int names_fd, const char *name, struct map *out, struct err *err) {
+    scoped(buf_free) struct buf text = { 0 };
+    if (!text_is_utf8(slice_str(name))) return err_set(err, ERR_MALFORMED, 0, "its name is not UTF-8; rename it");
+    if (fs_read(names_fd, name, NAME_FILE_BYTES_MAX, &text, err) < 0) return -1;
+    const char *line = buf_cstr(&text);
+    scoped(drop_mem) char *digest = mem_copy(line, strcspn(line, "\n"));
+    if (!images_get(images, digest, err)) return -1;
+    free(map_put(out, name, take_ptr(&digest)));
+    return 0;
+}
+
+void images_list(struct images *images, struct map *out) {
+    scoped(drop_mem) char *path = mem_printf("%s/names", images->dir);
+    DIR *names = opendir(path);
+    if (!names) {
+        log_warn("this node offers no images: cannot open %s: %s", path, strerror(errno));
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(names));) {
+        struct err err;
+        if (entry->d_name[0] != '.' && add_name(images, dirfd(names), entry->d_name, out, &err) < 0)
+            log_warn("the image \"%s\" is not offered: %s", entry->d_name, err.text);
+    }
+    (void)closedir(names);
+}

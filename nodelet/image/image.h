@@ -1,0 +1,26 @@
+/* The images in a directory that several nodelets may share, and none writes:
+ *   names/NAME           "sha256:HEX\n", the digest of a manifest
+ *   manifests/HEX.json   {"version":1,"layers":["sha256:HEX",...],"env":["K=V",...],"user":"U","workdir":"/W"}
+ *   layers/HEX/          a root file system; a manifest lists the lowest first
+ * Owns: every image that it has read, since a digest never changes its meaning. */
+#pragma once
+
+#include "common/base/err.h"
+#include "common/base/map.h"
+
+struct image {
+    char **layers; /* Directories, the lowest first. */
+    size_t layer_count;
+    struct map env; /* Name to value. */
+    char *user;
+    char *workdir; /* Absolute. */
+};
+
+struct images;
+struct images *images_new(const char *dir);
+void images_free(struct images *images); /* Accepts NULL. */
+
+/* Valid as long as `images`. Touches the disk only the first time. */
+const struct image *images_get(struct images *images, const char *digest, struct err *err);
+/* Puts each name's digest, which the caller frees, into the map. A name whose image is unusable is logged instead. */
+void images_list(struct images *images, struct map *out);

@@ -1,0 +1,115 @@
+/* bothy-init: pid 1 of every container. It starts as the container's root, already confined, with /dev/null on
+ * descriptors 0 to 2, a listening Unix socket on 3, what cores.h reads on 4, and a workspace's spool on 5. It runs
+ * until it is killed from outside, which is the only place that the kernel lets a fatal signal to pid 1 come from. */
+#include "common/base/clock.h"
+#include "common/base/mem.h"
+#include "nodelet/init/call.h"
+#include "nodelet/init/child.h"
+#include "nodelet/init/cores.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define LISTENER_FD 3
+#define GIVEN_SPOOL_FD 5
+/* These replace two of the three /dev/null, so that an idle workspace has no more than five descriptors. */
+#define SPOOL_FD 1
+#define CHILD_SIGNALS_FD 2
+#define ACCEPT_PAUSE_MS 50
+#define REAPS_PER_TURN_MAX 256
+
+struct init {
+    struct poller poller;
+    struct port listener, child_signals, cores;
+    uint64_t accept_again_ms;
+    bool more_to_reap;
+    struct calls calls;
+    struct commands commands;
+    struct processes processes;
+};
+
+static int move_fd(int from, int to) { return from < 0 || dup3(from, to, O_CLOEXEC) < 0 || close(from) < 0 ? -1 : to; }
+
+static int set_up(struct init *init) {
+    /* Keeps the tenant, even as root, from tracing us or opening our descriptors and program through /proc. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0) return -1;
+    (void)prctl(PR_SET_NAME, "bothy-init");
+    if (cores_prepare(&init->cores) < 0) return -1;
+    child_prepare();
+    /* What an earlier init left there means nothing without its index. A sandbox has no spool. */
+    init->processes.spool.fd = move_fd(GIVEN_SPOOL_FD, SPOOL_FD);
+    if (ftruncate(init->processes.spool.fd, 0) < 0) init->processes.spool.fd = -1;
+    sigset_t signals;
+    (void)sigemptyset(&signals);
+    (void)sigaddset(&signals, SIGCHLD);
+    init->listener.fd = LISTENER_FD;
+    if (fcntl(LISTENER_FD, F_SETFL, O_NONBLOCK) < 0) return -1;
+    init->child_signals.fd = move_fd(signalfd(-1, &signals, SFD_NONBLOCK), CHILD_SIGNALS_FD);
+    (void)sigaddset(&signals, SIGPIPE);
+    return init->child_signals.fd < 0 ? -1 : sigprocmask(SIG_SETMASK, &signals, NULL);
+}
+
+/* Only so many at a time, so that a stream of orphans cannot keep a timeout waiting. */
+static void reap(struct init *init) {
+    struct signalfd_siginfo info;
+    if (read(init->child_signals.fd, &info, sizeof info) < 0 && !init->more_to_reap) return;
+    int count = 0, status;
+    for (pid_t pid; count < REAPS_PER_TURN_MAX && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0; count++)
+        commands_note_child(&init->commands, pid, status);
+    init->more_to_reap = count == REAPS_PER_TURN_MAX;
+}
+
+/* The limit on descriptors bounds the calls. At that limit, connections wait in the socket's queue. */
+static void accept_call(struct init *init) {
+    int fd = accept4(init->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0)
+        call_accept(&init->calls, fd);
+    else if (errno != EAGAIN)
+        init->accept_again_ms = clock_monotonic_ms() + ACCEPT_PAUSE_MS;
+}
+
+static void turn(struct init *init) {
+    struct poller *poller = &init->poller;
+    uint64_t now_ms = clock_monotonic_ms();
+    poller_watch(poller, &init->child_signals, POLLIN);
+    poller_watch(poller, &init->cores, POLLIN);
+    if (init->more_to_reap) poller_wake_at(poller, now_ms);
+    if (now_ms >= init->accept_again_ms)
+        poller_watch(poller, &init->listener, POLLIN);
+    else
+        poller_wake_at(poller, init->accept_again_ms);
+    calls_watch(&init->calls, poller);
+    commands_watch(&init->commands, poller);
+    poller_wait(poller);
+
+    bool had_calls = !LIST_EMPTY(&init->calls);
+    if (port_take_ready(&init->child_signals) || init->more_to_reap) reap(init);
+    if (port_take_ready(&init->cores)) cores_answer(&init->cores);
+    if (port_take_ready(&init->listener)) accept_call(init);
+    commands_step(&init->commands);
+    processes_step(&init->processes);
+    calls_step(&init->calls, &init->commands, &init->processes);
+    /* An idle workspace should not hold what its busiest moment needed. */
+    if (had_calls && LIST_EMPTY(&init->calls)) (void)malloc_trim(0);
+}
+
+int main(void) {
+    /* Anywhere else, ending "every process in the container" would end the machine's. */
+    if (getpid() != 1) {
+        (void)fputs("bothy-init runs only as pid 1 of a container, where bothy-nodelet starts it\n", stderr);
+        return 2;
+    }
+    static struct init init;
+    if (set_up(&init) < 0) {
+        perror("bothy-init: cannot start");
+        return 1;
+    }
+    for (;;) turn(&init);
+}

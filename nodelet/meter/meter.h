@@ -1,0 +1,40 @@
+/* The meter reads each running workspace's counters once a second, appends them to the node's journal, and delivers
+ * the journal to billing. It keeps nothing that a restart would lose: readings are the kernel's running totals.
+ * Threads: the loop's only; it syncs the journal on a pool thread. */
+#pragma once
+
+#include "proto/bus/bus.h"
+
+struct meter_reading {
+    uint64_t cpu_total_us; /* Since the cgroup was made. */
+    uint64_t memory_bytes;
+    uint64_t disk_bytes;
+};
+/* Quick and non-blocking. On failure the meter skips this reading. */
+typedef int meter_read_fn(void *ctx, struct meter_reading *ret_reading, struct err *err);
+
+/* One life of one cgroup. */
+struct meter_subject {
+    const Bothy__Internal__V1__Placement *placement; /* Borrowed until the entry ends. */
+    /* When the cgroup was made, its CPU counter at 0. With the workspace's id it names this life, so a nodelet that
+     * adopts a running container must give the same value. */
+    int64_t start_time_us;
+    meter_read_fn *read;
+    void *ctx;
+};
+
+struct meter;
+struct meter_entry;
+
+/* `billing` is borrowed. If it is NULL, readings wait in the journal for a later meter.
+ * Begin adopted lives before the loop turns: billing is soon told that any other life on this node has ended. */
+struct meter *meter_new(struct loop *loop, const char *journal_dir, struct bus_client *billing, struct err *err);
+/* Syncs the journal. Entries still there are freed without being ended, since their workspaces go on. Accepts NULL. */
+void meter_free(struct meter *meter);
+
+struct meter_entry *meter_begin(struct meter *meter, const struct meter_subject *subject);
+/* Bills the seconds so far by the old placement, and from this second on by that one, which it borrows instead. */
+void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placement *placement);
+void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint64_t egress_bytes);
+/* Takes the last reading and frees the entry. Call it when every process has ended, before the cgroup is removed. */
+void meter_end(struct meter_entry *entry);

@@ -1,0 +1,161 @@
+#include "nodelet/node.h"
+
+#include "common/base/fs.h"
+#include "common/base/log.h"
+#include "nodelet/attach.h"
+#include "nodelet/calls/serve.h"
+#include "proto/link.h"
+#include "proto/replay.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+#define KEY(name, type, field, fallback) { name, CONFIG_##type, offsetof(struct node_settings, field), fallback }
+
+static const struct config_key keys[] = {
+    KEY("name", STRING, name, NULL),
+    KEY("listen", STRING, listen, NULL),
+    KEY("edge_uid", NUMBER, edge_uid, "0"),
+    KEY("secret_key_file", STRING, secret_key_file, NULL),
+    KEY("scheduler", STRING, scheduler, NULL),
+    KEY("scheduler_key", STRING, scheduler_key, NULL),
+    KEY("billing", STRING, billing, NULL),
+    KEY("billing_key", STRING, billing_key, NULL),
+    KEY("state_dir", STRING, state_dir, NULL),
+    KEY("image_dir", STRING, image_dir, "/var/lib/bothy-images"),
+    KEY("pool_size", SIZE, pool_bytes, "64G"),
+    KEY("init_patience", DURATION, init_patience_ms, "60s"),
+    { 0 },
+};
+
+struct node {
+    int lock_fd;
+    struct images *images;
+    struct bus_client *scheduler, *billing;
+    struct workspaces *workspaces;
+    struct served served;
+    struct replay *replay;
+    struct link_server *server;
+    struct attach *attach;
+};
+
+/* Returns the descriptor that holds the lock. */
+static int lock_state(const struct node_settings *settings, struct err *err) {
+    if (geteuid() != 0) return err_set(err, ERR_PERMISSION_DENIED, 0, "the nodelet makes containers; run it as root");
+    if (fs_make_dirs(AT_FDCWD, settings->state_dir, 0700, err) < 0) return -1;
+    scoped(drop_mem) char *path = mem_printf("%s/lock", settings->state_dir);
+    scoped(drop_fd) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) return take_fd(&fd);
+    if (errno != EWOULDBLOCK) return err_set(err, ERR_INTERNAL, errno, "cannot lock %s", path);
+    return err_set(err, ERR_FAILED_PRECONDITION, 0,
+                   "another nodelet is using %s; stop it first, or give each its own state_dir", settings->state_dir);
+}
+
+static int open_workspaces(struct node *node, struct loop *loop, const struct node_settings *settings, bool halting,
+                           struct err *err) {
+    scoped(drop_mem) char *journal_dir = mem_printf("%s/journal", settings->state_dir);
+    node->images = images_new(settings->image_dir);
+    struct workspaces_options options = {
+        .runtime = { .state_dir = settings->state_dir, .pool_bytes = settings->pool_bytes },
+        .journal_dir = journal_dir,
+        .images = node->images,
+        .billing = node->billing,
+        .halting = halting,
+    };
+    return (node->workspaces = workspaces_open(loop, &options, err)) ? 0 : -1;
+}
+
+static void close_node(struct node *node) {
+    link_server_free(node->server);
+    replay_free(node->replay);
+    if (node->attach) attach_stop_obeying(node->attach);
+    if (node->workspaces) workspaces_drain(node->workspaces);
+    lines_free(node->served.lines);
+    attach_free(node->attach);
+    workspaces_close(node->workspaces);
+    bus_client_free(node->scheduler);
+    bus_client_free(node->billing);
+    images_free(node->images);
+}
+
+static int connect_peers(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
+    struct bus_client_options scheduler = { .address = settings->scheduler,
+                                            .server_name = "the scheduler",
+                                            .server_key = settings->scheduler_key,
+                                            .secret_key_file = settings->secret_key_file };
+    struct bus_client_options billing = { .address = settings->billing,
+                                          .server_name = "billing",
+                                          .server_key = settings->billing_key,
+                                          .secret_key_file = settings->secret_key_file };
+    if (!(node->scheduler = bus_client_new(loop, &scheduler, err))) return -1;
+    return (node->billing = bus_client_new(loop, &billing, err)) ? 0 : -1;
+}
+
+static void accept_call(void *replay, struct call *call) { replay_accept(replay, call); }
+
+static int open_node(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
+    if (settings->edge_uid >= (uid_t)-1)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`edge_uid` is too large; give the uid that the edge runs as");
+    if (settings->init_patience_ms < 1000)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`init_patience` is too short; give at least 1s");
+    if ((node->lock_fd = lock_state(settings, err)) < 0 || connect_peers(node, loop, settings, err) < 0 ||
+        open_workspaces(node, loop, settings, false, err) < 0)
+        return -1;
+    node->served = (struct served){ node->workspaces, lines_new(loop, node->workspaces, settings->init_patience_ms) };
+    node->replay = replay_new(loop, serve_call, &node->served);
+    node->server = link_server_new(loop, settings->listen, (uid_t)settings->edge_uid, accept_call, node->replay, err);
+    if (!node->server) return -1;
+    struct attach_options options = { .scheduler = node->scheduler,
+                                      .workspaces = node->workspaces,
+                                      .images = node->images,
+                                      .address = settings->listen,
+                                      .ready = daemon_ready };
+    node->attach = attach_new(loop, &options);
+    log_info("node %s listens on %s", settings->name, settings->listen);
+    return 0;
+}
+
+static void stop(void *state) {
+    struct node *node = state;
+    close_node(node);
+    drop_fd(&node->lock_fd);
+    free(node);
+}
+
+static void *start(struct loop *loop, const void *settings, struct err *err) {
+    struct node *node = mem_new(struct node);
+    node->lock_fd = -1;
+    if (open_node(node, loop, settings, err) == 0) return node;
+    stop(node);
+    return NULL;
+}
+
+const struct daemon node_daemon = {
+    .name = "nodelet",
+    .summary = "Runs and meters one node's workspaces and sandboxes. It needs root. Workspaces outlive it.\n\n"
+               "  bothy-nodelet --halt --config FILE   end a stopped nodelet's containers, and keep their disks\n"
+               "  bothy-nodelet --check                try each kernel feature that containers need",
+    .keys = keys,
+    .settings_size = sizeof(struct node_settings),
+    .start = start,
+    .stop = stop,
+};
+
+static int stop_containers(const struct node_settings *settings, struct err *err) {
+    struct loop *loop = loop_new(err);
+    if (!loop) return -1;
+    struct node node = { .lock_fd = -1 };
+    int rc = open_workspaces(&node, loop, settings, true, err);
+    close_node(&node);
+    loop_free(loop);
+    return rc;
+}
+
+int node_halt(const struct node_settings *settings, struct err *err) {
+    if (access(settings->state_dir, F_OK) < 0 && errno == ENOENT) return 0;
+    scoped(drop_fd) int lock_fd = lock_state(settings, err);
+    if (lock_fd < 0) return -1;
+    /* Whatever is wrong with the node, it must be possible to clear it away. */
+    if (stop_containers(settings, err) < 0) log_warn("halting without the last readings: %s", err->text);
+    return runtime_halt(settings->state_dir, err);
+}

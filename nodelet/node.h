@@ -1,0 +1,18 @@
+/* The nodelet as a whole: its settings, and the two ways in which it takes over a state directory. */
+#pragma once
+
+#include "common/daemon.h"
+
+struct node_settings {
+    char *name, *listen, *secret_key_file;
+    uint64_t edge_uid;
+    char *scheduler, *scheduler_key, *billing, *billing_key;
+    char *state_dir, *image_dir;
+    uint64_t pool_bytes, init_patience_ms;
+};
+
+/* Serves until SIGTERM, which deletes the sandboxes and leaves the workspaces running. */
+extern const struct daemon node_daemon;
+
+/* Ends every container, with a last reading for each, and removes all but the disks and the journal. Blocks. */
+int node_halt(const struct node_settings *settings, struct err *err);

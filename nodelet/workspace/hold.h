@@ -1,0 +1,37 @@
+/* A hold is how a call uses a workspace or sandbox. It stays valid whatever happens to the workspace meanwhile.
+ * A sandbox lasts until its last hold is released. Threads: the loop's only. */
+#pragma once
+
+#include "nodelet/workspace/workspaces.h"
+
+/* How long a call waits for a workspace that is starting. */
+#define HOLD_WAIT_MS_MAX 60000
+
+struct hold;
+
+/* On the header's workspace, if the header's tenant owns it. */
+struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct err *err);
+/* On a new sandbox, which does not start until hold_start_sandbox, but is reported gone either way. */
+struct hold *hold_new_sandbox(struct workspaces *set, const Placement *grant, struct err *err);
+struct hold *hold_copy(const struct hold *hold);
+void hold_release(struct hold *hold);
+
+/* `wake` runs from the loop whenever hold_ready may have a new answer. Set it before asking. */
+void hold_watch(struct hold *hold, loop_fn *wake, void *ctx);
+void hold_start_sandbox(struct hold *hold);
+/* 1 if it is running, 0 if it is starting, or -1 if it is neither, or has been starting for too long. */
+int hold_ready(struct hold *hold, struct err *err);
+
+const Placement *hold_placement(const struct hold *hold);
+const struct image *hold_image(const struct hold *hold, struct err *err);
+/* In any state. Its kills never fall, even when the container starts again, and after a death the peak is the last. */
+struct container_pressure hold_pressure(const struct hold *hold);
+bool hold_is_deleted(const struct hold *hold); /* Or being deleted. */
+
+/* These need hold_ready to have just given 1. */
+
+/* The client's end of a call that init answers. It fails with UNAVAILABLE if the container ends. */
+struct call *hold_call_init(struct hold *hold, enum method_id method, const CallHeader *header);
+/* Kills the container. A workspace starts again as after its init's death, but for that reason, a static string. */
+void hold_restart(struct hold *hold, const char *reason, const char *sentence);
+struct container *hold_container(const struct hold *hold);

@@ -1,0 +1,50 @@
+#include "nodelet/workspace/placement.h"
+
+static const uint8_t record_version = 1;
+
+int placement_check_id(const char *id, struct err *err) {
+    size_t len = strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    if (len > 0 && len <= CONTAINER_ID_MAX && !id[len]) return 0;
+    return err_set(err, ERR_MALFORMED, 0, "\"%s\" is not a workspace's id", id);
+}
+
+int placement_check(const Placement *placement, bool sandbox, struct err *err) {
+    if (placement_check_id(placement->id, err) < 0) return -1;
+    if (placement->resources && (bool)placement->sandbox == sandbox) return 0;
+    return err_set(err, ERR_MALFORMED, 0, "the placement of %s does not describe a %s", placement->id,
+                   sandbox ? "sandbox" : "workspace");
+}
+
+struct container_limits placement_limits(const Placement *placement) {
+    const Bothy__V1__Resources *resources = placement->resources;
+    return (struct container_limits){ .cpu_millicores = resources->cpu_millicores,
+                                      .pids = resources->processes,
+                                      .memory_bytes = resources->memory_bytes,
+                                      .shm_bytes = resources->shm_bytes ?: resources->memory_bytes / 2,
+                                      .disk_bytes = resources->disk_bytes,
+                                      .output_bytes = resources->output_bytes };
+}
+
+void placement_record_pack(const Placement *placement, struct buf *out) {
+    buf_append(out, slice_of(&record_version, 1));
+    message_pack(placement, out);
+}
+
+Placement *placement_record_unpack(struct slice record, struct err *err) {
+    struct slice version;
+    if (!slice_take(&record, 1, &version) || version.ptr[0] == 0) {
+        err_set(err, ERR_MALFORMED, 0, "its record is blank");
+        return NULL;
+    }
+    if (version.ptr[0] != record_version) {
+        err_set(err, ERR_UNSUPPORTED_VERSION, 0,
+                "its record has format %d, and this nodelet reads format %d; run the release that wrote it",
+                version.ptr[0], record_version);
+        return NULL;
+    }
+    Placement *placement = message_unpack(&bothy__internal__v1__placement__descriptor, record, err);
+    if (placement && placement->resources) return placement;
+    message_free(placement);
+    err_set(err, ERR_MALFORMED, 0, "its record is damaged");
+    return NULL;
+}

@@ -1,0 +1,148 @@
+#include "nodelet/workspace/workspaces.h"
+
+#include "common/base/log.h"
+#include "nodelet/workspace/workspace.h"
+
+#define DRAIN_MS_MAX 20000
+
+struct recovery {
+    struct workspaces *set;
+    struct err refusal;
+};
+
+/* One damaged record must not stop the node. A record from another release must, or an order might replace it. */
+static struct workspace *recover(struct recovery *recovery, const char *id, struct slice record) {
+    struct err err;
+    struct workspace *workspace = workspace_new(recovery->set, id, placement_record_unpack(record, &err));
+    if (workspace->placement) {
+        workspace_explain(workspace, "NODE_STARTED", "its node has started it from its disk");
+    } else if (err.reason == ERR_UNSUPPORTED_VERSION) {
+        err_set(&recovery->refusal, err.reason, 0, "cannot take over the workspace %s: %s", id, err.text);
+    } else {
+        err_set(&err, ERR_DATA_LOSS, 0, "%s, so it cannot start; its files stay in the node's pool until it is deleted",
+                err.text);
+        log_error("%s: %s", id, err.text);
+        workspace_explain(workspace, err_reason_name(err.reason), err.text);
+        workspace->life.failed = true;
+    }
+    return workspace;
+}
+
+static void on_disk_found(void *ctx, const char *id, struct slice record) {
+    struct workspace *workspace = recover(ctx, id, record);
+    if (workspace->placement) workspace->life.disk = LIFE_DISK_RECORDED;
+}
+
+static int recover_all(struct workspaces *set, struct err *err) {
+    struct recovery recovery = { .set = set };
+    if (disk_list(set->runtime, on_disk_found, &recovery, err) < 0) return -1;
+    for (struct container *container; (container = container_adopt(set->runtime));) {
+        struct workspace *workspace = map_get(&set->by_id, container_id(container));
+        if (!workspace) workspace = recover(&recovery, container_id(container), container_record(container));
+        if (workspace->placement)
+            workspace_explain(workspace, "ADOPTED", "it kept running while its nodelet restarted");
+        workspace_adopt(workspace, container);
+    }
+    *err = recovery.refusal;
+    return err->reason ? -1 : 0;
+}
+
+struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_options *options, struct err *err) {
+    struct workspaces *set = mem_new(struct workspaces);
+    *set = (struct workspaces){ .loop = loop, .images = options->images };
+    if (!(set->runtime = runtime_open(loop, &options->runtime, err)) ||
+        !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) || recover_all(set, err) < 0) {
+        workspaces_close(set);
+        return NULL;
+    }
+    MAP_FOREACH(entry, &set->by_id) {
+        struct workspace *workspace = entry->value;
+        bool runs = workspace->placement && !workspace->placement->stop_reason[0] && !options->halting;
+        workspace_want(workspace, workspace->life.sandbox ? GOAL_DELETE : runs ? GOAL_RUN : GOAL_STOP);
+    }
+    return set;
+}
+
+static void raise_flag(void *flag) { *(bool *)flag = true; }
+
+void workspaces_drain(struct workspaces *set) {
+    MAP_FOREACH(entry, &set->by_id) {
+        struct workspace *workspace = entry->value;
+        if (workspace->life.goal == GOAL_RUN) workspace_want(workspace, GOAL_LEAVE);
+    }
+    bool late = false;
+    struct timer *timer = timer_new(set->loop, raise_flag, &late);
+    timer_start(timer, DRAIN_MS_MAX);
+    /* Holders that have been cancelled let go at the next turn, so only the kernel's work needs the bound. */
+    while (set->hold_count > 0 || (set->busy_count > 0 && !late)) loop_turn(set->loop);
+    timer_free(timer);
+    if (set->busy_count > 0)
+        log_warn("%zu containers are still changing; the next start sees to them", set->busy_count);
+}
+
+void workspaces_close(struct workspaces *set) {
+    if (!set) return;
+    set->closed = true;
+    meter_free(set->meter);
+    runtime_close(set->runtime);
+    map_clear(&set->by_id, workspace_free);
+    free(set);
+}
+
+int workspaces_run(struct workspaces *set, const Placement *placement, struct err *err) {
+    if (placement_check(placement, false, err) < 0) return -1;
+    struct workspace *workspace = map_get(&set->by_id, placement->id);
+    if (!workspace) workspace = workspace_new(set, placement->id, NULL);
+    if (set->changed) set->changed(set->changed_ctx, placement->id, false);
+    revision_order(workspace, placement);
+    return 0;
+}
+
+int workspaces_delete(struct workspaces *set, const char *id, struct err *err) {
+    if (placement_check_id(id, err) < 0) return -1;
+    struct workspace *workspace = map_get(&set->by_id, id);
+    workspace_want(workspace ? workspace : workspace_new(set, id, NULL), GOAL_DELETE);
+    return 0;
+}
+
+void workspaces_watch(struct workspaces *set, workspaces_changed_fn *changed, void *ctx) {
+    set->changed = changed;
+    set->changed_ctx = ctx;
+}
+
+void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx) {
+    set->resized = resized;
+    set->resized_ctx = ctx;
+}
+
+bool workspaces_settled(const struct workspaces *set) { return set->busy_count == 0; }
+
+const char *workspaces_next(const struct workspaces *set, const char *after) {
+    const struct map_entry *entry = map_next(&set->by_id, "", after);
+    return entry ? entry->key : NULL;
+}
+
+PlacementStatus workspaces_status(const struct workspaces *set, const char *id) {
+    struct workspace *workspace = map_get(&set->by_id, id);
+    PlacementStatus status = BOTHY__INTERNAL__V1__PLACEMENT_STATUS__INIT;
+    status.id = (char *)id;
+    status.gone = !workspace;
+    if (!workspace) return status;
+    status.placement = workspace->placement;
+    status.state = lifecycle_state(workspace->life);
+    struct standing standing = workspace_standing(workspace);
+    status.reason = (char *)standing.reason;
+    status.message = (char *)standing.message;
+    struct revisions *revisions = &workspace->revisions;
+    status.revision = revisions->settled.revision;
+    status.resources = workspace->placement ? workspace->placement->resources : NULL;
+    if (!revisions->settled.refusal.reason) return status;
+    revisions->reported_refusal = call_result_from_err(&revisions->settled.refusal);
+    status.refusal = &revisions->reported_refusal;
+    return status;
+}
+
+void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes) {
+    struct workspace *workspace = map_get(&set->by_id, id);
+    if (workspace && workspace->meter_entry) meter_count_traffic(workspace->meter_entry, ingress_bytes, egress_bytes);
+}

@@ -1,0 +1,47 @@
+/* Every workspace and sandbox of this node. It needs no scheduler: what is recorded runs, and only an order deletes.
+ * Owns: the runtime and the meter. Threads: the loop's only. */
+#pragma once
+
+#include "nodelet/container/runtime.h"
+#include "nodelet/image/image.h"
+#include "nodelet/workspace/placement.h"
+#include "proto/bus/bus.h"
+
+typedef Bothy__Internal__V1__PlacementStatus PlacementStatus;
+
+struct workspaces_options {
+    struct runtime_settings runtime;
+    const char *journal_dir;
+    struct images *images;      /* Borrowed. */
+    struct bus_client *billing; /* Borrowed. May be NULL. */
+    bool halting;               /* Stop the workspaces that run, rather than start those that do not. */
+};
+
+struct workspaces;
+/* Adopts the containers that an earlier nodelet left, and begins to delete its sandboxes. */
+struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_options *options, struct err *err);
+/* Turns the loop, for a bounded time, until every hold is released, every sandbox is gone and no action is under way.
+ * Nothing starts afterwards. */
+void workspaces_drain(struct workspaces *set);
+void workspaces_close(struct workspaces *set); /* What runs goes on running. Accepts NULL. */
+
+/* The scheduler's orders. Each may be repeated, and comes in any state; each leads to a `changed`. */
+int workspaces_run(struct workspaces *set, const Placement *placement, struct err *err);
+int workspaces_delete(struct workspaces *set, const char *id, struct err *err);
+
+/* The status of `id` has changed; or, with a NULL id, the set has become settled. It must not call back in. */
+typedef void workspaces_changed_fn(void *ctx, const char *id, bool sandbox);
+void workspaces_watch(struct workspaces *set, workspaces_changed_fn *changed, void *ctx); /* NULL stops it. */
+/* New limits of a running workspace are in force. It may take a hold on it. */
+typedef void workspaces_resized_fn(void *ctx, const Placement *placement);
+void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx); /* NULL stops it. */
+/* No start or deletion is under way, though one that failed may be waiting for its next try. */
+bool workspaces_settled(const struct workspaces *set);
+
+/* The first id after that one (NULL: the first of all), or NULL. */
+const char *workspaces_next(const struct workspaces *set, const char *after);
+/* `gone` if there is no such thing. It borrows `id` and from the set, until the loop next turns. */
+PlacementStatus workspaces_status(const struct workspaces *set, const char *id);
+
+/* Ignored unless that workspace is running. */
+void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes);
