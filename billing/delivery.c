@@ -1,0 +1,191 @@
+/* One sender's stream: reads its state, tells it its cursor, then stores what it sends, a commit at a time.
+ * Any failure ends the stream, and the next one starts again from what Redis holds. */
+#include "billing/audit/store.h"
+#include "billing/billing.h"
+#include "billing/keys.h"
+#include "billing/lives.h"
+#include "common/base/log.h"
+#include "common/crypto.h"
+
+#include <inttypes.h>
+
+/* A commit takes no more records once those that it has, or the writes that they make, are this large. */
+#define COMMIT_BYTES MIB
+#define JOURNAL_ID_CHARS_MAX 64
+#define KIND(name) BOTHY__INTERNAL__V1__RECORD__KIND_##name
+
+typedef Bothy__Internal__V1__RecordServiceDeliverRequest Request;
+
+struct delivery {
+    LIST_ENTRY(delivery) link;
+    struct billing *billing;
+    struct call *call;
+    struct bus_peer sender;
+    char session[ID_CHARS + 1], journal_id[JOURNAL_ID_CHARS_MAX + 1];
+    struct commit_guard guard;
+    struct lives *lives;
+    uint64_t applied;       /* The last record taken. The guard has the last in Redis. */
+    const Request *request; /* Lent by the call. */
+    size_t next_record;
+    bool awaits_redis;
+    struct err failure; /* Ends the stream, once what came before it is stored. */
+};
+
+static const char *role_word(const struct delivery *delivery) {
+    return delivery->sender.role == ROLE_EDGE ? "edge" : "node";
+}
+
+static void finish(struct delivery *delivery, const struct err *err) {
+    if (err && err->reason != ERR_CANCELED && err->reason != ERR_UNAVAILABLE)
+        log_warn("cannot store the records of %s %s: %s", role_word(delivery), delivery->sender.name, err->text);
+    call_close(delivery->call, err);
+    lives_free(delivery->lives);
+    free((char *)delivery->guard.key);
+    LIST_REMOVE(delivery, link);
+    free(delivery);
+}
+
+static void advance(void *ctx);
+
+static void on_stored(void *ctx, const redisReply *reply, const struct err *err) {
+    struct delivery *delivery = ctx;
+    if (err) {
+        finish(delivery, err);
+        return;
+    }
+    Bothy__Internal__V1__RecordServiceDeliverResponse response =
+        BOTHY__INTERNAL__V1__RECORD_SERVICE_DELIVER_RESPONSE__INIT;
+    response.stored_sequence = response.released_sequence = delivery->guard.cursor = delivery->applied;
+    call_send(delivery->call, &response);
+    delivery->awaits_redis = false;
+    call_watch(delivery->call, advance, delivery);
+}
+
+static int load(struct delivery *delivery, const redisReply *hash, struct err *err) {
+    for (size_t i = 0; i + 1 < hash->elements; i += 2) {
+        const char *field = hash->element[i]->str, *journal_id = text_after(field, FIELD_CURSOR);
+        const redisReply *value = hash->element[i + 1];
+        if (journal_id && text_equal(journal_id, delivery->journal_id) &&
+            !text_parse_u64(value->str, &delivery->applied))
+            return err_set(err, ERR_DATA_LOSS, 0, "%s is not a number; restore Redis's files from a backup", field);
+        if (lives_load(delivery->lives, field, redis_bytes(value), err) < 0) return -1;
+    }
+    return 0;
+}
+
+static void on_loaded(void *ctx, const redisReply *reply, const struct err *err) {
+    struct err load_err;
+    on_stored(ctx, reply, !err && load(ctx, reply, &load_err) < 0 ? &load_err : err);
+}
+
+static int open_session(struct delivery *delivery, const Request *request, struct err *err) {
+    if (!*request->journal_id || strlen(request->journal_id) > JOURNAL_ID_CHARS_MAX || request->n_records)
+        return err_set(err, ERR_MALFORMED, 0, "the first message must hold a journal's id, and no records");
+    text_copy(delivery->journal_id, request->journal_id);
+    const char *key = delivery->guard.key;
+    /* If this write fails, so does the first commit. */
+    redis_call(delivery->billing->redis, NULL, NULL, "HSET", key, FIELD_SESSION, delivery->session);
+    redis_call(delivery->billing->redis, on_loaded, delivery, "HGETALL", key);
+    delivery->awaits_redis = true;
+    return 0;
+}
+
+static int take(struct delivery *delivery, const Record *record, struct commit *commit, struct err *err) {
+    if ((record->kind_case == KIND(AUDIT)) != (delivery->sender.role == ROLE_EDGE))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries, and only nodes usage");
+    switch (record->kind_case) {
+    case KIND(LIFE): return lives_describe(delivery->lives, record, commit, err);
+    case KIND(READINGS): return lives_read(delivery->lives, record, commit, err);
+    case KIND(CENSUS): return lives_take_census(delivery->lives, record, commit, err);
+    case KIND(AUDIT):
+        return audit_put(record->audit, delivery->sender.name, delivery->billing->audit_shelf_entries, commit, err);
+    default: return err_set(err, ERR_INTERNAL, 0, "billing has no use for its kind");
+    }
+}
+
+/* A record that makes no sense never will, so it is passed over; one of an unknown kind must wait for an upgrade. */
+static int apply(struct delivery *delivery, uint64_t sequence, struct slice packed, struct commit *commit,
+                 struct err *err) {
+    if (sequence <= delivery->applied) return 0;
+    struct err cause;
+    scoped(drop_message) Record *record = message_unpack(&bothy__internal__v1__record__descriptor, packed, &cause);
+    if (record && record->kind_case == KIND(_NOT_SET))
+        return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "record %" PRIu64 " is of an unknown kind; upgrade billing",
+                       sequence);
+    if (!record || take(delivery, record, commit, &cause) < 0)
+        log_error("record %" PRIu64 " of %s %s is not counted: %s", sequence, role_word(delivery),
+                  delivery->sender.name, cause.text);
+    delivery->applied = sequence;
+    return 0;
+}
+
+/* 1 with a new request, 0 if none has come, or -1 if none will. */
+static int receive(struct delivery *delivery, struct err *err) {
+    delivery->request = NULL;
+    delivery->next_record = 0;
+    enum call_event event = call_receive(delivery->call, &delivery->request, err);
+    if (event == CALL_DONE) return err_set(err, ERR_CANCELED, 0, "the sender has finished");
+    return event == CALL_FAILED ? -1 : event == CALL_MESSAGE;
+}
+
+static int fill(struct delivery *delivery, struct commit *commit, struct err *err) {
+    for (size_t bytes = 0; bytes < COMMIT_BYTES && commit->words.words.len < COMMIT_BYTES;) {
+        const Request *request = delivery->request;
+        if (!request || delivery->next_record == request->n_records) {
+            int received = receive(delivery, err);
+            if (received <= 0) return received;
+            continue;
+        }
+        struct slice packed = slice_of_bytes(request->records[delivery->next_record]);
+        if (apply(delivery, request->first_sequence + delivery->next_record++, packed, commit, err) < 0) return -1;
+        bytes += packed.len;
+    }
+    return 1;
+}
+
+static void store_records(struct delivery *delivery) {
+    scoped(commit_free) struct commit commit = { 0 };
+    commit_begin(&commit, &delivery->guard);
+    /* A commit can be full of records that were stored before; there may be new ones behind them. */
+    while (fill(delivery, &commit, &delivery->failure) > 0 && delivery->applied == delivery->guard.cursor) {
+    }
+    if (delivery->applied == delivery->guard.cursor) return;
+    lives_flush(delivery->lives, &commit);
+    commit_send(&commit, delivery->billing->redis, &delivery->guard, delivery->applied, on_stored, delivery);
+    delivery->awaits_redis = true;
+}
+
+static void advance(void *ctx) {
+    struct delivery *delivery = ctx;
+    struct err *failure = &delivery->failure;
+    if (delivery->awaits_redis) return;
+    if (!*delivery->journal_id) {
+        if (receive(delivery, failure) > 0) open_session(delivery, delivery->request, failure);
+    } else if (!failure->reason && (call_has_room(delivery->call) || call_peer_closed(delivery->call))) {
+        store_records(delivery);
+    }
+    if (failure->reason && !delivery->awaits_redis) finish(delivery, failure);
+}
+
+void delivery_start(struct billing *billing, struct call *call, struct bus_peer sender) {
+    struct delivery *delivery = mem_new(struct delivery);
+    *delivery = (struct delivery){
+        .billing = billing,
+        .call = call,
+        .sender = sender,
+        .guard = { .key = mem_printf(sender.role == ROLE_EDGE ? KEY_EDGE : KEY_NODE, sender.name),
+                   .session = delivery->session,
+                   .journal_id = delivery->journal_id },
+        .lives = lives_new(sender.name),
+    };
+    crypto_random_word(delivery->session, ID_CHARS);
+    LIST_INSERT_HEAD(&billing->deliveries, delivery, link);
+    call_watch(call, advance, delivery);
+}
+
+void delivery_free_all(struct billing *billing) {
+    for (struct delivery *delivery = LIST_FIRST(&billing->deliveries), *next; delivery; delivery = next) {
+        next = LIST_NEXT(delivery, link);
+        finish(delivery, &(struct err){ ERR_UNAVAILABLE, "billing is stopping" });
+    }
+}

@@ -1,0 +1,138 @@
+#include "edge/directory/catalog.h"
+
+#include "common/base/text.h"
+#include "proto/wire/frame.h"
+
+#include <endian.h>
+
+/* The file is this head, a MESSAGE frame for each listing, and a FINISH frame. Numbers are big-endian. */
+#define FILE_MAGIC "bothydir"
+#define FILE_VERSION 2
+struct __attribute__((packed)) file_head {
+    char magic[8];
+    uint32_t version;
+    uint64_t heard_us;
+};
+
+/* A tenant's name holds no slash, so no two pairs share a key. */
+static char *name_key(const char *tenant, const char *name) { return mem_printf("%s/%s", tenant, name); }
+
+/* Returns the listing that had the key, for the caller to free. */
+static Listing *replace(struct map *map, const char *key, const Listing *listing) {
+    return listing->removed ? map_remove(map, key) : map_put(map, key, message_clone(listing));
+}
+
+static void apply_workspace(struct catalog *catalog, const Listing *listing) {
+    const WorkspaceListing *workspace = listing->workspace;
+    scoped(drop_message) Listing *old = replace(&catalog->workspaces, workspace->id, listing);
+    if (old) {
+        /* A successor may have taken the name before this one was removed. */
+        scoped(drop_mem) char *key = name_key(old->workspace->tenant, old->workspace->name);
+        if (map_get(&catalog->names, key) == old) map_remove(&catalog->names, key);
+    }
+    if (listing->removed) return;
+    scoped(drop_mem) char *key = name_key(workspace->tenant, workspace->name);
+    map_put(&catalog->names, key, map_get(&catalog->workspaces, workspace->id));
+}
+
+void catalog_apply(struct catalog *catalog, const Listing *listing) {
+    switch (listing->item_case) {
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_TENANT:
+        message_free(replace(&catalog->tenants, listing->tenant->name, listing));
+        break;
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_TOKEN:
+        message_free(replace(&catalog->tokens, listing->token->hash, listing));
+        break;
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_NODE:
+        message_free(replace(&catalog->nodes, listing->node->name, listing));
+        break;
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_WORKSPACE: apply_workspace(catalog, listing); break;
+    default: break;
+    }
+}
+
+void catalog_clear(struct catalog *catalog) {
+    map_clear(&catalog->names, NULL);
+    map_clear(&catalog->tenants, message_free);
+    map_clear(&catalog->tokens, message_free);
+    map_clear(&catalog->workspaces, message_free);
+    map_clear(&catalog->nodes, message_free);
+}
+
+const TenantListing *catalog_tenant(const struct catalog *catalog, const char *name) {
+    const Listing *listing = map_get(&catalog->tenants, name);
+    return listing ? listing->tenant : NULL;
+}
+
+const TokenListing *catalog_token(const struct catalog *catalog, const char *hash) {
+    const Listing *listing = map_get(&catalog->tokens, hash);
+    return listing ? listing->token : NULL;
+}
+
+const NodeListing *catalog_node(const struct catalog *catalog, const char *name) {
+    const Listing *listing = map_get(&catalog->nodes, name);
+    return listing ? listing->node : NULL;
+}
+
+const WorkspaceListing *catalog_workspace(const struct catalog *catalog, const char *id) {
+    const Listing *listing = map_get(&catalog->workspaces, id);
+    return listing ? listing->workspace : NULL;
+}
+
+const WorkspaceListing *catalog_tenant_workspace(const struct catalog *catalog, const char *tenant,
+                                                 const char *id_or_name) {
+    const WorkspaceListing *workspace = catalog_workspace(catalog, id_or_name);
+    if (workspace && text_equal(workspace->tenant, tenant)) return workspace;
+    scoped(drop_mem) char *key = name_key(tenant, id_or_name);
+    const Listing *listing = map_get(&catalog->names, key);
+    return listing ? listing->workspace : NULL;
+}
+
+const PortListing *catalog_port(const WorkspaceListing *workspace, uint32_t port) {
+    for (size_t i = 0; workspace && i < workspace->n_ports; i++)
+        if (workspace->ports[i]->port == port) return workspace->ports[i];
+    return NULL;
+}
+
+void catalog_encode(const struct catalog *catalog, int64_t heard_us, struct buf *out) {
+    struct file_head head = { .version = htobe32(FILE_VERSION), .heard_us = htobe64(heard_us) };
+    memcpy(head.magic, FILE_MAGIC, sizeof head.magic);
+    buf_append(out, slice_of(&head, sizeof head));
+    MAP_FOREACH(entry, &catalog->tenants) frame_append_message(out, FRAME_MESSAGE, entry->value);
+    MAP_FOREACH(entry, &catalog->tokens) frame_append_message(out, FRAME_MESSAGE, entry->value);
+    MAP_FOREACH(entry, &catalog->nodes) frame_append_message(out, FRAME_MESSAGE, entry->value);
+    MAP_FOREACH(entry, &catalog->workspaces) frame_append_message(out, FRAME_MESSAGE, entry->value);
+    frame_append(out, FRAME_FINISH, slice_str(""));
+}
+
+static int decode_listings(struct slice bytes, struct catalog *catalog, struct err *err) {
+    for (;;) {
+        struct frame frame;
+        struct slice whole;
+        int rc = frame_parse(bytes, MESSAGE_BYTES_MAX, &frame, err);
+        if (rc <= 0) return rc < 0 ? -1 : err_set(err, ERR_DATA_LOSS, 0, "its end is missing");
+        if (frame.type == FRAME_FINISH) return 0;
+        scoped(drop_message) Listing *listing =
+            message_unpack(&bothy__internal__v1__listing__descriptor, frame.body, err);
+        if (!listing) return -1;
+        catalog_apply(catalog, listing);
+        slice_take(&bytes, FRAME_HEAD_BYTES + frame.body.len, &whole);
+    }
+}
+
+int catalog_decode(struct slice bytes, struct catalog *catalog, int64_t *ret_heard_us, struct err *err) {
+    struct file_head head = { 0 };
+    struct slice raw;
+    if (slice_take(&bytes, sizeof head, &raw)) memcpy(&head, raw.ptr, sizeof head);
+    if (memcmp(head.magic, FILE_MAGIC, sizeof head.magic) != 0)
+        return err_set(err, ERR_DATA_LOSS, 0, "it is not an edge's directory");
+    if (be32toh(head.version) != FILE_VERSION)
+        return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "it has format version %u, and this edge reads version %d",
+                       be32toh(head.version), FILE_VERSION);
+    if (decode_listings(bytes, catalog, err) < 0) {
+        catalog_clear(catalog);
+        return -1;
+    }
+    *ret_heard_us = (int64_t)be64toh(head.heard_us);
+    return 0;
+}

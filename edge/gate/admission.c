@@ -1,0 +1,213 @@
+#include "edge/gate/admission.h"
+
+#include "common/base/clock.h"
+#include "proto/wire/caller.h"
+
+#include <strings.h>
+
+#define TENANT_NAME_BYTES_MAX 63
+
+const char *admission_bearer(const char *authorization) {
+    static const char scheme[] = "Bearer";
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0) return NULL;
+    const char *rest = authorization + strlen(scheme), *token = rest + strspn(rest, " \t");
+    return token > rest && *token ? token : NULL;
+}
+
+struct sha256_hex admission_hash(const char *token) {
+    return token ? crypto_sha256_hex(slice_str(token)) : (struct sha256_hex){ "" };
+}
+
+/* ---- The token ---- */
+
+static int check_active(const TenantListing *tenant, struct err *err) {
+    if (!tenant->suspended) return 0;
+    return err_set(err, ERR_TENANT_SUSPENDED, 0, "the tenant is suspended; ask the cluster's operator to resume it");
+}
+
+static int authenticate(const struct catalog *catalog, const struct claim *claim, struct moment moment,
+                        struct admission *out, struct err *err) {
+    if (!claim->token_hash.text[0])
+        return err_set(err, ERR_UNAUTHENTICATED, 0,
+                       "the request has no token; add the header \"Authorization: Bearer $BOTHY_TOKEN\", with the "
+                       "token that `bothy env` prints");
+    /* The search's timing tells of hashes only, from which no token can be worked out. */
+    const TokenListing *token = out->token = catalog_token(catalog, claim->token_hash.text);
+    if (token && token->tenant[0]) {
+        out->tenant = token->tenant;
+        out->payer = catalog_tenant(catalog, token->tenant);
+    }
+    if (moment.cut_off)
+        return err_set(err, ERR_UNAVAILABLE, 0,
+                       "the edge has been without the scheduler for longer than offline_token_lifetime, so it trusts "
+                       "no token; ask the operator to bring the scheduler back");
+    if (!token || (token->tenant[0] && !out->payer)) {
+        if (moment.token_was_known)
+            return err_set(err, ERR_TOKEN_REVOKED, 0, "the token has been revoked; use another");
+        out->unknown = true;
+        return err_set(err, ERR_UNAUTHENTICATED, 0,
+                       "the token is not one of this cluster's, or has been revoked; set BOTHY_TOKEN to the one that "
+                       "`bothy env` prints, or to a new one from `bothy admin token create`");
+    }
+    if (token->expire_time_us && token->expire_time_us <= moment.wall_us)
+        return err_set(err, ERR_TOKEN_EXPIRED, 0, "the token expired at %s; mint or create another",
+                       clock_format(token->expire_time_us).text);
+    return out->payer && !token->by_operator ? check_active(out->payer, err) : 0;
+}
+
+static const char *who_has(enum scope scope) {
+    switch (scope) {
+    case SCOPE_READ:
+    case SCOPE_PREVIEW: return "a token whose role is reviewer, developer or admin";
+    case SCOPE_WRITE:
+    case SCOPE_EXEC:
+    case SCOPE_FILES: return "a token whose role is developer or admin";
+    case SCOPE_USAGE: return "a token whose role is finance, developer or admin";
+    case SCOPE_AUDIT: return "a token whose role is admin";
+    case SCOPE_MANAGE: return "an API key, not a minted token, whose role is admin";
+    case SCOPE_OPERATE:
+        return "an operator's key whose role is admin, such as the BOTHY_ADMIN_TOKEN that `bothy env` prints";
+    case SCOPE_SELF:
+    case SCOPE_NONE: break;
+    }
+    return "another method";
+}
+
+/* `name` is as in a token's list of methods, and `what` is for people. */
+static int check_powers(const TokenListing *token, enum scope scope, const char *name, const char *what,
+                        struct err *err) {
+    if (!(token->scopes & scope))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "this token of \"%s\" may not use %s; use %s", token->principal,
+                       what, who_has(scope));
+    if (token->n_methods == 0 || scope == SCOPE_SELF) return 0;
+    for (size_t i = 0; i < token->n_methods; i++)
+        if (text_equal(token->methods[i], name)) return 0;
+    return err_set(err, ERR_PERMISSION_DENIED, 0,
+                   "this token was minted for other methods than %s; mint one whose `methods` has \"%s\"", what, name);
+}
+
+static enum reach reach_of(const TokenListing *token) {
+    return token->workspace_id[0] ? REACH_WORKSPACE : token->project[0] ? REACH_PROJECT : REACH_TENANT;
+}
+
+static bool reaches(const TokenListing *token, const WorkspaceListing *workspace) {
+    Bothy__Internal__V1__CallHeader caller = admission_header(token, NULL);
+    return caller_reaches(&caller, workspace->tenant, workspace->project, workspace->id);
+}
+
+Bothy__Internal__V1__CallHeader admission_header(const TokenListing *token, const char *tenant) {
+    Bothy__Internal__V1__CallHeader header = BOTHY__INTERNAL__V1__CALL_HEADER__INIT;
+    header.tenant = tenant ? (char *)tenant : token->tenant;
+    header.token_id = token->id;
+    header.by_operator = token->by_operator;
+    header.scopes = token->scopes;
+    header.only_project = token->project;
+    header.only_workspace_id = token->workspace_id;
+    return header;
+}
+
+/* ---- Calls ---- */
+
+static bool could_name_a_tenant(const char *name) {
+    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return !name[len] && len <= TENANT_NAME_BYTES_MAX;
+}
+
+static int act_for(const struct catalog *catalog, const struct method *method, const char *name, struct admission *out,
+                   struct err *err) {
+    if (!name[0] || (out->tenant && text_equal(out->tenant, name))) return 0;
+    if (out->token->tenant[0])
+        return err_set(err, ERR_TENANT_NOT_FOUND, 0,
+                       "there is no tenant \"%.80s\" for this token, which is of \"%s\"; name that one, or none", name,
+                       out->tenant);
+    if (out->tenant)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "the Bothy-Tenant header says \"%s\" and `tenant` says \"%.80s\"; name one tenant", out->tenant,
+                       name);
+    const TenantListing *named = catalog_tenant(catalog, name);
+    /* A deleted tenant's usage and audit entries stay, and the catalog cannot tell it from one that never was. */
+    if (!named && !(method->owner == OWNER_BILLING && could_name_a_tenant(name))) {
+        out->unknown = true;
+        return err_set(err, ERR_TENANT_NOT_FOUND, 0, "there is no tenant \"%.80s\"; `bothy admin tenant ls` lists them",
+                       name);
+    }
+    out->tenant = name;
+    /* Work on a node counts as the tenant's. The rest does not, so that a tenant cannot keep the operator out. */
+    if (method->owner != OWNER_SCHEDULER && method->owner != OWNER_BILLING) out->payer = named;
+    return 0;
+}
+
+static int find_workspace(const struct catalog *catalog, const char *name, struct admission *out, struct err *err) {
+    if (!name[0]) return err_set(err, ERR_INVALID_ARGUMENT, 0, "`workspace` is empty; give a workspace's name or id");
+    const WorkspaceListing *workspace = catalog_tenant_workspace(catalog, out->tenant, name);
+    if (workspace && reaches(out->token, workspace)) {
+        out->workspace = workspace;
+        return 0;
+    }
+    /* One that is hidden waits for the scheduler too, so that the answer's delay does not give it away. */
+    out->unknown = true;
+    return err_set(err, ERR_WORKSPACE_NOT_FOUND, 0, "there is no workspace \"%.80s\"; `bothy ls` lists yours", name);
+}
+
+static int decide_call(const struct catalog *catalog, const struct claim *claim, struct moment moment,
+                       struct admission *out, struct err *err) {
+    const struct method *method = claim->method;
+    struct method_path name = method_name(method);
+    if (authenticate(catalog, claim, moment, out, err) < 0 ||
+        act_for(catalog, method, claim->header_tenant, out, err) < 0 ||
+        check_powers(out->token, method->scope, name.text, name.text, err) < 0)
+        return -1;
+    if (reach_of(out->token) > method->reach)
+        return err_set(err, ERR_PERMISSION_DENIED, 0,
+                       "this token is limited to one %s, and %s goes beyond it; use a token for the whole %s",
+                       out->token->workspace_id[0] ? "workspace" : "project", name.text,
+                       method->reach == REACH_PROJECT ? "project" : "tenant");
+    if (!claim->has_message) return 0;
+    if (act_for(catalog, method, claim->message_tenant, out, err) < 0) return -1;
+    if (!out->tenant && method->realm == REALM_ONE)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "%s is about one tenant, and an operator's key has none; name one with the header "
+                       "\"Bothy-Tenant: NAME\" (--tenant NAME), or use a tenant's key such as BOTHY_TOKEN",
+                       name.text);
+    return method->owner == OWNER_WORKSPACE_NODE ? find_workspace(catalog, claim->workspace, out, err) : 0;
+}
+
+/* ---- Routes ---- */
+
+/* Who may not use a private route cannot tell it from a port that is not exposed, and another tenant cannot tell either
+ * from a workspace that does not exist. */
+static int decide_route(const struct catalog *catalog, const struct claim *claim, struct moment moment,
+                        struct admission *out, struct err *err) {
+    const WorkspaceListing *workspace = catalog_workspace(catalog, claim->workspace);
+    const TenantListing *owner = workspace ? catalog_tenant(catalog, workspace->tenant) : NULL;
+    const PortListing *port = owner ? catalog_port(workspace, claim->port) : NULL;
+    bool admitted = out->public = port && port->public_;
+    if (owner) out->tenant = owner->name;
+    out->unknown = !admitted; /* It may have been made public a moment ago. */
+    if (!admitted && claim->token_hash.text[0]) {
+        if (authenticate(catalog, claim, moment, out, err) < 0 ||
+            check_powers(out->token, SCOPE_PREVIEW, METHOD_NAME_PREVIEW, "a private route", err) < 0)
+            return -1;
+        admitted = port && reaches(out->token, workspace);
+    } else if (!admitted && owner) {
+        /* This tells a stranger only that an id that they already have, and could not have guessed, is in use. */
+        return err_set(err, ERR_UNAUTHENTICATED, 0,
+                       "there is no public route here; for a private one add the header \"Authorization: Bearer "
+                       "$BOTHY_TOKEN\", or open the port to all with `bothy expose %s %u --public`",
+                       claim->workspace, claim->port);
+    }
+    if (!admitted)
+        return err_set(err, ERR_ROUTE_NOT_FOUND, 0,
+                       "there is no such route; if the workspace is yours, make it with `bothy expose %s %u`",
+                       claim->workspace, claim->port);
+    out->unknown = false;
+    out->payer = owner;
+    out->workspace = workspace;
+    return check_active(owner, err);
+}
+
+int admission_decide(const struct catalog *catalog, const struct claim *claim, struct moment moment,
+                     struct admission *out, struct err *err) {
+    *out = (struct admission){ 0 };
+    return (claim->method ? decide_call : decide_route)(catalog, claim, moment, out, err);
+}

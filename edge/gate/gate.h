@@ -1,0 +1,62 @@
+/* Gate: every call and every request to a route holds a pass from its arrival to its end. The gate admits it, counts it
+ * in its tenant's share, ends it when it would no longer be admitted, and tells the audit log.
+ * Borrows: the directory and the audit log, which outlive it. */
+#pragma once
+
+#include "edge/audit/audit.h"
+#include "edge/directory/directory.h"
+#include "edge/gate/admission.h"
+
+/* As in docs/configuration.md. */
+struct gate_limits {
+    uint64_t tenant_calls_max, tenant_route_requests_max, buffer_bytes;
+};
+
+struct gate_options {
+    struct directory *directory;
+    struct audit *audit;
+    struct gate_limits limits;
+};
+
+struct gate;
+struct gate *gate_new(struct loop *loop, const struct gate_options *options, struct err *err);
+void gate_free(struct gate *gate); /* End every pass before. Accepts NULL. */
+
+/* Decides anew on the passes that rest on this listing, or on all if it is NULL. Those that fail have ended when it
+ * returns. */
+void gate_review(struct gate *gate, const Listing *changed);
+
+/* What a request says of itself. Any string but the address may be NULL. The address and the tenant last as
+ * long as the pass. */
+struct applicant {
+    const char *token, *address;
+    const struct method *method; /* NULL for a request to a route. */
+    const char *tenant;          /* A call's Bothy-Tenant header. */
+    const char *workspace_id;    /* A route's, as is the port. */
+    uint32_t port;
+};
+
+/* Runs from the loop, and must end the pass. */
+typedef void pass_cut_fn(void *ctx, const struct err *err);
+
+struct pass;
+/* `retry` runs when a pass_admit that gave 0 may give more. */
+struct pass *pass_new(struct gate *gate, const struct applicant *applicant, loop_fn *retry, pass_cut_fn *cut,
+                      void *ctx);
+/* Frees it. `err` is the result, NULL for success. */
+void pass_end(struct pass *pass, const struct err *err);
+
+/* 1 if it may go ahead, 0 while the scheduler is asked about something that the directory lacks, or -1. Use *out at
+ * once: it points into the directory. */
+int pass_admit(struct pass *pass, struct admission *out, struct err *err);
+/* For a refusal in *err that the holder makes for something else that the directory lacks. 0 or -1, as above. */
+int pass_miss(struct pass *pass, struct err *err);
+/* An admitted request now holds this much of the edge's memory. Fails if that is more than its tenant may. */
+int pass_hold(struct pass *pass, size_t bytes, struct err *err);
+
+/* ---- A call's further steps, in their order ---- */
+
+/* Its first message has come: admit it again. The message is borrowed until pass_begin or pass_end. */
+void pass_present(struct pass *pass, const void *request);
+void pass_begin(struct pass *pass);                       /* Its owner is about to get it. */
+void pass_answer(struct pass *pass, struct slice packed); /* For each response. */

@@ -1,0 +1,280 @@
+#include "edge/proxy/upstream.h"
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "edge/gate/share.h"
+#include "edge/proxy/traffic.h"
+
+/* The gate bounds one tenant's busy ones, since each has a request. */
+#define UPSTREAMS_MAX 8192
+#define UPSTREAMS_PER_WORKSPACE_MAX 1024
+#define IDLE_MAX 1024
+#define IDLE_PER_TENANT_MAX 256
+/* Under the 5 s after which Node and uvicorn close theirs, and short because a server that takes one connection at a
+ * time serves nobody else meanwhile. */
+#define IDLE_MS 4000
+#define DIAL_WAIT_MS 10000
+#define SILENCE_MINUTES_MAX 15
+#define TICK_MS 250
+
+struct upstream_pool {
+    struct loop *loop;
+    const struct directory *directory;
+    struct nodes *nodes;
+    struct traffic *traffic;
+    struct map groups, tenants; /* By workspace's id, and by name. */
+    LIST_HEAD(, upstream) all;
+    size_t count, idle_count;
+    struct timer *tick;
+    bool ticking;
+};
+
+/* A tenant that has upstreams. */
+struct tenant {
+    size_t group_count, idle_count;
+    char *name;
+};
+
+/* One workspace's upstreams. */
+struct group {
+    struct tenant *tenant;
+    LIST_HEAD(, upstream) all;
+    LIST_HEAD(, upstream) idle; /* The last used first, so that the surplus expires. */
+    size_t count;
+};
+
+struct upstream {
+    LIST_ENTRY(upstream) link, group_link, idle_link;
+    struct upstream_pool *pool;
+    struct group *group;
+    struct route_name name;
+    char *node;
+    struct task *holder; /* NULL while it is idle. */
+    struct call *dial;
+    struct http_client *client;
+    bool ended;
+    struct err *failure;
+    struct http_traffic counted;
+    uint64_t active_ms;
+};
+
+static void count_bytes(struct upstream *upstream) {
+    if (!upstream->client) return;
+    struct http_traffic now = http_client_traffic(upstream->client), then = upstream->counted;
+    if (now.sent_bytes == then.sent_bytes && now.received_bytes == then.received_bytes) return;
+    traffic_add(upstream->pool->traffic, upstream->node, upstream->name.workspace_id, now.sent_bytes - then.sent_bytes,
+                now.received_bytes - then.received_bytes);
+    upstream->counted = now;
+    upstream->active_ms = clock_monotonic_ms();
+}
+
+static struct group *group_new(struct upstream_pool *pool, const WorkspaceListing *workspace) {
+    struct group *group = mem_new(struct group);
+    map_put(&pool->groups, workspace->id, group);
+    if (!(group->tenant = map_get(&pool->tenants, workspace->tenant))) {
+        map_put(&pool->tenants, workspace->tenant, group->tenant = mem_new(struct tenant));
+        group->tenant->name = mem_strdup(workspace->tenant);
+    }
+    group->tenant->group_count++;
+    return group;
+}
+
+static void group_free(struct upstream_pool *pool, const char *workspace_id) {
+    scoped(drop_mem) struct group *group = map_remove(&pool->groups, workspace_id);
+    if (--group->tenant->group_count > 0) return;
+    scoped(drop_mem) char *name = group->tenant->name;
+    free(map_remove(&pool->tenants, name));
+}
+
+static void leave_idle(struct upstream *upstream) {
+    LIST_REMOVE(upstream, idle_link);
+    upstream->group->tenant->idle_count--;
+    upstream->pool->idle_count--;
+}
+
+static void upstream_free(struct upstream *upstream) {
+    struct upstream_pool *pool = upstream->pool;
+    count_bytes(upstream);
+    if (!upstream->holder) leave_idle(upstream);
+    LIST_REMOVE(upstream, group_link);
+    if (--upstream->group->count == 0) group_free(pool, upstream->name.workspace_id);
+    pool->count--;
+    LIST_REMOVE(upstream, link);
+    call_close(upstream->dial, NULL);
+    http_client_free(upstream->client);
+    free(upstream->failure);
+    free(upstream->node);
+    free(upstream);
+}
+
+static void fail_holder(struct upstream *upstream, const struct err *err) {
+    if (upstream->failure) return;
+    upstream->failure = mem_copy(err, sizeof *err);
+    task_schedule(upstream->holder);
+}
+
+static void cut(struct upstream *upstream, const struct err *err) {
+    upstream->holder ? fail_holder(upstream, err) : upstream_free(upstream);
+}
+
+static void on_ended(void *ctx) {
+    struct upstream *upstream = ctx;
+    upstream->ended = true;
+    if (!upstream->holder) upstream_free(upstream);
+}
+
+static void on_dialed(void *ctx, const void *response, const struct err *err) {
+    struct upstream *upstream = ctx;
+    scoped(drop_fd) int fd = call_take_fd(upstream->dial);
+    if (err) {
+        fail_holder(upstream, err);
+    } else if (fd < 0) { /* The kernel drops a descriptor for which the receiver has no room. */
+        fail_holder(upstream,
+                    &(struct err){ ERR_UNAVAILABLE, "the edge has too many open files; ask the operator to raise "
+                                                    "its limit" });
+    } else {
+        upstream->client = http_client_adopt(upstream->pool->loop, take_fd(&fd));
+        http_client_watch(upstream->client, on_ended, upstream);
+        task_schedule(upstream->holder);
+    }
+    call_close(take_ptr(&upstream->dial), NULL);
+}
+
+static void expire(struct upstream *upstream, uint64_t now_ms) {
+    uint64_t limit_ms = !upstream->holder ? IDLE_MS : upstream->dial ? DIAL_WAIT_MS : SILENCE_MINUTES_MAX * 60000;
+    if (now_ms < upstream->active_ms + limit_ms) return;
+    struct err err;
+    if (upstream->dial)
+        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
+                "port %u took no connection in %d seconds; check that the app and node %s are not stuck",
+                upstream->name.port, DIAL_WAIT_MS / 1000, upstream->node);
+    else
+        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
+                "nothing passed to or from port %u for %d minutes; check that the app is not stuck",
+                upstream->name.port, SILENCE_MINUTES_MAX);
+    cut(upstream, &err);
+}
+
+static void on_tick(void *ctx) {
+    struct upstream_pool *pool = ctx;
+    uint64_t now_ms = clock_monotonic_ms();
+    for (struct upstream *upstream = LIST_FIRST(&pool->all), *next; upstream; upstream = next) {
+        next = LIST_NEXT(upstream, link);
+        count_bytes(upstream);
+        expire(upstream, now_ms);
+    }
+    pool->ticking = traffic_report(pool->traffic) || pool->count > 0;
+    if (!pool->ticking) timer_stop(pool->tick);
+}
+
+static void check_group(const struct group *group, const WorkspaceListing *workspace) {
+    for (struct upstream *upstream = LIST_FIRST(&group->all), *next; upstream; upstream = next) {
+        next = LIST_NEXT(upstream, group_link);
+        if (catalog_port(workspace, upstream->name.port) && text_equal(workspace->node, upstream->node)) continue;
+        cut(upstream, &(struct err){ ERR_UNAVAILABLE, "the route was removed or changed meanwhile; try again" });
+    }
+}
+
+void upstream_pool_check_routes(struct upstream_pool *pool, const char *workspace_id) {
+    /* Ids have one length, so as a prefix one matches only itself. */
+    MAP_FOREACH_PREFIX(entry, &pool->groups, workspace_id ?: "")
+        check_group(entry->value, catalog_workspace(directory_catalog(pool->directory), entry->key));
+}
+
+static struct upstream *take_idle(struct group *group, uint16_t port, enum upstream_reuse reuse) {
+    if (!group || reuse == UPSTREAM_NEW) return NULL;
+    struct upstream *upstream;
+    LIST_FOREACH(upstream, &group->idle, idle_link) {
+        if (upstream->name.port != port) continue;
+        if (reuse == UPSTREAM_CHECKED) http_client_poll(upstream->client);
+        if (!http_client_ready(upstream->client)) continue;
+        leave_idle(upstream);
+        return upstream;
+    }
+    return NULL;
+}
+
+static struct upstream *dial(struct upstream_pool *pool, const WorkspaceListing *workspace,
+                             const struct route_name *name, struct err *err) {
+    struct group *group = map_get(&pool->groups, name->workspace_id);
+    if (pool->count >= UPSTREAMS_MAX || (group && group->count >= UPSTREAMS_PER_WORKSPACE_MAX)) {
+        err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "%s has too many requests in progress; try again shortly",
+                pool->count >= UPSTREAMS_MAX ? "the edge" : "this workspace");
+        err->retry_after_ms = SHARE_RETRY_MS;
+        return NULL;
+    }
+    struct link_client *link = nodes_link(pool->nodes, workspace->node, err);
+    if (!link) return NULL;
+    if (!group) group = group_new(pool, workspace);
+    struct upstream *upstream = mem_new(struct upstream);
+    *upstream = (struct upstream){ .pool = pool, .group = group, .name = *name, .node = mem_strdup(workspace->node) };
+    LIST_INSERT_HEAD(&pool->all, upstream, link);
+    LIST_INSERT_HEAD(&group->all, upstream, group_link);
+    group->count++;
+    pool->count++;
+    if (!pool->ticking) timer_repeat(pool->tick, TICK_MS);
+    pool->ticking = true;
+
+    CallHeader header = CALL_HEADER_INIT;
+    header.tenant = workspace->tenant;
+    header.workspace_id = workspace->id;
+    Bothy__Internal__V1__ProxyServiceDialRequest request = BOTHY__INTERNAL__V1__PROXY_SERVICE_DIAL_REQUEST__INIT;
+    request.port = name->port;
+    upstream->dial = link_client_call(link, METHOD_PROXY_DIAL, &header);
+    call_ask(upstream->dial, &request, on_dialed, upstream);
+    return upstream;
+}
+
+struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route_name *name, enum upstream_reuse reuse,
+                                  struct task *wake, struct err *err) {
+    const WorkspaceListing *workspace = catalog_workspace(directory_catalog(pool->directory), name->workspace_id);
+    struct upstream *upstream = take_idle(map_get(&pool->groups, name->workspace_id), name->port, reuse);
+    if (!upstream && !(upstream = dial(pool, workspace, name, err))) return NULL;
+    upstream->holder = wake;
+    upstream->active_ms = clock_monotonic_ms();
+    return upstream;
+}
+
+int upstream_get(const struct upstream *upstream, struct http_client **ret_client, struct err *err) {
+    if (upstream->failure) {
+        *err = *upstream->failure;
+        return -1;
+    }
+    *ret_client = upstream->client;
+    return upstream->client != NULL;
+}
+
+void upstream_release(struct upstream *upstream) {
+    if (!upstream) return;
+    struct upstream_pool *pool = upstream->pool;
+    struct group *group = upstream->group;
+    bool full = pool->idle_count >= IDLE_MAX || group->tenant->idle_count >= IDLE_PER_TENANT_MAX;
+    if (!upstream->client || upstream->ended || upstream->failure || full) {
+        upstream_free(upstream);
+        return;
+    }
+    /* Even one that can take no other request: it may have a tunnel's last bytes to write before it ends. */
+    upstream->holder = NULL;
+    upstream->active_ms = clock_monotonic_ms();
+    LIST_INSERT_HEAD(&group->idle, upstream, idle_link);
+    group->tenant->idle_count++;
+    pool->idle_count++;
+}
+
+struct upstream_pool *upstream_pool_new(struct loop *loop, const struct directory *directory, struct nodes *nodes) {
+    struct upstream_pool *pool = mem_new(struct upstream_pool);
+    *pool = (struct upstream_pool){ .loop = loop, .directory = directory, .nodes = nodes };
+    pool->traffic = traffic_new(loop, nodes);
+    pool->tick = timer_new(loop, on_tick, pool);
+    return pool;
+}
+
+void upstream_pool_free(struct upstream_pool *pool) {
+    timer_free(pool->tick);
+    for (struct upstream *upstream = LIST_FIRST(&pool->all), *next; upstream; upstream = next) {
+        next = LIST_NEXT(upstream, link);
+        upstream_free(upstream);
+    }
+    traffic_free(pool->traffic);
+    free(pool);
+}
