@@ -1,0 +1,77 @@
+#include "tools/bench/measure.h"
+
+#include "common/base/clock.h"
+#include "common/base/mem.h"
+
+#include <stdio.h>
+
+#define WARM_UP_ROUNDS 10
+
+struct bothy *measure_client(void) {
+    static struct bothy *client;
+    struct bothy_error error;
+    if (client || (client = bothy_open(NULL, &error))) return client;
+    (void)fprintf(stderr, "%s\n", error.message);
+    exit(2);
+}
+
+size_t measure_parse_rounds(const char *text) {
+    uint64_t rounds;
+    if (text_parse_u64(text, &rounds) && rounds >= 1 && rounds <= MEASURE_ROUNDS_MAX) return rounds;
+    (void)fprintf(stderr, "\"%s\" is no number of rounds; give 1 to %d\n", text, MEASURE_ROUNDS_MAX);
+    exit(2);
+}
+
+bool measure_succeeded(const struct bothy_result *result, const struct bothy_error *error) {
+    bool ok = result && result->exit_code == 0;
+    if (!result) (void)fprintf(stderr, "%s\n", error->message);
+    if (result && !ok) (void)fprintf(stderr, "exit status %d: %s\n", result->exit_code, result->stderr_data);
+    bothy_free(result);
+    return ok;
+}
+
+bool measure_sandbox(const char *const *argv) {
+    const struct bothy_container *limits =
+        BOTHY_OPTIONS(bothy_container, .cpu_millicores = 1000, .memory_bytes = 512 * MIB, .processes = 1024);
+    struct bothy_error error;
+    return measure_succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
+                                               BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
+                             &error);
+}
+
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+void measure_rounds(struct series *series, size_t series_count, size_t rounds, unsigned pause_ms,
+                    unsigned seconds_max) {
+    struct series *const end = series + series_count;
+    uint64_t deadline_ms = clock_monotonic_ms() + 1000ULL * seconds_max;
+    for (struct series *each = series; each < end; each++) each->ms = mem_alloc(rounds, sizeof(double));
+    for (size_t round = 0; round < WARM_UP_ROUNDS + rounds && clock_monotonic_ms() < deadline_ms; round++) {
+        for (struct series *each = series; each < end; each++) {
+            (void)usleep(pause_ms * 1000);
+            uint64_t start_us = clock_monotonic_us();
+            if (!each->run(each->argv))
+                each->failures++;
+            else if (round >= WARM_UP_ROUNDS)
+                each->ms[each->count++] = (double)(clock_monotonic_us() - start_us) / 1000;
+        }
+    }
+    for (struct series *each = series; each < end; each++) qsort(each->ms, each->count, sizeof *each->ms, compare);
+}
+
+double measure_percentile(const struct series *series, size_t percent) {
+    return series->count ? series->ms[(series->count * percent + 99) / 100 - 1] : 0;
+}
+
+size_t measure_print(const char *title, const struct series *series, size_t series_count) {
+    size_t failures = 0;
+    printf("\n%-28s %10s %10s %6s %9s\n", title, "median ms", "p99 ms", "runs", "failures");
+    for (const struct series *each = series; each < series + series_count; each++) {
+        printf("%-28s %10.2f %10.2f %6zu %9zu\n", each->name, measure_percentile(each, 50),
+               measure_percentile(each, 99), each->count, each->failures);
+        failures += each->failures;
+    }
+    return failures;
+}

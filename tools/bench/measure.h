@@ -1,0 +1,31 @@
+/* What the benchmarks share: a client, timed runs, and their percentiles. */
+#pragma once
+
+#include <bothy.h>
+
+#define MEASURE_ROUNDS_MAX 100000
+
+/* One way of doing a thing, and how long it took each time. */
+struct series {
+    const char *name;
+    bool (*run)(const char *const *argv); /* False if it failed. */
+    const char *const *argv;
+    double *ms; /* In order of size. */
+    size_t count, failures;
+};
+
+/* The cluster of the environment's variables. Each of these two exits with a sentence if it cannot go on. */
+struct bothy *measure_client(void);
+size_t measure_parse_rounds(const char *text);
+
+/* Frees the result. If it is no success, says why and returns false. */
+bool measure_succeeded(const struct bothy_result *result, const struct bothy_error *error);
+/* A `run`: SandboxService/Run, with the default limits spelled out. */
+bool measure_sandbox(const char *const *argv);
+
+/* Runs each series once a round, in turn, so that a change in the machine's mood falls on all alike. Waits before each
+ * run, for the last one's clean-up. The first few rounds are not timed. Stops early after `seconds_max`. */
+void measure_rounds(struct series *series, size_t series_count, size_t rounds, unsigned pause_ms, unsigned seconds_max);
+double measure_percentile(const struct series *series, size_t percent); /* 0 if it has no runs. */
+/* Prints a table, and returns the number of failures. */
+size_t measure_print(const char *title, const struct series *series, size_t series_count);

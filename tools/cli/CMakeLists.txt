@@ -1,0 +1,2 @@
+bothy_program(bothy bothy_cli_remote)
+target_link_libraries(bothy PRIVATE bothy_cli_local)

@@ -1,0 +1,45 @@
+/* A command's time with the cluster: its client, the results it got, the signals that cancel it, and the usual ways
+ * to print an answer. */
+#pragma once
+
+#include "common/base/mem.h"
+#include "common/base/text.h"
+#include "tools/cli/frame/command.h"
+#include "tools/cli/frame/output.h"
+
+struct session {
+    struct bothy *client;
+    struct bothy_error error; /* For the SDK's calls to fill. */
+    struct err *err;          /* Why the command failed. */
+    bool json, across_tenants;
+    struct buf results;
+    int write_errno;
+};
+
+/* Runs the command's `call`, with a client that acts for its audience. SIGINT, SIGTERM and SIGHUP cancel the call in
+ * progress, and the process then ends by that signal, so that a shell's loop stops too. */
+int session_run(const struct args *args, struct err *err);
+
+/* ASK(session, bothy_workspace_get, name) makes that call. The session frees the result, or has `err` if it is NULL. */
+#define ASK(session, function, ...) \
+    ((__typeof__(function((session)->client, ##__VA_ARGS__, NULL)))session_keep( \
+        session, function((session)->client, ##__VA_ARGS__, &(session)->error)))
+const void *session_keep(struct session *session, const void *result);
+int session_fail(struct session *session); /* Fills `err` after a call that failed, and returns -1. */
+/* For a callback to return: it flushes while the SDK holds SIGPIPE back, so that session_fail can name the cause. */
+int session_flush(struct session *session);
+
+json_t *result_json(const void *result); /* The API's response. The caller owns it. */
+
+/* These end a command. Each returns -1 if the call failed, and otherwise prints its answer, as JSON if that was asked
+ * for. `print` may be NULL. */
+int session_show(struct session *session, const void *result, void (*print)(const void *result));
+int session_done(struct session *session, int rc); /* For a call that has no result. */
+int session_revoked(struct session *session, const struct bothy_revocation *revocation);
+typedef void row_fn(struct table *table, const void *item);
+int session_list(struct session *session, const void *list, const char *heading, row_fn *add_row);
+
+/* A table with that heading. A first column named TENANT shows only with --all-tenants. */
+struct table session_table(const struct session *session, const char *heading);
+void warn_of_interruption(const struct bothy_result *result); /* Each of these two, if there is any. */
+void warn_of_edges(const char *const *unconfirmed);

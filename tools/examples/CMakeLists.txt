@@ -1,0 +1,5 @@
+foreach(name python tenants)
+  add_executable(example-${name} ${name}.c)
+  set_target_properties(example-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/examples)
+  target_link_libraries(example-${name} PRIVATE libbothy_shared bothy_checks)
+endforeach()

@@ -1,0 +1,85 @@
+/* WorkspaceService. */
+#include "tools/sdk/c/calls/request.h"
+#include "tools/sdk/c/core/member.h"
+
+static void describe(struct pool *pool, const void *message, const void *response, void *item) {
+    static const Bothy__V1__Resources no_resources = BOTHY__V1__RESOURCES__INIT;
+    const Bothy__V1__Workspace *from = message;
+    const Bothy__V1__Resources *resources = from->resources ?: &no_resources;
+    *(struct bothy_workspace *)item = (struct bothy_workspace){
+        .id = from->id,
+        .name = from->name,
+        .tenant = from->tenant,
+        .project = from->project,
+        .node = from->node,
+        .image = from->image,
+        .image_digest = from->image_digest,
+        .state = result_word(pool, &bothy__v1__workspace_state__descriptor, (int)from->state),
+        .state_reason = from->state_reason,
+        .state_message = from->state_message,
+        .cpu_millicores = resources->cpu_millicores,
+        .processes = resources->processes,
+        .memory_bytes = resources->memory_bytes,
+        .disk_bytes = resources->disk_bytes,
+        .env = result_pairs(pool, MESSAGE_PAIRS(from->env), from->n_env),
+        .labels = result_pairs(pool, MESSAGE_PAIRS(from->labels), from->n_labels),
+        .create_time_us = result_time_us(from->create_time),
+        .created = member_flag(response, "created"),
+        .shm_bytes = resources->shm_bytes,
+        .output_bytes = resources->output_bytes,
+    };
+}
+
+static const struct result_type workspace_type = { sizeof(struct bothy_workspace), describe };
+
+const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const char *name,
+                                                     const struct bothy_container *options, struct bothy_error *error) {
+    scoped(pool_free) struct pool pool = { 0 };
+    Bothy__V1__WorkspaceServiceCreateRequest request = BOTHY__V1__WORKSPACE_SERVICE_CREATE_REQUEST__INIT;
+    struct bothy_container container;
+    struct err err;
+    if (options_read(&container, options, &err) < 0 || request_set_container(&pool, &request, &container, &err) < 0 ||
+        request_set_pairs(&pool, &request, "env", container.env, NULL, &err) < 0)
+        return client_refuse(client, &err, error);
+    request.name = request_text(&pool, name);
+    return client_get(client, METHOD_WORKSPACE_CREATE, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const char *workspace,
+                                                  struct bothy_error *error) {
+    Bothy__V1__WorkspaceServiceGetRequest request = BOTHY__V1__WORKSPACE_SERVICE_GET_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    return client_get(client, METHOD_WORKSPACE_GET, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
+                                                     const struct bothy_container *given, struct bothy_error *error) {
+    struct bothy_container limits;
+    struct err err;
+    if (options_read(&limits, given, &err) < 0) return client_refuse(client, &err, error);
+    if (limits.image || limits.project || limits.env || limits.labels) {
+        err_set(&err, ERR_INVALID_ARGUMENT, 0, "only limits can change; leave image, project, env and labels NULL");
+        return client_refuse(client, &err, error);
+    }
+    scoped(pool_free) struct pool pool = { 0 };
+    Bothy__V1__WorkspaceServiceUpdateRequest request = BOTHY__V1__WORKSPACE_SERVICE_UPDATE_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    request.resources = request_resources(&pool, &limits);
+    return client_get(client, METHOD_WORKSPACE_UPDATE, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace_list *
+bothy_workspace_list(struct bothy *client, const struct bothy_workspace_filter *options, struct bothy_error *error) {
+    struct bothy_workspace_filter filter;
+    struct err err;
+    if (options_read(&filter, options, &err) < 0) return client_refuse(client, &err, error);
+    Bothy__V1__WorkspaceServiceListRequest request = BOTHY__V1__WORKSPACE_SERVICE_LIST_REQUEST__INIT;
+    request.project = (char *)filter.project;
+    return client_list(client, METHOD_WORKSPACE_LIST, &request, &workspace_type, error);
+}
+
+int bothy_workspace_delete(struct bothy *client, const char *workspace, struct bothy_error *error) {
+    Bothy__V1__WorkspaceServiceDeleteRequest request = BOTHY__V1__WORKSPACE_SERVICE_DELETE_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    return client_tell(client, METHOD_WORKSPACE_DELETE, &request, error);
+}

@@ -1,0 +1,307 @@
+#include "tools/sdk/c/core/client.h"
+
+#include "common/base/text.h"
+#include "tools/sdk/c/core/channel.h"
+#include "tools/sdk/c/core/member.h"
+#include "tools/sdk/c/core/profile.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#define DEFAULT_TIMEOUT_MS 120000
+#define FROM_PROGRAM "the program"
+
+struct credential {
+    char *token;                   /* "" if there is none. */
+    const char *variable, *source; /* What can set it, and what did; for errors. */
+};
+
+struct bothy {
+    struct loop *loop;
+    struct channel *channel;
+    struct url url;
+    struct credential tenant, admin;
+    uint64_t timeout_ms;
+    char *idempotency_key;
+    char *acting_for; /* A tenant's name, or NULL. */
+    bool as_operator;
+
+    atomic_bool cancelled;
+    int cancel_fd;
+    struct watch *cancel_watch;
+
+    /* The call in progress. */
+    struct call *call;
+    const struct credential *credential;
+    bool sigpipe_was_blocked;
+    struct timer *timer;
+    uint64_t silence_ms_max;
+    bool timing, timed_out;
+};
+
+static void on_timeout(void *ctx) { ((struct bothy *)ctx)->timed_out = true; }
+
+static void on_cancel(void *ctx, unsigned events) { (void)eventfd_read(client_cancel_fd(ctx), &(eventfd_t){ 0 }); }
+
+static struct credential credential_new(const char *token, const char *given, const char *variable) {
+    const char *source = is_set(given)                     ? FROM_PROGRAM
+                         : is_set(secure_getenv(variable)) ? variable
+                                                           : "the saved profile";
+    return (struct credential){ mem_strdup(token ?: ""), variable, source };
+}
+
+static int start(struct bothy *client, const struct bothy_settings *given, const struct bothy_settings *settings,
+                 struct err *err) {
+    if (url_parse(settings->url, &client->url, err) < 0) return -1;
+    client->tenant = credential_new(settings->token, given->token, "BOTHY_TOKEN");
+    client->admin = credential_new(settings->admin_token, given->admin_token, "BOTHY_ADMIN_TOKEN");
+    client->timeout_ms = settings->timeout_ms ?: DEFAULT_TIMEOUT_MS;
+    if (is_set(settings->tenant)) bothy_act_for(client, settings->tenant);
+    if (!(client->loop = loop_new(err))) return -1;
+    client->timer = timer_new(client->loop, on_timeout, client);
+    client->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (client->cancel_fd < 0) return err_set(err, ERR_RESOURCE_EXHAUSTED, errno, "cannot make an eventfd");
+    if (!(client->cancel_watch = watch_new(client->loop, client->cancel_fd, on_cancel, client, err))) return -1;
+    watch_set(client->cancel_watch, WATCH_READ);
+    client->channel = channel_new(client->loop, &client->url, settings->ca_file, err);
+    return client->channel ? 0 : -1;
+}
+
+static int configure(struct bothy *client, const struct bothy_settings *options, struct err *err) {
+    struct bothy_settings given;
+    if (options_read(&given, options, err) < 0) return -1;
+    struct bothy_settings settings = given;
+    settings_fill(&settings, &(struct bothy_settings){ .url = secure_getenv("BOTHY_URL"),
+                                                       .token = secure_getenv("BOTHY_TOKEN"),
+                                                       .admin_token = secure_getenv("BOTHY_ADMIN_TOKEN"),
+                                                       .ca_file = secure_getenv("BOTHY_CA") });
+    /* A program that chose its token must not be switched to the operator's by a variable that it inherited. */
+    if (!is_set(given.tenant) && !is_set(given.token)) settings.tenant = secure_getenv("BOTHY_TENANT");
+    const struct bothy_settings *profile = profile_read(NULL, err);
+    if (profile) settings_fill_from_profile(&settings, profile);
+    /* A damaged profile stops only those who depend on it for the URL. */
+    if (!is_set(settings.url) && err->reason != ERR_FILE_NOT_FOUND) return -1;
+    if (!is_set(settings.url))
+        return err_set(err, ERR_FAILED_PRECONDITION, 0,
+                       "no cluster is chosen; start one with `sudo bothy up`, or set BOTHY_URL and BOTHY_TOKEN");
+    int rc = start(client, &given, &settings, err);
+    bothy_free(profile);
+    return rc;
+}
+
+struct bothy *bothy_open(const struct bothy_settings *settings, struct bothy_error *error) {
+    struct bothy *client = mem_new(struct bothy);
+    client->cancel_fd = -1;
+    struct err err = { 0 };
+    if (configure(client, settings, &err) == 0) return client;
+    bothy_close(client);
+    error_publish(&err, error);
+    return NULL;
+}
+
+void bothy_close(struct bothy *client) {
+    if (!client) return;
+    channel_free(client->channel);
+    watch_free(client->cancel_watch);
+    timer_free(client->timer);
+    loop_free(client->loop);
+    drop_fd(&client->cancel_fd);
+    free(client->tenant.token);
+    free(client->admin.token);
+    free(client->idempotency_key);
+    free(client->acting_for);
+    free(client);
+}
+
+void bothy_act_for(struct bothy *client, const char *tenant) {
+    free(client->acting_for);
+    client->acting_for = tenant ? mem_strdup(tenant) : NULL;
+    client->as_operator = false;
+}
+
+void bothy_act_as_operator(struct bothy *client) {
+    bothy_act_for(client, NULL);
+    client->as_operator = true;
+}
+
+void bothy_use_token(struct bothy *client, const char *token) {
+    bothy_act_for(client, NULL);
+    free(client->tenant.token);
+    client->tenant.token = mem_strdup(token ?: "");
+    client->tenant.source = FROM_PROGRAM;
+}
+
+void bothy_cancel(struct bothy *client) {
+    int saved = errno;
+    client->cancelled = true;
+    (void)eventfd_write(client->cancel_fd, 1);
+    errno = saved;
+}
+
+void bothy_set_idempotency_key(struct bothy *client, const char *key) {
+    free(client->idempotency_key);
+    client->idempotency_key = key ? mem_strdup(key) : NULL;
+}
+
+int client_cancel_fd(const struct bothy *client) { return client->cancel_fd; }
+
+int client_check_cancel(struct bothy *client, struct err *err) {
+    return atomic_exchange(&client->cancelled, false) ? err_set(err, ERR_CANCELED, 0, "the call was cancelled") : 0;
+}
+
+uint64_t client_timeout_ms(const struct bothy *client) { return client->timeout_ms; }
+
+int client_pause(struct bothy *client, unsigned ms, struct err *err) {
+    if (poll(&(struct pollfd){ .fd = client->cancel_fd, .events = POLLIN }, 1, (int)ms) > 0) on_cancel(client, 0);
+    return client_check_cancel(client, err);
+}
+
+struct call *client_call(struct bothy *client) { return client->call; }
+
+static sigset_t only_sigpipe(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    return set;
+}
+
+/* A write to a closed pipe has no MSG_NOSIGNAL, and the signal's disposition is not a library's to change. */
+static void hold_sigpipe(struct bothy *client) {
+    sigset_t set = only_sigpipe(), before;
+    pthread_sigmask(SIG_BLOCK, &set, &before);
+    client->sigpipe_was_blocked = sigismember(&before, SIGPIPE);
+}
+
+static void release_sigpipe(const struct bothy *client) {
+    if (client->sigpipe_was_blocked) return;
+    sigset_t set = only_sigpipe();
+    (void)sigtimedwait(&set, NULL, &(struct timespec){ 0 });
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static int check_credential(const struct bothy *client, const struct credential *credential, struct err *err) {
+    if (!credential->token[0])
+        return err_set(
+            err, ERR_UNAUTHENTICATED, 0, "there is no %s for https://%s; set %s, as `sudo bothy env` prints it",
+            credential == &client->admin ? "operator's token" : "token", client->url.authority, credential->variable);
+    if (!is_header_word(credential->token))
+        return err_set(err, ERR_UNAUTHENTICATED, 0,
+                       "the token from %s has a space, a line break or a non-ASCII character in it; copy it again",
+                       credential->source);
+    return 0;
+}
+
+/* Chooses the token, and the tenant for the header. A request that names its own tenant needs no header. */
+static int choose_caller(struct bothy *client, enum method_id method, const void *request, CallHeader *header,
+                         struct err *err) {
+    bool names_tenant = message_get_string(request, "tenant")[0];
+    if (client->as_operator || method_get(method)->scope == SCOPE_OPERATE || member_flag(request, "operator_key")) {
+        client->credential = &client->admin;
+        return 0;
+    }
+    /* `token` may be an operator's key too, or that very tenant's. The cluster refuses any other. */
+    client->credential =
+        (names_tenant || client->acting_for) && client->admin.token[0] ? &client->admin : &client->tenant;
+    if (names_tenant || !client->acting_for) return 0;
+    header->tenant = client->acting_for;
+    if (header->tenant[0] && is_header_word(header->tenant)) return 0;
+    return err_set(err, ERR_INVALID_ARGUMENT, 0, "\"%.80s\" is not a tenant's name; `bothy admin tenant ls` lists them",
+                   header->tenant);
+}
+
+int client_begin(struct bothy *client, enum method_id method, const void *request, struct err *err) {
+    CallHeader header = CALL_HEADER_INIT;
+    if (client_check_cancel(client, err) < 0 || choose_caller(client, method, request, &header, err) < 0 ||
+        check_credential(client, client->credential, err) < 0)
+        return -1;
+    header.idempotency_key = client->idempotency_key ?: "";
+    if (!is_header_word(header.idempotency_key))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the idempotency key must be ASCII without spaces; try a UUID");
+
+    hold_sigpipe(client);
+    struct call *server;
+    client->call = call_open(client->loop, method, &header, &server);
+    channel_carry(client->channel, server, client->credential->token);
+    client_allow(client, 0);
+    return client_send(client, request, err);
+}
+
+static void note_progress(struct bothy *client) {
+    timer_stop(client->timer);
+    client->timing = client->timed_out = false;
+}
+
+/* The cluster's refusal, if that is what *err is. For a bad token only we know which setting to correct. */
+static void publish_refusal(const struct bothy *client, const struct err *err, struct bothy_error *error) {
+    const struct bothy_error *refusal = channel_refusal(client->channel);
+    if (!error || !refusal || !text_equal(refusal->message, err->text)) return;
+    *error = *refusal;
+    if (refusal->code != CODE_UNAUTHENTICATED || text_equal(client->credential->source, FROM_PROGRAM)) return;
+    struct err longer;
+    err_set(&longer, err->reason, 0,
+            "%.*s (it came from %s); set %s to a valid one, from `bothy token create` or `sudo bothy env`",
+            (int)strcspn(err->text, ";"), err->text, client->credential->source, client->credential->variable);
+    text_copy(error->message, longer.text);
+}
+
+int client_end(struct bothy *client, int rc, const struct err *err, struct bothy_error *error) {
+    bothy_set_idempotency_key(client, NULL);
+    if (rc < 0) error_publish(err, error);
+    if (client->call) {
+        if (rc < 0) publish_refusal(client, err, error);
+        client->timed_out ? channel_disconnect(client->channel) : channel_hang_up(client->channel);
+        call_close(take_ptr(&client->call), NULL);
+        note_progress(client);
+        release_sigpipe(client);
+    }
+    return rc < 0 ? -1 : 0;
+}
+
+void *client_refuse(struct bothy *client, const struct err *err, struct bothy_error *error) {
+    client_end(client, -1, err, error);
+    return NULL;
+}
+
+void client_allow(struct bothy *client, uint64_t work_ms) {
+    if (__builtin_add_overflow(work_ms, client->timeout_ms, &client->silence_ms_max))
+        client->silence_ms_max = WORK_UNBOUNDED;
+    note_progress(client);
+}
+
+int client_wait(struct bothy *client, struct err *err) {
+    if (client_check_cancel(client, err) < 0) return -1;
+    if (client->timed_out)
+        return err_set(err, ERR_DEADLINE_EXCEEDED, 0,
+                       "https://%s gave no answer for %g s, so the call's outcome is unknown; check the cluster",
+                       client->url.authority, (double)client->silence_ms_max / 1000);
+    if (!client->timing && client->silence_ms_max != WORK_UNBOUNDED) timer_start(client->timer, client->silence_ms_max);
+    client->timing = true;
+    loop_turn(client->loop);
+    return 0;
+}
+
+int client_send(struct bothy *client, const void *request, struct err *err) {
+    size_t bytes_max = call_method(client->call)->request_bytes_max;
+    if (protobuf_c_message_get_packed_size(request) > bytes_max)
+        return err_set(err, ERR_TOO_BIG, 0, "the request is over this method's limit of %s; send less in one call",
+                       text_size(bytes_max).text);
+    call_send(client->call, request);
+    note_progress(client);
+    return 0;
+}
+
+enum call_event client_poll(struct bothy *client, void *ret_response, struct err *err) {
+    enum call_event event = call_receive(client->call, ret_response, err);
+    if (event == CALL_MESSAGE) note_progress(client);
+    return event;
+}
+
+int client_receive(struct bothy *client, void *ret_response, struct err *err) {
+    enum call_event event;
+    while ((event = client_poll(client, ret_response, err)) == CALL_WAIT)
+        if (client_wait(client, err) < 0) return -1;
+    return event == CALL_FAILED ? -1 : event == CALL_MESSAGE;
+}

@@ -1,0 +1,39 @@
+/* Pools, which free many allocations at once, and the results that callers get. A result is a public struct with a
+ * hidden header, which holds a pool and the response that the struct's strings point into. */
+#pragma once
+
+#include "common/base/mem.h"
+#include "proto/wire/message.h"
+
+/* A zeroed pool is empty and ready. */
+struct pool {
+    struct buf pointers;
+};
+void *pool_keep(struct pool *pool, void *memory); /* Takes what free() releases, and returns it. */
+void *pool_alloc(struct pool *pool, size_t count, size_t size);
+void pool_free(struct pool *pool); /* Fits scoped(). */
+
+/* `size` zeroed bytes. Takes the response, which may be NULL. */
+void *result_new(size_t size, void *response);
+struct pool *result_pool(const void *result);
+
+/* Copies that end with NULL, in the pool. The first borrows the strings; the second makes "KEY=VALUE". */
+const char *const *result_strings(struct pool *pool, char **strings, size_t count);
+const char *const *result_pairs(struct pool *pool, struct message_pair **pairs, size_t count);
+int64_t result_time_us(const Google__Protobuf__Timestamp *time); /* 0 if it is absent or out of range. */
+/* "running" for WORKSPACE_STATE_RUNNING; "unknown" for zero, or a value from a newer server. */
+const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words, int value);
+const char *const *result_unconfirmed_edges(struct pool *pool, const void *response); /* Of any response. */
+
+/* How a public struct is made. `describe` fills it from a message, and from what the response says beside that,
+ * keeping in the pool whatever it has to make. */
+struct result_type {
+    size_t size;
+    void (*describe)(struct pool *pool, const void *message, const void *response, void *item);
+};
+/* Both take a response whose first field is the subject, and give NULL for NULL. The first makes one struct, of the
+ * response itself if that field is no message. The second makes any bothy_*_list or bothy_*_page. */
+const void *result_item(void *response, const struct result_type *type);
+const void *result_list(void *response, const struct result_type *type);
+
+extern const struct result_type revocation_type;

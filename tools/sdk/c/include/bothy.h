@@ -1,0 +1,552 @@
+/* libbothy: the C client of a bothy cluster. docs/sdk-c.md is its manual.
+ *
+ * Calls block. One that fails returns -1 or NULL and fills *error, which may be NULL. None raises SIGPIPE.
+ * Options are structs that start with their own size, so that they can gain fields: make them with BOTHY_OPTIONS. A
+ * field left at zero takes its default, and the library keeps no pointer that it is given.
+ * Results are made by the library, and gain fields at their end: read them through the pointer, then bothy_free them.
+ * Their strings are never NULL. Lists of strings, in both directions, end with NULL.
+ * Threads: one call at a time on each client; different clients are independent. Do not use a client across fork. */
+#ifndef BOTHY_H
+#define BOTHY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* BOTHY_OPTIONS(bothy_command, .argv = argv) is a pointer to such a struct, valid to the end of the block. */
+#define BOTHY_OPTIONS(type, ...) (&(struct type){ .size = sizeof(struct type), __VA_ARGS__ })
+
+const char *bothy_version(void); /* "0.1.0" */
+
+/* ---- Errors and results ---- */
+
+struct bothy_error {
+    int code;                /* gRPC's status code: 5 is NOT_FOUND. */
+    char reason[60];         /* Stable, for programs: "IMAGE_NOT_FOUND". */
+    char message[512];       /* For people: one printable line that names the cause and the remedy. */
+    uint64_t retry_after_ms; /* When the same call may succeed, as after RATE_LIMITED. 0 if the cluster did not say. */
+};
+
+void bothy_free(const void *result); /* For whatever a call returned, but not for its parts. Accepts NULL. */
+/* The API's response that a call's result was made from, as one line of JSON. It lasts as long as the result. */
+const char *bothy_json(const void *result);
+
+/* ---- Clients ---- */
+
+/* Each string comes from here, else from its variable, else from the saved profile. The profile's tokens and CA are
+ * used only with the profile's own URL. */
+struct bothy_settings {
+    size_t size;
+    const char *url;         /* BOTHY_URL: "https://HOST[:PORT]" */
+    const char *token;       /* BOTHY_TOKEN */
+    const char *admin_token; /* BOTHY_ADMIN_TOKEN: an operator's key. */
+    const char *ca_file;     /* BOTHY_CA: PEM. Default the system's authorities. */
+    uint64_t timeout_ms;     /* The longest wait for an answer, beyond a command's own time. Default 2 minutes. */
+    const char *tenant;      /* As for bothy_act_for. BOTHY_TENANT, unless `token` is given here; never the profile. */
+};
+
+struct bothy;
+/* `settings` may be NULL. The first call connects; the connection is kept, and made again when it has been lost. */
+struct bothy *bothy_open(const struct bothy_settings *settings, struct bothy_error *error);
+void bothy_close(struct bothy *client); /* Accepts NULL. */
+/* The calls that follow are for this tenant, and send `admin_token`, or `token` if there is none. NULL undoes it. */
+void bothy_act_for(struct bothy *client, const char *tenant);
+/* The calls that follow send `admin_token` and name no tenant. Workspaces, projects, tokens, events, usage and the
+ * audit log are then listed across tenants, and principals are the operator's own. bothy_act_for undoes it. */
+void bothy_act_as_operator(struct bothy *client);
+/* The calls that follow send this in place of `token`, on the same connection. It undoes the two above. */
+void bothy_use_token(struct bothy *client, const char *token);
+/* Fails the call in progress, or else the next, with CANCELED. Safe in a signal handler, a callback or any thread. */
+void bothy_cancel(struct bothy *client);
+/* Sends the key with the next call only. Repeating a call with the same key does not repeat its effect. */
+void bothy_set_idempotency_key(struct bothy *client, const char *key);
+/* Any unary method, such as "WorkspaceService/Get", with request and response in JSON. bothy_free the response. */
+const char *bothy_call_json(struct bothy *client, const char *method, const char *request, struct bothy_error *error);
+
+/* A NULL path is $XDG_CONFIG_HOME/bothy/profile.json, or ~/.config/bothy/profile.json. */
+/* Saves the four strings, for the owner's eyes only, and makes missing directories. */
+int bothy_profile_save(const char *path, const struct bothy_settings *settings, struct bothy_error *error);
+/* Fails with FILE_NOT_FOUND if there is none. bothy_free the result. */
+const struct bothy_settings *bothy_profile_load(const char *path, struct bothy_error *error);
+
+/* ---- Workspaces ---- */
+
+/* What a new workspace or sandbox is made of. */
+struct bothy_container {
+    size_t size;
+    const char *image, *project;
+    uint32_t cpu_millicores, processes;
+    uint64_t memory_bytes, disk_bytes;
+    const char *const *env, *const *labels; /* "KEY=VALUE" */
+    uint64_t shm_bytes;                     /* The size of /dev/shm. Default half of the memory. */
+    uint64_t output_bytes;                  /* How much of its started commands' output is kept. */
+};
+
+struct bothy_workspace {
+    const char *id, *name, *tenant, *project, *node, *image, *image_digest;
+    const char *state; /* "starting", "running", "asleep", "stopped", "lost", "failed" or "unknown" */
+    const char *state_reason, *state_message;
+    uint32_t cpu_millicores, processes;
+    uint64_t memory_bytes, disk_bytes;
+    const char *const *env, *const *labels; /* "KEY=VALUE" */
+    int64_t create_time_us;                 /* Since 1970, UTC. */
+    bool created;                           /* By this call, rather than found. */
+    uint64_t shm_bytes, output_bytes;
+};
+
+/* A list holds all of the API's pages. */
+struct bothy_workspace_list {
+    size_t count;
+    const struct bothy_workspace *const *items;
+};
+
+struct bothy_workspace_filter {
+    size_t size;
+    const char *project;
+};
+
+/* `name`, `container` and `filter` may be NULL. `workspace` is a name or an id, here and below. */
+const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const char *name,
+                                                     const struct bothy_container *container,
+                                                     struct bothy_error *error);
+const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const char *workspace,
+                                                  struct bothy_error *error);
+/* Changes the limits that are set in `limits`, while it runs. Its image, project, env and labels must be NULL. */
+const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
+                                                     const struct bothy_container *limits, struct bothy_error *error);
+const struct bothy_workspace_list *
+bothy_workspace_list(struct bothy *client, const struct bothy_workspace_filter *filter, struct bothy_error *error);
+int bothy_workspace_delete(struct bothy *client, const char *workspace, struct bothy_error *error);
+
+/* ---- Projects ---- */
+
+struct bothy_project {
+    const char *name, *tenant;
+    int64_t create_time_us;
+    bool created; /* By this call, rather than found. */
+};
+
+struct bothy_project_list {
+    size_t count;
+    const struct bothy_project *const *items;
+};
+
+const struct bothy_project *bothy_project_create(struct bothy *client, const char *name, struct bothy_error *error);
+const struct bothy_project_list *bothy_project_list(struct bothy *client, struct bothy_error *error);
+/* It must hold no workspace. Tokens that are limited to it are revoked. */
+int bothy_project_delete(struct bothy *client, const char *name, struct bothy_error *error);
+
+/* ---- Commands ---- */
+
+/* Arguments, environment values and paths may hold any bytes. */
+struct bothy_command {
+    size_t size;
+    const char *const *argv;
+    const char *const *env; /* "KEY=VALUE" */
+    const char *cwd, *user;
+    uint64_t timeout_ms;
+    const void *stdin_data;
+    size_t stdin_size;
+    uint64_t cpu_time_limit_ms; /* For the command and its descendants together. */
+    uint64_t grace_period_ms;   /* From SIGTERM to SIGKILL, at either time limit. Default 2 seconds. */
+};
+
+/* It lands at exactly the destination; or under its own name inside it, if that is NULL or alone ends in "/" or ".". */
+struct bothy_transfer {
+    const char *local, *remote; /* A file or directory here, and its path in the sandbox. */
+};
+
+struct bothy_sandbox {
+    size_t size;
+    const struct bothy_container *container;
+    const struct bothy_transfer *inputs; /* Read-only in the sandbox. */
+    size_t input_count;
+    const struct bothy_transfer *outputs; /* Nothing is written but each `local` and what lies beneath it. */
+    size_t output_count;
+};
+
+enum { BOTHY_STDIN = 1, BOTHY_STDOUT = 2, BOTHY_STDERR = 4 };
+
+/* Takes bytes as they arrive. Returns 0, or anything else to cancel the call. It must make no call on the client. */
+typedef int bothy_write_fn(void *context, const void *data, size_t size);
+
+/* Each output goes to its descriptor, else to its callback, else into the result. Stdin is the command's `stdin_data`,
+ * then the descriptor's bytes. Descriptors may be of any kind, and are neither closed nor made non-blocking. */
+struct bothy_streams {
+    size_t size;
+    unsigned use_fds; /* Which of the three count: BOTHY_STDOUT | BOTHY_STDERR */
+    int stdin_fd, stdout_fd, stderr_fd;
+    bothy_write_fn *on_stdout, *on_stderr;
+    void *context;
+};
+
+/* A command that has ended. One that cannot start, or whose stream breaks, gives an error instead. */
+struct bothy_result {
+    int exit_code;            /* 124 at either time limit; 128 plus the number of any other signal that ended it. */
+    int signal;               /* That signal, or 0. */
+    const char *interruption; /* The limit that it met, such as "OUT_OF_MEMORY"; "SIGNALED"; or "". */
+    const char *interruption_message;
+    const char *stdout_data, *stderr_data; /* The first MiB of each, followed by a NUL. */
+    size_t stdout_size, stderr_size;
+    uint64_t stdout_dropped_bytes, stderr_dropped_bytes; /* What came after that MiB. */
+    const char *sandbox_id;                              /* The workspace_id of a sandbox's usage rows. */
+    const char *const *missing_outputs;                  /* Each `remote` that the command did not make. */
+    uint64_t limit_bytes, peak_bytes, limit_ms, used_ms; /* The interruption's figures, or 0. */
+    uint32_t limit_processes;
+};
+
+/* *_run is one request, of at most 8 MiB, and one answer. *_exec streams, at any size. `sandbox` and `streams` may be
+ * NULL. */
+const struct bothy_result *bothy_sandbox_run(struct bothy *client, const struct bothy_sandbox *sandbox,
+                                             const struct bothy_command *command, struct bothy_error *error);
+const struct bothy_result *bothy_sandbox_exec(struct bothy *client, const struct bothy_sandbox *sandbox,
+                                              const struct bothy_command *command, const struct bothy_streams *streams,
+                                              struct bothy_error *error);
+const struct bothy_result *bothy_process_run(struct bothy *client, const char *workspace,
+                                             const struct bothy_command *command, struct bothy_error *error);
+const struct bothy_result *bothy_process_exec(struct bothy *client, const char *workspace,
+                                              const struct bothy_command *command, const struct bothy_streams *streams,
+                                              struct bothy_error *error);
+
+/* ---- Commands that outlive their call ---- */
+
+struct bothy_process {
+    const char *id; /* Unlike a pid, it is never used again. */
+    uint32_t pid;   /* Inside the workspace. The fields after this are set only in a list. */
+    const char *const *argv;
+    int64_t start_time_us, end_time_us;
+    const struct bothy_result *exited;                   /* NULL while it runs. It holds no output. */
+    uint64_t stdout_bytes, stderr_bytes;                 /* All that it has written, */
+    uint64_t stdout_dropped_bytes, stderr_dropped_bytes; /* and how much of that is no longer kept. */
+};
+
+struct bothy_process_list {
+    size_t count;
+    const struct bothy_process *const *items;
+};
+
+struct bothy_read_options {
+    size_t size;
+    uint64_t stdout_offset_bytes, stderr_offset_bytes; /* Where to begin. */
+    bool follow;                                       /* Go on until the command ends. */
+};
+
+/* A piece of a started command's output; or, last, its end. */
+struct bothy_output {
+    unsigned stream; /* BOTHY_STDOUT, BOTHY_STDERR, or 0 with `exited`. */
+    const void *data;
+    size_t size;
+    uint64_t offset_bytes;
+    uint64_t dropped_bytes; /* This much, just before it, is no longer kept. */
+    const struct bothy_result *exited;
+};
+
+/* As bothy_write_fn. `output` lasts until it returns, and bothy_json works on it. */
+typedef int bothy_output_fn(void *context, const struct bothy_output *output);
+
+/* The command has no stdin, and the workspace keeps its output. */
+const struct bothy_process *bothy_process_start(struct bothy *client, const char *workspace,
+                                                const struct bothy_command *command, struct bothy_error *error);
+/* Oldest first: all that run, and the last 256 to end. */
+const struct bothy_process_list *bothy_process_list(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error);
+/* Cancelling this does nothing to the command. `options` may be NULL. */
+int bothy_process_read(struct bothy *client, const char *workspace, const char *process_id,
+                       const struct bothy_read_options *options, bothy_output_fn *on_output, void *context,
+                       struct bothy_error *error);
+/* Signals the command and its descendants; 0 is SIGTERM. The second signals every process in the workspace. */
+int bothy_process_signal(struct bothy *client, const char *workspace, const char *process_id, int signal,
+                         struct bothy_error *error);
+int bothy_process_signal_all(struct bothy *client, const char *workspace, int signal, struct bothy_error *error);
+
+/* ---- Files ---- */
+
+/* A file or tree lands as `cp -r` would put it: inside the destination if that is a directory, else under its name. */
+struct bothy_copy {
+    size_t size;
+    const char *workspace;
+    const char *local, *remote; /* A relative `remote` starts in /workspace. */
+    const char *user;           /* Whose permissions count in the workspace. Default `user`. */
+};
+
+struct bothy_copied {
+    uint64_t file_count, content_bytes;
+};
+
+const struct bothy_copied *bothy_file_upload(struct bothy *client, const struct bothy_copy *copy,
+                                             struct bothy_error *error);
+const struct bothy_copied *bothy_file_download(struct bothy *client, const struct bothy_copy *copy,
+                                               struct bothy_error *error);
+
+/* ---- Routes ---- */
+
+struct bothy_route_options {
+    size_t size;
+    bool is_public; /* Otherwise a request needs one of the tenant's tokens. */
+};
+
+struct bothy_route {
+    const char *url, *workspace_id;
+    uint32_t port;
+    bool is_public;
+};
+
+struct bothy_route_list {
+    size_t count;
+    const struct bothy_route *const *items;
+};
+
+/* `options` may be NULL. */
+const struct bothy_route *bothy_route_create(struct bothy *client, const char *workspace, uint32_t port,
+                                             const struct bothy_route_options *options, struct bothy_error *error);
+const struct bothy_route_list *bothy_route_list(struct bothy *client, const char *workspace, struct bothy_error *error);
+int bothy_route_delete(struct bothy *client, const char *workspace, uint32_t port, struct bothy_error *error);
+
+/* ---- Usage ---- */
+
+struct bothy_usage_query {
+    size_t size;
+    const char *workspace, *project;
+    int64_t start_time_us, end_time_us; /* Since 1970, UTC. The end is exclusive. Default all, until now. */
+    const char *period;                 /* "second" (the default), "minute", "hour" or "day" */
+    const char *format;                 /* "csv" (the default) or "jsonl" */
+};
+
+/* Hands the file to `write`, in whole lines. `query` may be NULL. */
+int bothy_usage_export(struct bothy *client, const struct bothy_usage_query *query, bothy_write_fn *write,
+                       void *context, struct bothy_error *error);
+
+/* ---- Events ---- */
+
+struct bothy_event_query {
+    size_t size;
+    const char *cursor;              /* Go on after the callback that got this one. Default now. */
+    const char *project, *workspace; /* Only theirs. */
+    bool from_start;                 /* With no cursor: start with the oldest event that is kept. */
+    bool until_now;                  /* Return after the events so far, instead of waiting for more. */
+};
+
+struct bothy_event {
+    const char *id;
+    const char *type; /* Such as "workspace.running" or "tenant.suspended". More will be added. */
+    const char *tenant, *project, *workspace, *workspace_id;
+    const char *reason, *message; /* A stable word, if there is one, and a sentence. */
+    uint32_t port;                /* Of a route. */
+    int64_t time_us;
+};
+
+/* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last
+ * until the callback returns: 0, or anything else to cancel the watch. It must make no call on the client. */
+typedef int bothy_event_fn(void *context, const struct bothy_event *event, const char *cursor);
+
+/* Hands over each event once, in order. A stream that breaks is opened again at its cursor, for up to the client's
+ * `timeout_ms`. Fails with CURSOR_EXPIRED rather than skip an event. `query` may be NULL. */
+int bothy_event_watch(struct bothy *client, const struct bothy_event_query *query, bothy_event_fn *on_event,
+                      void *context, struct bothy_error *error);
+
+/* ---- The audit log ---- */
+
+struct bothy_audit_query {
+    size_t size;
+    const char *page_token;                             /* The last page's `next_page_token`. */
+    int64_t start_time_us, end_time_us;                 /* Since 1970, UTC. The end is exclusive. */
+    const char *principal, *token_id, *method, *result; /* Each that is set must equal the entry's. */
+    const char *target;                                 /* Equal to any value of the entry's target. */
+};
+
+/* One call, or several refusals that were alike. */
+struct bothy_audit_item {
+    const char *id, *tenant, *principal, *token_id, *address, *edge;
+    const char *method;        /* "WorkspaceService/Delete", or "preview" for a request to a route. */
+    const char *const *target; /* "workspace=dev" */
+    const char *result;        /* "OK", "STARTED", or the error's reason. */
+    int64_t time_us, end_time_us;
+    uint32_t count;
+    bool by_operator;
+};
+
+struct bothy_audit_page {
+    size_t count; /* May be 0 before the last page. */
+    const struct bothy_audit_item *const *items;
+    const char *next_page_token; /* "" on the last. */
+};
+
+/* Oldest first, and one page at a time, since a log has no bound. `query` may be NULL. */
+const struct bothy_audit_page *bothy_audit_list(struct bothy *client, const struct bothy_audit_query *query,
+                                                struct bothy_error *error);
+
+/* ---- Principals: named people and agents ---- */
+
+struct bothy_principal_options {
+    size_t size;
+    const char *role; /* Required: "admin", "developer", "reviewer" or "finance" */
+    const char *kind; /* "person" or "agent" (the default). It cannot be updated. */
+};
+
+struct bothy_principal {
+    const char *name, *kind, *role;
+    const char *tenant; /* "" for one of the operator's. */
+    int64_t create_time_us;
+    bool created;                         /* By this call, rather than found. */
+    const char *const *unconfirmed_edges; /* After an update: as in bothy_revocation. */
+};
+
+struct bothy_principal_list {
+    size_t count;
+    const struct bothy_principal *const *items;
+};
+
+struct bothy_revocation {
+    /* Edges that did not confirm within a second. Each goes on as before until it reaches the scheduler again. */
+    const char *const *unconfirmed_edges;
+    uint32_t revoked_count; /* From bothy_token_revoke: the token, and those minted from it. */
+};
+
+const struct bothy_principal *bothy_principal_create(struct bothy *client, const char *name,
+                                                     const struct bothy_principal_options *options,
+                                                     struct bothy_error *error);
+const struct bothy_principal_list *bothy_principal_list(struct bothy *client, struct bothy_error *error);
+/* The new role holds for the tokens that it has, too. */
+const struct bothy_principal *bothy_principal_update(struct bothy *client, const char *name,
+                                                     const struct bothy_principal_options *options,
+                                                     struct bothy_error *error);
+/* Revokes its tokens too. */
+const struct bothy_revocation *bothy_principal_delete(struct bothy *client, const char *name,
+                                                      struct bothy_error *error);
+
+/* ---- Tokens: API keys, and the short-lived tokens that are minted from them ---- */
+
+struct bothy_token_options {
+    size_t size;
+    const char *tenant;    /* Acts for this one, in this call alone. */
+    const char *name;      /* What it is for. */
+    const char *principal; /* Default `admin`; for an operator's key, `operator`. */
+    uint64_t lifetime_ms;  /* Default for ever. */
+    bool operator_key;     /* Make one, with `admin_token`. */
+};
+
+/* A limit that is NULL is that of the token which mints. An empty one is refused, rather than taken for none. */
+struct bothy_mint_options {
+    size_t size;
+    const char *name;
+    uint64_t lifetime_ms;       /* Default 15 minutes, at most 24 hours. */
+    const char *const *methods; /* "ProcessService/Run", with a star for all of a service's; "preview" for routes. */
+    const char *project, *workspace;
+};
+
+struct bothy_token_filter {
+    size_t size;
+    const char *principal;
+    const char *prefix; /* How the secret, or the id, starts. */
+};
+
+struct bothy_token {
+    const char *id, *tenant, *name;
+    const char *secret; /* Only from the call that makes it. */
+    const char *prefix, *principal, *role;
+    int64_t create_time_us, expire_time_us; /* 0 for never. */
+    bool by_operator;                       /* The principal is one of the operator's. */
+    const char *parent_id;                  /* What it was minted from. "" for an API key. */
+    const char *const *methods;             /* A minted token's limits, each empty if there is none. */
+    const char *project, *workspace_id;
+};
+
+struct bothy_token_list {
+    size_t count;
+    const struct bothy_token *const *items;
+};
+
+/* `options` and `filter` may be NULL. */
+const struct bothy_token *bothy_token_create(struct bothy *client, const struct bothy_token_options *options,
+                                             struct bothy_error *error);
+/* Makes a token that can do no more than the client's, and ends when that one does. */
+const struct bothy_token *bothy_token_mint(struct bothy *client, const struct bothy_mint_options *options,
+                                           struct bothy_error *error);
+const struct bothy_token *bothy_token_identify(struct bothy *client, struct bothy_error *error); /* The client's. */
+const struct bothy_token_list *bothy_token_list(struct bothy *client, const struct bothy_token_filter *filter,
+                                                struct bothy_error *error);
+/* `token` is an id, a prefix or a whole secret. Ends those minted from it too, and their open calls. */
+const struct bothy_revocation *bothy_token_revoke(struct bothy *client, const char *token, struct bothy_error *error);
+
+/* ---- Tenants and nodes: these send `admin_token` ---- */
+
+/* What a tenant may have at once. Zero is no limit. To use a copy of a result's as an option, set its `size`. */
+struct bothy_quota {
+    size_t size;
+    uint32_t workspaces, sandboxes;
+    uint64_t cpu_millicores, memory_bytes, disk_bytes; /* The limits of its containers, added up. */
+    uint32_t creates_per_second, requests_per_second;
+};
+
+struct bothy_tenant_options {
+    size_t size;
+    const char *name;        /* Made up, if there is an external id. */
+    const char *external_id; /* What your own product calls this customer. */
+    const struct bothy_quota *quota;
+    bool create_key; /* Also make an API key for its `admin`. */
+};
+
+struct bothy_tenant_filter {
+    size_t size;
+    const char *external_id;
+};
+
+struct bothy_tenant {
+    const char *name, *external_id;
+    const char *state; /* "active", "suspended" or "unknown" */
+    const char *state_message;
+    const struct bothy_quota *quota, *used;
+    int64_t create_time_us;
+    bool created;                         /* By this call, rather than found. */
+    const struct bothy_token *key;        /* With its secret, after `create_key`. Otherwise NULL. */
+    const char *const *unconfirmed_edges; /* After a suspension: as in bothy_revocation. */
+};
+
+struct bothy_tenant_list {
+    size_t count;
+    const struct bothy_tenant *const *items;
+};
+
+struct bothy_node {
+    const char *name;
+    const char *state; /* "ready", "unreachable" or "unknown" */
+    uint32_t cpu_millicores, cpu_reserved_millicores;
+    uint64_t memory_bytes, memory_reserved_bytes;
+    uint32_t workspace_count, sandbox_count;
+    const char *const *images;
+};
+
+struct bothy_node_list {
+    size_t count;
+    const struct bothy_node *const *items;
+};
+
+/* Repeated, it gives the same tenant and the same key. */
+const struct bothy_tenant *bothy_tenant_create(struct bothy *client, const struct bothy_tenant_options *options,
+                                               struct bothy_error *error);
+/* With a NULL `tenant` it needs no operator's key, and gives the client's own. */
+const struct bothy_tenant *bothy_tenant_get(struct bothy *client, const char *tenant, struct bothy_error *error);
+/* `filter` may be NULL. */
+const struct bothy_tenant_list *bothy_tenant_list(struct bothy *client, const struct bothy_tenant_filter *filter,
+                                                  struct bothy_error *error);
+/* Replaces the whole quota. What exists already stays, even above it. */
+const struct bothy_tenant *bothy_tenant_update(struct bothy *client, const char *tenant,
+                                               const struct bothy_quota *quota, struct bothy_error *error);
+/* Refuses its tokens and routes, and stops its workspaces. `message`, for the tenant to read, may be NULL. */
+const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char *tenant, const char *message,
+                                                struct bothy_error *error);
+const struct bothy_tenant *bothy_tenant_resume(struct bothy *client, const char *tenant, struct bothy_error *error);
+/* Deletes all that it has but its usage and audit entries. Its name is never given out again. */
+const struct bothy_revocation *bothy_tenant_delete(struct bothy *client, const char *tenant, struct bothy_error *error);
+const struct bothy_node_list *bothy_node_list(struct bothy *client, struct bothy_error *error);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
