@@ -1,0 +1,60 @@
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Cluster, unique
+
+
+@contextlib.contextmanager
+def temporary_cluster(nodes):
+    # Not pytest's own directory: /tmp may be a small tmpfs.
+    parent = Path(tempfile.mkdtemp(prefix="bothy-test-", dir="/var/tmp"))
+    cluster = Cluster(parent / "cluster", nodes)
+    try:
+        yield cluster
+    finally:
+        reports = {}
+        if cluster.dir.exists():
+            try:
+                cluster.down()  # Leaks are reported as the programs exit, so read the logs after this.
+                reports = cluster.sanitizer_reports()
+            finally:
+                cluster.down(purge=True)
+        shutil.rmtree(parent)
+        assert not reports, "\n".join(f"--- {name}\n{text}" for name, text in reports.items())
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two nodes, shared by every test that stops none of its programs."""
+    with temporary_cluster(nodes=2) as shared:
+        yield shared.up()
+
+
+@pytest.fixture
+def own_cluster():
+    """One node, not yet up."""
+    with temporary_cluster(nodes=1) as own:
+        yield own
+
+
+@pytest.fixture
+def make_workspace(cluster):
+    """make_workspace("--memory", "64M") returns the name of a workspace that is deleted after the test."""
+    names = []
+
+    def make(*options):
+        names.append(unique("ws"))
+        cluster.cli("create", names[-1], *options)
+        return names[-1]
+
+    yield make
+    for name in names:
+        cluster.cli("rm", name, check=False)
+
+
+@pytest.fixture
+def workspace(make_workspace):
+    return make_workspace()

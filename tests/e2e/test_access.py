@@ -1,0 +1,289 @@
+"""Every method in the table, called by all who may not call it, and by one who may.
+A new method is covered as it is. A new request field fails here until `naming` or NAMES_NOTHING has it."""
+
+import base64
+import contextlib
+import json
+import random
+import types
+
+import methods
+import pytest
+from conftest import temporary_cluster
+from harness import eventually, unique
+from methods import METHODS
+
+SMALL = {"cpuMillicores": 200, "memoryBytes": 64 << 20, "diskBytes": 64 << 20}
+# As docs/tenants.md has them.
+DEVELOPER = {"SELF", "READ", "WRITE", "EXEC", "FILES", "USAGE"}
+SCOPES = {"finance": {"SELF", "USAGE"}, "reviewer": {"SELF", "READ"}, "developer": DEVELOPER,
+          "admin": DEVELOPER | {"MANAGE", "AUDIT"}}
+REACHES = ["TENANT", "PROJECT", "WORKSPACE"]
+SECRET_FILE = "/workspace/secret"
+
+# The fields that name nothing of a tenant's, with a value where a valid request needs one.
+NAMES_NOTHING = {
+    "argv": ["sh", "-c", f"cat {SECRET_FILE}; env; echo more >>{SECRET_FILE}"], "path": SECRET_FILE,
+    "destination": "/workspace", "files": [{"path": "secret", "content": base64.b64encode(b"overwritten").decode()}],
+    "resources": {**SMALL, "cpuMillicores": 300}, "quota": {"workspaces": 9}, "role": "ROLE_FINANCE", "signal": 9,
+    "until_now": True, "from_start": True,
+    **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
+                     "method", "result", "page_size", "TokenServiceCreateRequest.name",
+                     "TokenServiceMintRequest.name"]),
+}
+# Without these a request is about no one thing in particular, or is not valid.
+SUBJECTS = {"workspace", "process_id", "port", "token"}
+
+
+def naming(victim, method, by_id):
+    """The fields that name something of a tenant's, each with the victim's."""
+    return {
+        "tenant": victim.tenant, "external_id": victim.external_id, "project": victim.project,
+        "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
+        "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
+        "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
+        "cursor": victim.cursor, "page_token": victim.page_tokens.get(method.name, ""),
+        "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
+                 "PrincipalService": victim.principal}.get(method.name.split("/")[0]),
+    }
+
+
+def cannot_name(field):
+    return (field.type in (field.TYPE_BOOL, field.TYPE_ENUM) or field.name.endswith("_bytes")
+            or field.message_type and field.message_type.name in ("Duration", "Timestamp"))
+
+
+def request_for(method, victim, by_id=True, only=None, leave=()):
+    names, request = naming(victim, method, by_id), {}
+    for field in method.request.fields:
+        if f"{method.request.name}.{field.name}" in NAMES_NOTHING:
+            continue
+        if names.get(field.name) is not None:
+            if field.name not in leave and (only is None or field.name in only):
+                request[field.name] = names[field.name]
+        else:
+            assert field.name in NAMES_NOTHING or cannot_name(field), f"can {field.full_name} name another's thing?"
+            if NAMES_NOTHING.get(field.name) is not None:
+                request[field.name] = NAMES_NOTHING[field.name]
+    if request.get("cursor"):
+        del request["from_start"]
+    return request
+
+
+def probes(method, victim, leave=()):
+    """The requests that an intruder tries: all by id, all by name, and a reading with each filter alone or none."""
+    requests = [request_for(method, victim, by_id, leave=leave) for by_id in (True, False)]
+    if method.effect == "READS":
+        requests += [request_for(method, victim, only=only) for only in [(), *({name} for name in requests[0])]]
+    return requests
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Its own, for the hundreds of tenants that are left in it."""
+    with temporary_cluster(nodes=1) as own:
+        with contextlib.closing(methods.connect(own.up())) as own.connection:
+            yield own
+
+
+def call(cluster, *arguments):
+    return methods.call(cluster, *arguments, connection=cluster.connection)
+
+
+def mint(cluster, parent, **limits):
+    return cluster.api("TokenService/Mint", limits, parent)["secret"]
+
+
+def make_victim(cluster):
+    """A tenant with one of everything, all in one project and workspace."""
+    victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
+        "tenant", "external_id", "project", "workspace", "principal", "secret")}, page_tokens={})
+    victim.key = cluster.api("TenantService/Create", {
+        "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
+
+    def api(method, **request):
+        return cluster.api(method, request, victim.key)
+
+    victim.workspace_id = api("WorkspaceService/Create", name=victim.workspace, project=victim.project, resources=SMALL,
+                              env={"SECRET": victim.secret})["workspace"]["id"]
+    api("RouteService/Create", workspace=victim.workspace, port=8000)
+    api("PrincipalService/Create", name=victim.principal, role="ROLE_DEVELOPER")
+    victim.token_id = api("TokenService/Create", principal=victim.principal)["token"]["id"]
+    api("ProcessService/Run", workspace=victim.workspace, argv=["sh", "-c", f"echo $SECRET >{SECRET_FILE}"])
+    victim.process_id = api("ProcessService/Start", workspace=victim.workspace,
+                            argv=["sh", "-c", "echo $SECRET; exec sleep 3600"])["processId"]
+    victim.cursor = call(cluster, "EventService/Watch", {"fromStart": True, "untilNow": True},
+                         victim.key).messages[0].cursor
+    return victim
+
+
+def look_at(cluster, victim):
+    """All that the victim can read of its own, but for its usage and audit log, which grow."""
+    readings = {method.name: call(cluster, method.name, request_for(method, victim, only=SUBJECTS), victim.key)
+                for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
+                and method.owner != "BILLING"}
+    assert {reading.reason for reading in readings.values()} == {"OK"}
+    # The cursor at a stream's end tells of every tenant's events so far.
+    return {name: [line for line in reading.text.splitlines() if not line.startswith("cursor:")]
+            for name, reading in readings.items()}
+
+
+def marks_of(victim):
+    return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret}
+
+
+@pytest.fixture(scope="module")
+def victim(cluster):
+    """The one that every intruder tries, with tokens of its own that fall short in each way."""
+    victim = make_victim(cluster)
+    victim.expired = mint(cluster, victim.key, lifetime="0.001s")
+    victim.keys = {"admin": victim.key}
+    for role in SCOPES.keys() - {"admin"}:
+        cluster.api("PrincipalService/Create", {"name": role, "role": f"ROLE_{role.upper()}"}, victim.key)
+        victim.keys[role] = cluster.api("TokenService/Create", {"principal": role}, victim.key)["secret"]
+    victim.revoked = mint(cluster, victim.key)
+    cluster.api("TokenService/Revoke", {"token": victim.revoked}, victim.key)
+    victim.minted = mint(cluster, victim.key)
+    victim.other_methods = mint(cluster, victim.key, methods=["preview"])
+    victim.operators_other_methods = mint(cluster, cluster.admin_token, methods=["preview"])
+    cluster.api("WorkspaceService/Create", {"name": "beside", "project": victim.project, "resources": SMALL},
+                victim.key)
+    cluster.api("ProjectService/Create", {"name": "apart"}, victim.key)
+    victim.confined = {"PROJECT": mint(cluster, victim.key, project="apart"),
+                       "WORKSPACE": mint(cluster, victim.key, workspace="beside")}
+    for method in METHODS:
+        if "page_token" in method.request.fields_by_name and method.scope != "OPERATE":
+            request = {**request_for(method, victim, only=SUBJECTS), "page_size": 1}
+            page = call(cluster, method.name, request, victim.key).messages[0]
+            victim.page_tokens[method.name] = page.next_page_token
+
+    # What must not leak is there to be found.
+    for method in METHODS:
+        if method.owner == "BILLING" and method.effect == "READS":
+            eventually(lambda: victim.workspace_id in call(cluster, method.name, {}, victim.key).text, method.name)
+    victim.at_first = look_at(cluster, victim)
+    assert all(mark in str(victim.at_first) for mark in marks_of(victim))
+    return victim
+
+
+@pytest.fixture(scope="module")
+def suspended_key(cluster):
+    tenant, key = cluster.new_tenant()
+    cluster.api("TenantService/Suspend", {"tenant": tenant}, cluster.admin_token)
+    return key
+
+
+@pytest.fixture
+def intrude(cluster, victim, method):
+    """intrude(token, requests) gives each one's reason. No answer may show anything of the victim's that the request
+    did not hold, and by the end of the test nothing of the victim's may have changed."""
+    def attempt(token, requests=None, headers=(), knows=()):
+        reasons = []
+        for request in requests or probes(method, victim):
+            answer = call(cluster, method.name, request, token, headers)
+            told = json.dumps([request, headers, knows])
+            marks = marks_of(victim) | {victim.tenant, victim.external_id}
+            assert not [mark for mark in marks if mark in answer.text and mark not in told], (request, answer.text)
+            reasons.append(answer.reason)
+        return reasons
+
+    yield attempt
+    assert look_at(cluster, victim) == victim.at_first
+
+
+every_method = pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
+
+
+def check_bad_tokens(method, victim, suspended_key, intrude):
+    request = [request_for(method, victim)]
+    for token, reason in [(None, "UNAUTHENTICATED"), (victim.revoked, "UNAUTHENTICATED"),
+                          (victim.expired, "TOKEN_EXPIRED"), (suspended_key, "TENANT_SUSPENDED")]:
+        assert intrude(token, request) == [reason]
+
+
+def check_lesser_tokens(method, victim, intrude):
+    lacking = [key for role, key in victim.keys.items() if method.scope not in SCOPES[role]]
+    if method.scope == "MANAGE":
+        lacking.append(victim.minted)
+    if method.scope != "SELF":
+        lacking += [victim.other_methods, victim.operators_other_methods]
+    for token in lacking:
+        assert intrude(token, [request_for(method, victim)]) == ["PERMISSION_DENIED"]
+
+
+def check_confined_tokens(method, victim, intrude):
+    for reach, token in victim.confined.items():
+        knows = [victim.tenant, victim.project * (reach == "WORKSPACE")]
+        reasons = set(intrude(token, knows=knows))
+        if REACHES.index(reach) > REACHES.index(method.reach):
+            assert reasons == {"PERMISSION_DENIED"}
+        elif method.owner == "WORKSPACE_NODE":
+            assert reasons - {"INVALID_ARGUMENT"} == {"WORKSPACE_NOT_FOUND"}
+        elif method.effect == "CHANGES":
+            assert all(reason.endswith("NOT_FOUND") or reason == "PERMISSION_DENIED" for reason in reasons), reasons
+
+
+def check_other_tenants(cluster, method, victim, intrude):
+    # New ones each time: a Create makes them a thing of their own under the victim's name.
+    key, other_key = cluster.new_tenant()[1], cluster.new_tenant()[1]
+    requests = probes(method, victim, leave=["tenant"])
+    # The victim's things are as things that nobody has.
+    nobody = types.SimpleNamespace(**{
+        thing: "".join(random.sample(value, len(value))).replace("-", "x")
+        if isinstance(value, str) and thing not in ("cursor", "process_id") else value
+        for thing, value in vars(victim).items()})
+    reasons = intrude(key, requests)
+    assert reasons == intrude(other_key, probes(method, nobody, leave=["tenant"]))
+    if method.scope == "OPERATE":
+        assert set(reasons + intrude(key)) == {"PERMISSION_DENIED"}
+    elif "tenant" in method.request.fields_by_name:
+        assert intrude(key, [request_for(method, victim)]) == ["TENANT_NOT_FOUND"]
+    if method.effect == "CHANGES" and SUBJECTS & requests[0].keys():
+        assert all(reason.endswith("NOT_FOUND") for reason in reasons), reasons
+    assert intrude(key, requests[:1], {"Bothy-Tenant": victim.tenant}) == ["TENANT_NOT_FOUND"]
+
+
+@every_method
+def test_nobody_else_can_call_it_on_a_tenants_things(cluster, method, victim, suspended_key, intrude):
+    check_bad_tokens(method, victim, suspended_key, intrude)
+    check_lesser_tokens(method, victim, intrude)
+    check_confined_tokens(method, victim, intrude)
+    check_other_tenants(cluster, method, victim, intrude)
+
+
+def least_token(cluster, method, owner):
+    """The narrowest that the table says will do."""
+    if method.scope in ("MANAGE", "SELF"):
+        return owner.key
+    place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
+    parent = cluster.admin_token if method.scope == "OPERATE" else owner.key
+    return mint(cluster, parent, methods=[method.name], **place)
+
+
+@every_method
+def test_the_same_request_passes_with_a_rightful_token(cluster, method):
+    owner = make_victim(cluster)
+    answer = call(cluster, method.name, request_for(method, owner), least_token(cluster, method, owner))
+    # Some ask to make what is there in another form, or to delete what is in use.
+    assert answer.reason in ("OK", "ALREADY_EXISTS", "FAILED_PRECONDITION"), answer.text
+    call(cluster, "TenantService/Delete", {"tenant": owner.tenant}, cluster.admin_token)
+
+
+@pytest.mark.parametrize("method", [method for method in METHODS if method.effect == "READS"], ids=lambda m: m.name)
+def test_each_role_and_the_operator_read_what_they_may(cluster, method, victim):
+    request = request_for(method, victim, only=SUBJECTS)
+
+    def reason(token, fields=(), **headers):
+        return call(cluster, method.name, {**request, **dict(fields)}, token, headers).reason
+
+    assert {role for role, key in victim.keys.items() if reason(key) == "OK"} == {
+        role for role in SCOPES if method.scope in SCOPES[role]}
+    operator, header = cluster.admin_token, "Bothy-Tenant"
+    assert reason(operator, **{header: victim.tenant}) == "OK"
+    # Billing keeps the records of deleted tenants, which the edge does not know.
+    assert reason(operator, **{header: "no/body" if method.owner == "BILLING" else "nobody"}) == "TENANT_NOT_FOUND"
+    if "tenant" in method.request.fields_by_name:
+        assert reason(operator, {"tenant": victim.tenant}) == "OK"
+        assert reason(operator, {"tenant": victim.tenant}, **{header: "default"}) == "INVALID_ARGUMENT"
+    if method.realm == "ONE":
+        assert header in call(cluster, method.name, request, operator).error["message"]

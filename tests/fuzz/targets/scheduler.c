@@ -1,0 +1,143 @@
+/* The scheduler's handlers, with their checks of names, cursors and page tokens, on a state with two tenants. Redis,
+ * edges and nodes are cut away. Input: pairs of lines, a method and its request in JSON. The calls are the first
+ * tenant's, except those that only an operator may make. */
+#include "scheduler/scheduler.c" /* NOLINT(bugprone-suspicious-include): its table of handlers is private. */
+
+#include "common/crypto.h"
+#include "proto/json.h"
+#include "scheduler/state/tenancy.h"
+#include "tests/fuzz/support/schema.h"
+
+/* In all that is the neighbour's, and in no input. */
+#define SECRET "only-theirs"
+#define NEIGHBOUR "acme2"
+
+void __wrap_directory_publish(struct directory *directory, enum kind kind, const char *key);
+void __wrap_saver_add_event(struct saver *saver, Event *event);
+bool __wrap_saver_is_up(const struct saver *saver);
+void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key);
+void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer,
+                       const char *overdue);
+void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
+
+static const CallHeader *calling;
+
+void __wrap_directory_publish(struct directory *directory, enum kind kind, const char *key) {}
+
+void __wrap_saver_add_event(struct saver *saver, Event *event) { message_free(event); }
+
+bool __wrap_saver_is_up(const struct saver *saver) { return true; }
+
+/* Keys are joined with slashes, and become parts of Redis's keys and of paths. */
+void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
+    static const size_t slashes[KIND_COUNT] = { [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2 };
+    size_t count = 0;
+    for (const char *at = key; *at; at++) {
+        require(*at > ' ' && *at < 0x7F && *at != ':' && (*at != '.' || (at > key && at[-1] != '/')));
+        count += *at == '/';
+    }
+    require(count == slashes[kind]);
+    if (calling && !calling->by_operator)
+        require(kind == KIND_WORKSPACE ? !text_after(key, NEIGHBOUR) : text_after(key, "acme/") != NULL);
+}
+
+void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer,
+                       const char *overdue) {
+    if (!answer(scheduler, call, state_workspace(&scheduler->state, id))) call_refuse(call, ERR_ABORTED, "%s", overdue);
+}
+
+void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
+    call_reply(call, response);
+}
+
+static void add_node(struct state *state) {
+    Bothy__Internal__V1__NodeInfo__ImagesEntry image = BOTHY__INTERNAL__V1__NODE_INFO__IMAGES_ENTRY__INIT;
+    image.key = "default";
+    image.value = "sha256:1";
+    Bothy__Internal__V1__NodeInfo info = BOTHY__INTERNAL__V1__NODE_INFO__INIT;
+    info.cpu_millicores = 64000;
+    info.memory_bytes = 64 * GIB;
+    info.n_images = 1;
+    info.images = (__typeof__(image) *[]){ &image };
+    lifecycle_attach(state_node(state, "n1"), &info);
+    state_node(state, "n1")->ready = true;
+}
+
+/* With a key whose id is the tenant's name, and a workspace whose id starts with it. */
+static void add_tenant(struct state *state, char *name, char *word) {
+    struct err err;
+    bool created;
+    Bothy__V1__TenantServiceCreateRequest request = BOTHY__V1__TENANT_SERVICE_CREATE_REQUEST__INIT;
+    request.name = name;
+    request.external_id = word;
+    require(tenancy_create(state, &request, "", FUZZ_NOW_US, &created, &err));
+    Token token = BOTHY__V1__TOKEN__INIT;
+    token.tenant = name;
+    token.name = word;
+    token.principal = FIRST_ADMIN_NAME;
+    require(access_add_token(state, token, name, name, FUZZ_NOW_US, 0, &err));
+    scoped(drop_mem) char *id = mem_printf("%s%0*d", name, ID_CHARS - (int)strlen(name), 0);
+    Placement draft = BOTHY__INTERNAL__V1__PLACEMENT__INIT;
+    draft.id = id;
+    draft.tenant = name;
+    draft.name = draft.project = word;
+    Bothy__V1__Resources resources;
+    require(spec_complete(&draft, &resources, &err) == 0 && place(state, &draft, NULL, &err) &&
+            tenancy_admit(state, &draft, 0, &err) == 0);
+    lifecycle_create(state, &draft);
+}
+
+static void make_call(struct scheduler *scheduler, const struct method *method, const void *request) {
+    CallHeader header = CALL_HEADER_INIT;
+    header.by_operator = method->scope == SCOPE_OPERATE;
+    header.token_id = header.by_operator ? OPERATOR_NAME : "acme";
+    header.tenant = "acme";
+    header.scopes = header.by_operator ? ~0U : ~(unsigned)SCOPE_OPERATE;
+    struct call *server, *client = call_open(fuzz_loop(), method->id, &header, &server);
+    calling = &header;
+    handle(scheduler, server, request);
+    scheduler_flush(scheduler);
+    events_free(scheduler);
+    calling = NULL;
+
+    struct slice response;
+    struct err err;
+    enum call_event event;
+    while ((event = call_receive_bytes(client, &response, &err)) == CALL_MESSAGE) {
+        scoped(drop_message) void *message = unpack_or_null(method_response(method), response);
+        require(message);
+        require(header.by_operator || !response.len || !memmem(response.ptr, response.len, SECRET, strlen(SECRET)));
+    }
+    require(event != CALL_WAIT);
+    call_close(client, NULL);
+    if (event == CALL_DONE) return;
+    require_sentence(&err);
+    require(err.reason != ERR_INTERNAL && (header.by_operator || !strstr(err.text, SECRET)));
+}
+
+static void take_call(struct scheduler *scheduler, struct slice *input) {
+    const struct method *method = take_method(input);
+    scoped(drop_mem) char *json = take_line(input);
+    scoped(buf_free) struct buf packed = { 0 };
+    struct err err;
+    if (!method || method->owner != OWNER_SCHEDULER ||
+        json_to_protobuf(method_request(method), slice_str(json), &packed, &err) < 0 ||
+        (packed.len && memmem(packed.ptr, packed.len, SECRET, strlen(SECRET))))
+        return;
+    scoped(drop_message) void *request = unpack_or_null(method_request(method), buf_slice(&packed));
+    if (request) make_call(scheduler, method, request);
+}
+
+void fuzz(struct slice input) {
+    struct scheduler scheduler = {
+        .settings = &(struct settings){ .workspace_domain = "bothy.localhost" },
+        .state = { .epoch = 1, .cpu_overcommit_permille = 1000, .memory_overcommit_permille = 1000 },
+    };
+    access_install_operator(&scheduler.state, "hash", FUZZ_NOW_US);
+    add_node(&scheduler.state);
+    add_tenant(&scheduler.state, "acme", "dev");
+    add_tenant(&scheduler.state, NEIGHBOUR, SECRET);
+    scheduler_flush(&scheduler);
+    while (input.len) take_call(&scheduler, &input);
+    state_free(&scheduler.state);
+}
