@@ -1,7 +1,7 @@
 # Static, so that it needs nothing from the image. Sanitizers cannot be linked statically, so the shared sources are
 # compiled again here without them.
 find_library(PROTOBUF_C_STATIC libprotobuf-c.a REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.c ../ending/*.c
+file(GLOB sources CONFIGURE_DEPENDS *.c file/*.c service/*.c ../ending/*.c
   ${PROJECT_SOURCE_DIR}/common/base/*.c ${PROJECT_SOURCE_DIR}/proto/wire/*.c ${PROJECT_SOURCE_DIR}/proto/tree/*.c)
 add_executable(bothy-init ${sources})
 target_include_directories(bothy-init PRIVATE

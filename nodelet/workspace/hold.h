@@ -2,6 +2,7 @@
  * A sandbox lasts until its last hold is released. Threads: the loop's only. */
 #pragma once
 
+#include "nodelet/container/disk.h"
 #include "nodelet/workspace/workspaces.h"
 
 /* How long a call waits for a workspace that is starting. */
@@ -15,6 +16,30 @@ struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct e
 struct hold *hold_new_sandbox(struct workspaces *set, const Placement *grant, struct err *err);
 struct hold *hold_copy(const struct hold *hold);
 void hold_release(struct hold *hold);
+
+/* What a call wants of its workspace. A new hold wants nothing, and changes nothing by being there. */
+enum hold_use {
+    /* The record and the disk only, as a snapshot does. */
+    HOLD_NOTHING,
+    /* An init that answers, to read status or output. One that is asleep or stopped stays so as users see it, runs no
+     * service that it did not, and keeps its deadline. */
+    HOLD_LOOK,
+    /* Activity: these wake or start the workspace, and keep it awake until the hold rests or is released. */
+    HOLD_COMMAND,
+    HOLD_CALL,
+    HOLD_HTTP_REQUEST,
+};
+/* Before hold_ready, and again after a rest. `detail` is for Activity, and is copied. */
+void hold_use(struct hold *hold, enum hold_use use, const char *detail);
+/* The call stays open but silent, as a log that is followed does. The workspace may sleep under it, or stop, which ends
+ * its call to init. Whoever then hears from init says HOLD_LOOK until it has all been heard. */
+void hold_rest(struct hold *hold);
+bool hold_is_frozen(const struct hold *hold); /* So its init's silence means nothing. */
+
+/* Ends the processes, makes the disk a copy of that snapshot (by id), and starts the workspace again unless it was
+ * stopped. `done` runs once, from the loop, after that start; keep the hold until then. */
+void hold_restore(struct hold *hold, const char *snapshot_id, disk_done_fn *done, void *ctx);
+struct snapshots *hold_snapshots(const struct hold *hold);
 
 /* `wake` runs from the loop whenever hold_ready may have a new answer. Set it before asking. */
 void hold_watch(struct hold *hold, loop_fn *wake, void *ctx);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bothy/internal/v1/directory.pb-c.h"
+#include "bothy/internal/v1/init.pb-c.h"
 #include "bothy/internal/v1/placement.pb-c.h"
 #include "bothy/internal/v1/proxy.pb-c.h"
 #include "bothy/internal/v1/record.pb-c.h"
@@ -15,15 +16,18 @@
 #include "bothy/v1/project.pb-c.h"
 #include "bothy/v1/route.pb-c.h"
 #include "bothy/v1/sandbox.pb-c.h"
+#include "bothy/v1/service.pb-c.h"
+#include "bothy/v1/snapshot.pb-c.h"
 #include "bothy/v1/tenant.pb-c.h"
 #include "bothy/v1/usage.pb-c.h"
+#include "bothy/v1/volume.pb-c.h"
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
 
 #include <stdbool.h>
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
- * sandbox by asking for a grant with its `project`, `image`, `resources` and `labels`. */
+ * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels` and `mounts`. */
 enum owner { OWNER_SCHEDULER, OWNER_BILLING, OWNER_WORKSPACE_NODE, OWNER_GRANTED_NODE, OWNER_NODE };
 
 /* What a token may do, which follows from its principal's role. Edges store these: add bits, but renumber none. */
@@ -61,48 +65,87 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
 /* The limit is on each request message. */
 /* clang-format off */
 #define PUBLIC_METHODS(X) \
-    /*id                service    rpc         owner           scope    realm  reach      shape          effect   limit */ \
-    X(SANDBOX_RUN,      sandbox,   "Run",      GRANTED_NODE,   EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 8 * MIB) \
-    X(SANDBOX_EXEC,     sandbox,   "Exec",     GRANTED_NODE,   EXEC,    ONE,   PROJECT,   BOTH_STREAM,   CHANGES, 8 * MIB) \
-    X(PROCESS_RUN,      process,   "Run",      WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 8 * MIB) \
-    X(PROCESS_EXEC,     process,   "Exec",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 8 * MIB) \
-    X(PROCESS_START,    process,   "Start",    WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 1 * MIB) \
-    X(PROCESS_LIST,     process,   "List",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(PROCESS_READ,     process,   "Read",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
-    X(PROCESS_SIGNAL,   process,   "Signal",   WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(FILE_UPLOAD,      file,      "Upload",   WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
-    X(FILE_DOWNLOAD,    file,      "Download", WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
-    X(WORKSPACE_CREATE, workspace, "Create",   SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
-    X(WORKSPACE_GET,    workspace, "Get",      SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(WORKSPACE_UPDATE, workspace, "Update",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(WORKSPACE_LIST,   workspace, "List",     SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(WORKSPACE_DELETE, workspace, "Delete",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(ROUTE_CREATE,     route,     "Create",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(ROUTE_LIST,       route,     "List",     SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(ROUTE_DELETE,     route,     "Delete",   SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(PROJECT_CREATE,   project,   "Create",   SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(PROJECT_LIST,     project,   "List",     SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(PROJECT_DELETE,   project,   "Delete",   SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(EVENT_WATCH,      event,     "Watch",    SCHEDULER,      READ,    ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
-    X(USAGE_EXPORT,     usage,     "Export",   BILLING,        USAGE,   ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
-    X(AUDIT_LIST,       audit,     "List",     BILLING,        AUDIT,   ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
-    X(PRINCIPAL_CREATE, principal, "Create",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(PRINCIPAL_LIST,   principal, "List",     SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
-    X(PRINCIPAL_UPDATE, principal, "Update",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(PRINCIPAL_DELETE, principal, "Delete",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TOKEN_CREATE,     token,     "Create",   SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TOKEN_MINT,       token,     "Mint",     SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
-    X(TOKEN_IDENTIFY,   token,     "Identify", SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(TOKEN_LIST,       token,     "List",     SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
-    X(TOKEN_REVOKE,     token,     "Revoke",   SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
-    X(TENANT_CREATE,    tenant,    "Create",   SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TENANT_GET,       tenant,    "Get",      SCHEDULER,      USAGE,   ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
-    X(TENANT_LIST,      tenant,    "List",     SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
-    X(TENANT_UPDATE,    tenant,    "Update",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TENANT_SUSPEND,   tenant,    "Suspend",  SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TENANT_RESUME,    tenant,    "Resume",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(TENANT_DELETE,    tenant,    "Delete",   SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(NODE_LIST,        node,      "List",     SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB)
+    /*id                   service    rpc              owner           scope    realm  reach      shape          effect   limit */ \
+    X(SANDBOX_RUN,         sandbox,   "Run",           GRANTED_NODE,   EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 8 * MIB) \
+    X(SANDBOX_EXEC,        sandbox,   "Exec",          GRANTED_NODE,   EXEC,    ONE,   PROJECT,   BOTH_STREAM,   CHANGES, 8 * MIB) \
+    X(PROCESS_RUN,         process,   "Run",           WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 8 * MIB) \
+    X(PROCESS_EXEC,        process,   "Exec",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 8 * MIB) \
+    X(PROCESS_START,       process,   "Start",         WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 1 * MIB) \
+    X(PROCESS_LIST,        process,   "List",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PROCESS_READ,        process,   "Read",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(PROCESS_SIGNAL,      process,   "Signal",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(PROCESS_ATTACH,      process,   "Attach",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 8 * MIB) \
+    X(PROCESS_WAIT,        process,   "Wait",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   8 * KIB) \
+    X(PROCESS_WRITE,       process,   "Write",         WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 1 * MIB) \
+    X(PROCESS_RESIZE,      process,   "Resize",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SERVICE_CREATE,      service,   "Create",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 128 * KIB) \
+    X(SERVICE_LIST,        service,   "List",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SERVICE_GET,         service,   "Get",           WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SERVICE_READ,        service,   "Read",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(SERVICE_START,       service,   "Start",         WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SERVICE_STOP,        service,   "Stop",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SERVICE_DELETE,      service,   "Delete",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(FILE_READ,           file,      "Read",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
+    X(FILE_WRITE,          file,      "Write",         WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
+    X(FILE_STAT,           file,      "Stat",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         READS,   16 * KIB) \
+    X(FILE_LIST,           file,      "List",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         READS,   16 * KIB) \
+    X(FILE_MAKE_DIRECTORY, file,      "MakeDirectory", WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(FILE_MOVE,           file,      "Move",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         CHANGES, 32 * KIB) \
+    X(FILE_REMOVE,         file,      "Remove",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(FILE_SEARCH,         file,      "Search",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   32 * KIB) \
+    X(FILE_WATCH,          file,      "Watch",         WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   32 * KIB) \
+    X(FILE_UPLOAD_TAR,     file,      "UploadTar",     WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
+    X(FILE_DOWNLOAD_TAR,   file,      "DownloadTar",   WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
+    X(FILE_UPLOAD,         file,      "Upload",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
+    X(FILE_DOWNLOAD,       file,      "Download",      WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
+    X(SNAPSHOT_CREATE,     snapshot,  "Create",        WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(SNAPSHOT_LIST,       snapshot,  "List",          WORKSPACE_NODE, READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SNAPSHOT_DELETE,     snapshot,  "Delete",        WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SNAPSHOT_RESTORE,    snapshot,  "Restore",       WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SNAPSHOT_DIFF,       snapshot,  "Diff",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   128 * KIB) \
+    X(SNAPSHOT_EXPORT,     snapshot,  "Export",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(SNAPSHOT_IMPORT,     snapshot,  "Import",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
+    X(WORKSPACE_CREATE,    workspace, "Create",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(WORKSPACE_GET,       workspace, "Get",           SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(WORKSPACE_UPDATE,    workspace, "Update",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_LIST,      workspace, "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(WORKSPACE_START,     workspace, "Start",         WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_STOP,      workspace, "Stop",          WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_SLEEP,     workspace, "Sleep",         WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_FORK,      workspace, "Fork",          SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(WORKSPACE_DELETE,    workspace, "Delete",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(VOLUME_CREATE,       volume,    "Create",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
+    X(VOLUME_GET,          volume,    "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(VOLUME_LIST,         volume,    "List",          SCHEDULER,      READ,    ANY,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(VOLUME_ATTACH,       volume,    "Attach",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
+    X(VOLUME_DETACH,       volume,    "Detach",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(VOLUME_DELETE,       volume,    "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(ROUTE_CREATE,        route,     "Create",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(ROUTE_LIST,          route,     "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(ROUTE_DELETE,        route,     "Delete",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(PROJECT_CREATE,      project,   "Create",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(EVENT_WATCH,         event,     "Watch",         SCHEDULER,      READ,    ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(USAGE_EXPORT,        usage,     "Export",        BILLING,        USAGE,   ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(AUDIT_LIST,          audit,     "List",          BILLING,        AUDIT,   ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(PRINCIPAL_CREATE,    principal, "Create",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PRINCIPAL_LIST,      principal, "List",          SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(PRINCIPAL_UPDATE,    principal, "Update",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(PRINCIPAL_DELETE,    principal, "Delete",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TOKEN_CREATE,        token,     "Create",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TOKEN_MINT,          token,     "Mint",          SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(TOKEN_IDENTIFY,      token,     "Identify",      SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TOKEN_LIST,          token,     "List",          SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TOKEN_REVOKE,        token,     "Revoke",        SCHEDULER,      SELF,    ANY,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_CREATE,       tenant,    "Create",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_GET,          tenant,    "Get",           SCHEDULER,      USAGE,   ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TENANT_LIST,         tenant,    "List",          SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(TENANT_UPDATE,       tenant,    "Update",        SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_SUSPEND,      tenant,    "Suspend",       SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_RESUME,       tenant,    "Resume",        SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(TENANT_DELETE,       tenant,    "Delete",        SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_LIST,           node,      "List",          SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB)
 
 #define INTERNAL_METHODS(X) \
     /*id                service    rpc              owner      role     shape        effect   limit */ \
@@ -110,6 +153,8 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(PLACEMENT_GRANT,  placement, "Grant",         SCHEDULER, EDGE,    SERVER_STREAM, CHANGES, 128 * KIB) \
     X(DIRECTORY_WATCH,  directory, "Watch",         SCHEDULER, EDGE,    BOTH_STREAM, READS,   4 * KIB) \
     X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   ANY,     BOTH_STREAM, CHANGES, 4 * MIB) \
+    X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \
+    X(INIT_SHUTDOWN,    init,      "Shutdown",      NODE,      NODELET, UNARY,       CHANGES, 4 * KIB) \
     X(PROXY_DIAL,       proxy,     "Dial",          NODE,      EDGE,    UNARY,       READS,   4 * KIB) \
     X(PROXY_REPORT,     proxy,     "ReportTraffic", NODE,      EDGE,    UNARY,       CHANGES, 1 * MIB)
 /* clang-format on */

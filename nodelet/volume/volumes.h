@@ -1,0 +1,32 @@
+/* This node's volumes and caches: which exist, and which containers have them. A volume is mounted into a container that
+ * has started, so a start and a later attachment are the same thing. Threads: the loop's only. */
+#pragma once
+
+#include "nodelet/container/container.h"
+#include "proto/wire/message.h"
+
+typedef Bothy__Internal__V1__Attachment Attachment;
+typedef Bothy__Internal__V1__VolumeStatus VolumeStatus;
+
+struct volumes;
+struct volumes *volumes_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
+void volumes_close(struct volumes *volumes); /* After runtime_close. Accepts NULL. */
+
+/* Gives a container the placement's attachments and no others, or changes nothing. It makes those that are missing.
+ * Call it when a container has started, before any of the tenant's code runs, and at a revision that changes them. With
+ * a NULL container, as for a workspace that is stopped, it only makes them. Copies the placement. `done` runs from the
+ * loop; until then ask nothing more for that id, and do not remove its container. */
+void volumes_apply(struct volumes *volumes, const Bothy__Internal__V1__Placement *placement,
+                   struct container *container, disk_done_fn *done, void *ctx);
+/* For a container that an earlier nodelet left. */
+void volumes_adopt(struct volumes *volumes, const Bothy__Internal__V1__Placement *placement);
+/* When every process of that container has ended. Harmless if it had none. */
+void volumes_release(struct volumes *volumes, const char *id);
+
+/* The scheduler's order, which may be repeated. It leads to a `changed`. */
+int volumes_delete(struct volumes *volumes, const char *id, struct err *err);
+/* It must not call back in. NULL stops it. */
+typedef void volumes_changed_fn(void *ctx, const char *id);
+void volumes_watch(struct volumes *volumes, volumes_changed_fn *changed, void *ctx);
+const char *volumes_next(const struct volumes *volumes, const char *after); /* As workspaces_next. */
+VolumeStatus volumes_status(const struct volumes *volumes, const char *id); /* Borrows, until the loop next turns. */
