@@ -110,3 +110,7 @@ void hold_restart(struct hold *hold, const char *reason, const char *sentence) {
 }
 
 struct container *hold_container(const struct hold *hold) { return hold->workspace->container; }
+
+void hold_use(struct hold *hold, enum hold_use use, const char *detail) {}
+void hold_rest(struct hold *hold) {}
+bool hold_is_frozen(const struct hold *hold) { return false; }

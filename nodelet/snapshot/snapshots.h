@@ -1,0 +1,24 @@
+/* The snapshots of this node's workspaces, and the disks that are made from them. They need no scheduler.
+ * Threads: the loop's only. Each `done` runs once, from the loop. */
+#pragma once
+
+#include "nodelet/container/disk.h"
+#include "proto/wire/message.h"
+
+struct snapshots;
+struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
+void snapshots_close(struct snapshots *snapshots); /* After runtime_close. Accepts NULL. */
+
+/* A workspace's placement, whenever one comes into force and at start-up: for its retention and its limits. Copies it. */
+void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement);
+
+/* These three count as calls of disk.h. */
+
+/* In place of disk_create, for a placement that has an origin. If the disk is there, only its record is replaced. */
+void snapshots_fork_disk(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement,
+                         struct slice record, disk_done_fn *done, void *ctx);
+/* Makes the disk a copy of that snapshot in one step, and keeps its record. It must have no container. */
+void snapshots_restore_disk(struct snapshots *snapshots, const char *id, const char *snapshot_id, disk_done_fn *done,
+                            void *ctx);
+/* In place of disk_delete: its snapshots go too. */
+void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx);
