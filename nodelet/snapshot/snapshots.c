@@ -27,3 +27,8 @@ void snapshots_restore_disk(struct snapshots *snapshots, const char *id, const c
 void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx) {
     disk_delete(snapshots->runtime, id, done, ctx);
 }
+
+void snapshots_resize(struct snapshots *snapshots, const char *id, const struct container_limits *old_limits,
+                      const struct container_limits *limits, disk_done_fn *done, void *ctx) {
+    container_resize(snapshots->runtime, id, old_limits, limits, done, ctx);
+}

@@ -2,8 +2,9 @@
  * Threads: the loop's only. Each `done` runs once, from the loop. */
 #pragma once
 
-#include "nodelet/container/disk.h"
+#include "nodelet/container/container.h"
 #include "proto/wire/message.h"
+#include "proto/wire/method.h"
 
 struct snapshots;
 struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
@@ -12,7 +13,17 @@ void snapshots_close(struct snapshots *snapshots); /* After runtime_close. Accep
 /* A workspace's placement, whenever one comes into force and at start-up: for its retention and its limits. Copies it. */
 void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement);
 
-/* These three count as calls of disk.h. */
+/* As in SnapshotServiceCreateRequest, and not yet checked. */
+struct snapshot_request {
+    const char *name;
+    struct message_pair *const *labels;
+    size_t label_count;
+    bool keep, replace;
+};
+/* Exactly one of `snapshot` and `err` is NULL. Both last until it returns. The snapshot would survive a power cut. */
+typedef void snapshot_made_fn(void *ctx, const Bothy__V1__Snapshot *snapshot, const struct err *err);
+
+/* These four count as calls of disk.h. */
 
 /* In place of disk_create, for a placement that has an origin. If the disk is there, only its record is replaced. */
 void snapshots_fork_disk(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement,
@@ -22,3 +33,6 @@ void snapshots_restore_disk(struct snapshots *snapshots, const char *id, const c
                             void *ctx);
 /* In place of disk_delete: its snapshots go too. */
 void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx);
+/* In place of container_resize: the disk is not lowered so far that the snapshots would be over their bound. */
+void snapshots_resize(struct snapshots *snapshots, const char *id, const struct container_limits *old_limits,
+                      const struct container_limits *limits, disk_done_fn *done, void *ctx);
