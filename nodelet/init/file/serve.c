@@ -1,4 +1,4 @@
-#include "nodelet/init/transfer.h"
+#include "nodelet/init/file/serve.h"
 
 #include "common/base/text.h"
 #include "nodelet/init/child.h"
@@ -97,14 +97,15 @@ static int download(struct peer *peer, struct err *err) {
     return rc < 0 ? -1 : send_batch(peer, &batch, err);
 }
 
-int transfer_start(struct peer *peer, enum method_id method, bool override_permissions, struct err *err) {
+int file_serve(struct peer *peer, enum method_id method, const Bothy__Internal__V1__CallHeader *header,
+               struct err *err) {
     pid_t pid = child_fork(NULL, peer->port.fd, "the transfer", err);
     if (pid != 0) return pid < 0 ? -1 : 0;
 
     peer->port.fd = CHILD_KEPT_FD;
     (void)prctl(PR_SET_NAME, "bothy-files");
     child_offer_to_oom_killer();
-    int rc = method == METHOD_FILE_UPLOAD ? upload(peer, override_permissions, err) : download(peer, err);
+    int rc = method == METHOD_FILE_UPLOAD ? upload(peer, header->override_permissions, err) : download(peer, err);
     frame_append_close(&peer->out, rc < 0 ? err : NULL);
     /* Closing before the FINISH would fail the nodelet's writes, perhaps before it has read the result. */
     void *ignored;
