@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 int mounts_explain(const char *type, int errnum, struct err *err) {
     if (errnum != ENODEV) return err_set(err, ERR_INTERNAL, errnum, "cannot mount %s (dmesg may say why)", type);
@@ -42,6 +43,26 @@ int mounts_read_only_view(int dir_fd, const char *path, struct err *err) {
 int mounts_attach(int mount_fd, const char *path, struct err *err) {
     if (move_mount(mount_fd, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) == 0) return 0;
     return err_set(err, ERR_INTERNAL, errno, "cannot mount on %s", path);
+}
+
+int mounts_attach_mapped(int mount_fd, int user_ns_fd, uint64_t attributes, const char *place, struct err *err) {
+    struct mount_attr mapped = { .attr_set = MOUNT_ATTR_IDMAP | attributes,
+                                 .propagation = MS_PRIVATE,
+                                 .userns_fd = (uint64_t)user_ns_fd };
+    if (mount_setattr(mount_fd, "", AT_EMPTY_PATH, &mapped, sizeof mapped) == 0)
+        return mounts_attach(mount_fd, place, err);
+    if (errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot ID-map %s", place);
+    return err_set(
+        err, ERR_UNSUPPORTED_MACHINE, 0,
+        "the file system that holds the images has no ID-mapped mounts; put image_dir on ext4, XFS or btrfs");
+}
+
+int mounts_pivot(struct err *err) {
+    if (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 && chdir("/") == 0) return 0;
+    if (errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot change the root");
+    return err_set(err, ERR_UNSUPPORTED_MACHINE, 0,
+                   "the kernel refuses pivot_root, as it does in a chroot or an initramfs; run bothy from a real root "
+                   "file system");
 }
 
 int mounts_add(const char *type, const char *options, unsigned attributes, const char *path, struct err *err) {

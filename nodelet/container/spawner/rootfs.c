@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
@@ -57,15 +56,6 @@ static int make_dirs(const char *const *paths, struct err *err) {
     return 0;
 }
 
-/* Makes the working directory the root, and detaches the old one. */
-static int pivot(struct err *err) {
-    if (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 && chdir("/") == 0) return 0;
-    if (errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot change the root");
-    return err_set(err, ERR_UNSUPPORTED_MACHINE, 0,
-                   "the kernel refuses pivot_root, as it does in a chroot or an initramfs; run bothy from a real root "
-                   "file system");
-}
-
 int rootfs_make_stage(int pool_mount_fd, struct err *err) {
     static const char *const places[] = { "pool", "proc", "disk", "own", "root", "empty", "layer", NULL };
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -80,19 +70,7 @@ int rootfs_make_stage(int pool_mount_fd, struct err *err) {
     }
     /* The sanitizers read /proc. */
     if (mounts_attach(pool_mount_fd, "pool", err) < 0 || mounts_add("proc", "", INERT, "proc", err) < 0) return -1;
-    return pivot(err);
-}
-
-static int attach_mapped(int mount_fd, int user_ns_fd, uint64_t attributes, const char *place, struct err *err) {
-    struct mount_attr mapped = { .attr_set = MOUNT_ATTR_IDMAP | attributes,
-                                 .propagation = MS_PRIVATE,
-                                 .userns_fd = (uint64_t)user_ns_fd };
-    if (mount_setattr(mount_fd, "", AT_EMPTY_PATH, &mapped, sizeof mapped) == 0)
-        return mounts_attach(mount_fd, place, err);
-    if (errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot ID-map %s", place);
-    return err_set(
-        err, ERR_UNSUPPORTED_MACHINE, 0,
-        "the file system that holds the images has no ID-mapped mounts; put image_dir on ext4, XFS or btrfs");
+    return mounts_pivot(err);
 }
 
 static int write_file(const char *path, const char *text, struct err *err) {
@@ -104,7 +82,7 @@ static int write_file(const char *path, const char *text, struct err *err) {
 
 /* A small layer of ours lies on top of the image. Through it the mount points are directories whatever the image has
  * there, and /etc/hosts is an ordinary file that can be edited or replaced, all without a write to the disk. */
-static int make_own_layer(const char *hostname, struct err *err) {
+int rootfs_make_own_layer(const char *hostname, struct err *err) {
     static const char *const dirs[] = { "own/dev", "own/etc", "own/proc", "own/sys", NULL };
     char name[128], hosts[256];
     snprintf(name, sizeof name, "%s\n", hostname);
@@ -135,14 +113,15 @@ int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int 
     char path[128];
     for (uint32_t i = 0; i < request->layer_count; i++) {
         snprintf(path, sizeof path, "layer/%u", i);
-        if (attach_mapped(layer_fds[i], user_ns_fd, MOUNT_ATTR_RDONLY, path, err) < 0) return -1;
+        if (mounts_attach_mapped(layer_fds[i], user_ns_fd, MOUNT_ATTR_RDONLY, path, err) < 0) return -1;
     }
     snprintf(path, sizeof path, "pool/%s", request->disk);
     scoped(drop_fd) int disk_fd = subvolume_open(AT_FDCWD, path, ret_subvolume_id, err);
     if (disk_fd < 0) return -1;
     scoped(drop_fd) int mount_fd = open_tree(disk_fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (mount_fd < 0) return err_set(err, ERR_INTERNAL, errno, "cannot bind the disk");
-    if (attach_mapped(mount_fd, user_ns_fd, 0, "disk", err) < 0 || make_own_layer(request->hostname, err) < 0)
+    if (mounts_attach_mapped(mount_fd, user_ns_fd, 0, "disk", err) < 0 ||
+        rootfs_make_own_layer(request->hostname, err) < 0)
         return -1;
     /* Mounting writes a little, and a full disk must still start. */
     if (subvolume_set_quota(disk_fd, SUBVOLUME_NO_QUOTA, err) < 0 || mount_overlay(request, err) < 0) return -1;
@@ -207,5 +186,5 @@ int rootfs_enter(const struct spawn_request *request, int proc_fd, const char *n
                                       .node_cpuinfo = node_cpuinfo };
     for (enum view view = 0; view < VIEW_COUNT; view++)
         if (add_view(view, &facts, err) < 0) return -1;
-    return pivot(err);
+    return mounts_pivot(err);
 }

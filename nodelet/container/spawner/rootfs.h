@@ -7,8 +7,10 @@
  * then copies three mounts rather than the host's hundreds, and no slip can reach a host file. */
 int rootfs_make_stage(int pool_mount_fd, struct err *err);
 
-/* The caller of these two has every capability of the host's root, but the container root's file system ids. */
+/* The caller of these has every capability of the host's root, but the container root's file system ids. */
 
+/* Mounts, on the directory "own", the layer that lies on top of every image. */
+int rootfs_make_own_layer(const char *hostname, struct err *err);
 /* Mounts the overlay on the stage, and sets the disk's quota. */
 int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int user_ns_fd, uint64_t *ret_subvolume_id,
                  struct err *err);
