@@ -114,3 +114,12 @@ struct container *hold_container(const struct hold *hold) { return hold->workspa
 void hold_use(struct hold *hold, enum hold_use use, const char *detail) {}
 void hold_rest(struct hold *hold) {}
 bool hold_is_frozen(const struct hold *hold) { return false; }
+
+void hold_restore(struct hold *hold, const char *snapshot_id, disk_done_fn *done, void *ctx) {
+    struct workspace *workspace = hold->workspace;
+    workspace->restore = (struct restore){ mem_strdup(snapshot_id), done, ctx };
+    workspace->life.restoring = true;
+    workspace_want(workspace, workspace->life.goal);
+}
+
+struct snapshots *hold_snapshots(const struct hold *hold) { return hold->workspace->set->snapshots; }

@@ -51,6 +51,8 @@ struct lifecycle lifecycle_after(struct lifecycle life, enum lifecycle_event eve
     enum lifecycle_action action = life.busy;
     /* A container may end in the middle of a resize, which goes on. */
     if (event != EVENT_ENDED || action != ACTION_RECORD) life.busy = ACTION_NONE;
+    if (action == ACTION_RESTORE) life.restoring = false;
+    if (action == ACTION_RESTORE) return life;
     if (event == EVENT_DONE) return after_success(life, action, now_ms);
     if (event == EVENT_ENDED) {
         life.container = LIFE_CONTAINER_SPENT;
@@ -75,6 +77,7 @@ enum lifecycle_action lifecycle_decide(struct lifecycle life, uint64_t now_ms) {
     /* Before the record, so that not even a full pool keeps a workspace running. */
     bool up = life.container == LIFE_CONTAINER_UP;
     if (up && (life.goal == GOAL_STOP || life.goal == GOAL_DELETE)) return ACTION_KILL;
+    if (life.restoring) return up ? ACTION_KILL : ACTION_RESTORE;
     bool idle = !life.ordered && (up || life.goal == GOAL_STOP);
     if (idle || life.goal == GOAL_LEAVE) return ACTION_NONE;
     if (now_ms < life.retry_at_ms) return ACTION_WAIT;

@@ -28,6 +28,7 @@ enum lifecycle_action {
     ACTION_START,
     ACTION_KILL, /* Finishes with EVENT_ENDED. */
     ACTION_REMOVE_CONTAINER,
+    ACTION_RESTORE,
     ACTION_DELETE_DISK,
     ACTION_FORGET, /* Nothing of it is left. */
 };
@@ -45,6 +46,7 @@ struct lifecycle {
     /* A crash may have left a disk without a record, so only a deletion proves that there is none. */
     enum { LIFE_DISK_UNKNOWN, LIFE_DISK_RECORDED, LIFE_DISK_DELETED } disk;
     bool ordered; /* A revision waits to be dealt with. */
+    bool restoring;
     bool sandbox; /* Has no disk of its own, and never starts twice. */
     bool failed;  /* The last attempt did, and none has succeeded since. */
     unsigned setbacks;

@@ -1,5 +1,7 @@
 #include "nodelet/workspace/placement.h"
 
+#include "common/base/text.h"
+
 static const uint8_t record_version = 1;
 
 int placement_check_id(const char *id, struct err *err) {
@@ -10,9 +12,22 @@ int placement_check_id(const char *id, struct err *err) {
 
 int placement_check(const Placement *placement, bool sandbox, struct err *err) {
     if (placement_check_id(placement->id, err) < 0) return -1;
-    if (placement->resources && (bool)placement->sandbox == sandbox) return 0;
+    bool whole = placement->resources;
+    for (size_t i = 0; i < placement->n_attachments; i++)
+        whole = whole && placement->attachments[i]->mount && placement->attachments[i]->volume;
+    if (whole && (bool)placement->sandbox == sandbox) return 0;
     return err_set(err, ERR_MALFORMED, 0, "the placement of %s does not describe a %s", placement->id,
                    sandbox ? "sandbox" : "workspace");
+}
+
+/* `fresh` and the volume's description may change without anything to mount. */
+bool placement_same_attachments(const Placement *a, const Placement *b) {
+    if (a->n_attachments != b->n_attachments) return false;
+    for (size_t i = 0; i < a->n_attachments; i++) {
+        const Bothy__Internal__V1__Attachment *one = a->attachments[i], *other = b->attachments[i];
+        if (!message_equal(one->mount, other->mount) || !text_equal(one->volume->id, other->volume->id)) return false;
+    }
+    return true;
 }
 
 struct container_limits placement_limits(const Placement *placement) {

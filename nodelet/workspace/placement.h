@@ -9,6 +9,7 @@ typedef Bothy__Internal__V1__Placement Placement;
 /* An id becomes the name of files and cgroups. */
 int placement_check_id(const char *id, struct err *err);
 int placement_check(const Placement *placement, bool sandbox, struct err *err);
+bool placement_same_attachments(const Placement *a, const Placement *b);
 struct container_limits placement_limits(const Placement *placement);
 
 /* A record is one byte of format version, then the Placement as protobuf. */

@@ -1,5 +1,5 @@
-/* Bringing a workspace to the scheduler's latest revision: its limits first, since they can be refused, then its
- * record.
+/* Bringing a workspace to the scheduler's latest revision: its limits and attachments first, since they can be
+ * refused, then its record.
  *
  * A refused revision leaves its number out of the record. So whenever the nodelet dies before the scheduler has heard
  * the outcome, the next one reports either that the revision is in force, or that it has not had it, and gets it again.
@@ -23,9 +23,15 @@ void revision_order(struct workspace *workspace, const Placement *placement) {
     workspace_want(workspace, goal);
 }
 
+static bool is_recorded(const struct workspace *workspace) { return workspace->life.disk == LIFE_DISK_RECORDED; }
+
 static bool is_resize(const struct workspace *workspace) {
-    return workspace->life.disk == LIFE_DISK_RECORDED &&
+    return is_recorded(workspace) &&
            !message_equal(workspace->revisions.working->resources, workspace->placement->resources);
+}
+
+static bool is_remount(const struct workspace *workspace) {
+    return is_recorded(workspace) && !placement_same_attachments(workspace->revisions.working, workspace->placement);
 }
 
 static void resize(struct workspace *workspace, const Placement *from, const Placement *to, disk_done_fn *done) {
@@ -33,13 +39,19 @@ static void resize(struct workspace *workspace, const Placement *from, const Pla
     container_resize(workspace->set->runtime, workspace->id, &old_limits, &limits, done, workspace);
 }
 
+static void remount(struct workspace *workspace, const Placement *to, disk_done_fn *done) {
+    volumes_apply(workspace->set->volumes, to, workspace->init ? workspace->container : NULL, done, workspace);
+}
+
 static void finish(struct workspace *workspace, const struct err *err) {
     struct revisions *revisions = &workspace->revisions;
     struct workspaces *set = workspace->set;
+    if (!workspace->init) volumes_release(set->volumes, workspace->id); /* Its container may have ended meanwhile. */
     if (!err) {
         bool resized = is_resize(workspace) && lifecycle_state(workspace->life) == WORKSPACE_STATE(RUNNING);
         revisions->recorded = revisions->under_way;
         workspace_set_placement(workspace, take_ptr(&revisions->working));
+        snapshots_follow(set->snapshots, workspace->placement);
         if (resized && set->resized) set->resized(set->resized_ctx, workspace->placement);
     }
     message_free(take_ptr(&revisions->working));
@@ -49,46 +61,76 @@ static void finish(struct workspace *workspace, const struct err *err) {
 static void store(struct workspace *workspace);
 
 /* What else the revision changes still counts. */
-static void keep_limits(struct workspace *workspace) {
+static void keep_the_rest(struct workspace *workspace) {
     struct revisions *revisions = &workspace->revisions;
     scoped(drop_message) Placement *refused = revisions->working;
     Placement kept = *refused;
     kept.resources = workspace->placement->resources;
+    kept.n_attachments = workspace->placement->n_attachments;
+    kept.attachments = workspace->placement->attachments;
     kept.revision = workspace->placement->revision;
     revisions->working = message_clone(&kept);
     message_equal(&kept, workspace->placement) ? finish(workspace, NULL) : store(workspace);
 }
 
-static void on_taken_back(void *ctx, const struct err *err) {
+static void on_limits_taken_back(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
     if (err) log_error("%s has limits other than its record's until it next starts: %s", workspace->id, err->text);
-    keep_limits(workspace);
+    keep_the_rest(workspace);
+}
+
+static void take_limits_back(struct workspace *workspace) {
+    if (!is_resize(workspace)) return keep_the_rest(workspace);
+    resize(workspace, workspace->revisions.working, workspace->placement, on_limits_taken_back);
+}
+
+static void on_mounts_taken_back(void *ctx, const struct err *err) {
+    struct workspace *workspace = ctx;
+    if (workspace->set->closed) return;
+    if (err) log_error("%s has volumes other than its record's until it next starts: %s", workspace->id, err->text);
+    take_limits_back(workspace);
 }
 
 static void on_stored(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    if (!err || !is_resize(workspace)) return finish(workspace, err);
+    if (!err || !(is_resize(workspace) || is_remount(workspace))) return finish(workspace, err);
     workspace->revisions.under_way.refusal = *err;
-    resize(workspace, workspace->revisions.working, workspace->placement, on_taken_back);
+    is_remount(workspace) ? remount(workspace, workspace->placement, on_mounts_taken_back)
+                          : take_limits_back(workspace);
 }
 
 static void store(struct workspace *workspace) {
+    struct workspaces *set = workspace->set;
+    const Placement *placement = workspace->revisions.working;
     scoped(buf_free) struct buf record = { 0 };
-    placement_record_pack(workspace->revisions.working, &record);
-    if (workspace->life.disk == LIFE_DISK_RECORDED)
-        disk_replace_record(workspace->set->runtime, workspace->id, buf_slice(&record), on_stored, workspace);
+    placement_record_pack(placement, &record);
+    if (is_recorded(workspace))
+        disk_replace_record(set->runtime, workspace->id, buf_slice(&record), on_stored, workspace);
+    else if (placement->origin)
+        snapshots_fork_disk(set->snapshots, placement, buf_slice(&record), on_stored, workspace);
     else
-        disk_create(workspace->set->runtime, workspace->id, buf_slice(&record), on_stored, workspace);
+        disk_create(set->runtime, workspace->id, buf_slice(&record), on_stored, workspace);
+}
+
+static void on_remounted(void *ctx, const struct err *err) {
+    struct workspace *workspace = ctx;
+    if (workspace->set->closed) return;
+    if (!err) return store(workspace);
+    workspace->revisions.under_way.refusal = *err;
+    take_limits_back(workspace);
 }
 
 static void on_resized(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    if (!err) return store(workspace);
-    workspace->revisions.under_way.refusal = *err;
-    keep_limits(workspace);
+    if (err) {
+        workspace->revisions.under_way.refusal = *err;
+        keep_the_rest(workspace);
+    } else {
+        is_remount(workspace) ? remount(workspace, workspace->revisions.working, on_remounted) : store(workspace);
+    }
 }
 
 void revision_record(struct workspace *workspace) {
@@ -98,5 +140,5 @@ void revision_record(struct workspace *workspace) {
     if (is_resize(workspace))
         resize(workspace, workspace->placement, revisions->working, on_resized);
     else
-        store(workspace);
+        on_resized(workspace, NULL);
 }

@@ -111,12 +111,23 @@ void workspace_action_done(void *ctx, const struct err *err) {
     advance(workspace);
 }
 
-static void on_started(void *ctx, const struct err *err) {
+static void finish_start(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
+    static const struct err ended = { ERR_UNAVAILABLE, "its init ended as it started" };
+    if (!err && workspace->ended_early) err = &ended;
+    workspace->ended_early = false;
+    if (err) volumes_release(workspace->set->volumes, workspace->id); /* None of the tenant's code has run. */
     if (!err) begin_container_life(workspace);
     if (!err && !workspace->reason) workspace_explain(workspace, "RETRIED", "it started after an earlier try failed");
     workspace_action_done(workspace, err);
+}
+
+static void on_started(void *ctx, const struct err *err) {
+    struct workspace *workspace = ctx;
+    if (workspace->set->closed) return;
+    if (err || workspace->placement->n_attachments == 0) return finish_start(workspace, err);
+    volumes_apply(workspace->set->volumes, workspace->placement, workspace->container, finish_start, workspace);
 }
 
 static void on_removed(void *ctx) { workspace_action_done(ctx, NULL); }
@@ -134,6 +145,8 @@ static void explain_death(struct workspace *workspace, struct container_pressure
 static void on_ended(void *ctx) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
+    workspace->ended_early = workspace->life.busy == ACTION_START;
+    if (workspace->ended_early) return;
     if (workspace->life.busy != ACTION_KILL) {
         struct container_pressure history = workspace_pressure(workspace);
         if (!workspace->end_is_explained) explain_death(workspace, history);
@@ -143,6 +156,7 @@ static void on_ended(void *ctx) {
     workspace->end_is_explained = false;
     if (workspace->meter_entry) meter_end(take_ptr(&workspace->meter_entry));
     link_client_free(take_ptr(&workspace->init));
+    volumes_release(workspace->set->volumes, workspace->id);
     workspace->life = lifecycle_after(workspace->life, EVENT_ENDED, clock_monotonic_ms());
     advance(workspace);
 }
@@ -187,6 +201,15 @@ static void remove_container(struct workspace *workspace) {
         on_removed(workspace); /* The start failed before it reached the runtime. */
 }
 
+static void on_restored(void *ctx, const struct err *err) {
+    struct workspace *workspace = ctx;
+    struct restore restore = workspace->restore;
+    workspace->restore = (struct restore){ 0 };
+    free(restore.snapshot_id);
+    workspace_action_done(workspace, NULL);
+    restore.done(restore.ctx, err);
+}
+
 static void forget(struct workspace *workspace) {
     workspace->forgotten = true;
     map_remove(&workspace->set->by_id, workspace->id);
@@ -225,8 +248,12 @@ static void advance(void *ctx) {
         break;
     case ACTION_KILL: container_kill(workspace->container); break;
     case ACTION_REMOVE_CONTAINER: remove_container(workspace); break;
+    case ACTION_RESTORE:
+        snapshots_restore_disk(workspace->set->snapshots, workspace->id, workspace->restore.snapshot_id, on_restored,
+                               workspace);
+        break;
     case ACTION_DELETE_DISK:
-        disk_delete(workspace->set->runtime, workspace->id, workspace_action_done, workspace);
+        snapshots_delete_disk(workspace->set->snapshots, workspace->id, workspace_action_done, workspace);
         break;
     case ACTION_FORGET: forget(workspace); break;
     }

@@ -4,6 +4,8 @@
 
 #include "nodelet/container/container.h"
 #include "nodelet/meter/meter.h"
+#include "nodelet/snapshot/snapshots.h"
+#include "nodelet/volume/volumes.h"
 #include "nodelet/workspace/lifecycle.h"
 #include "nodelet/workspace/workspaces.h"
 #include "proto/link.h"
@@ -13,6 +15,8 @@ struct workspaces {
     struct runtime *runtime;
     struct meter *meter;
     struct images *images;
+    struct snapshots *snapshots;
+    struct volumes *volumes;
     struct map by_id;
     workspaces_changed_fn *changed;
     void *changed_ctx;
@@ -38,7 +42,7 @@ struct revisions {
     /* The revision being dealt with, the last whose record was stored, and the last that is settled. */
     struct outcome {
         uint64_t revision;
-        struct err refusal; /* Why its limits are not in force. */
+        struct err refusal; /* Why its limits and attachments are not in force. */
     } under_way, recorded, settled;
     Bothy__Internal__V1__CallResult reported_refusal;
 };
@@ -54,11 +58,18 @@ struct workspace {
     bool forgotten; /* Out of the set, and freed with its last hold. */
     LIST_HEAD(, hold) holds;
 
+    struct restore {
+        char *snapshot_id;
+        disk_done_fn *done;
+        void *ctx;
+    } restore;
+
     struct container *container;
     /* While the container is up. */
     struct link_client *init;
     struct meter_entry *meter_entry;
     bool end_is_explained;
+    bool ended_early; /* While its volumes were being mounted. */
     /* Those of its earlier containers: all their kills, and the last one's peak. */
     struct container_pressure past;
 

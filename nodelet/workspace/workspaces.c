@@ -30,7 +30,9 @@ static struct workspace *recover(struct recovery *recovery, const char *id, stru
 
 static void on_disk_found(void *ctx, const char *id, struct slice record) {
     struct workspace *workspace = recover(ctx, id, record);
-    if (workspace->placement) workspace->life.disk = LIFE_DISK_RECORDED;
+    if (!workspace->placement) return;
+    workspace->life.disk = LIFE_DISK_RECORDED;
+    snapshots_follow(workspace->set->snapshots, workspace->placement);
 }
 
 static int recover_all(struct workspaces *set, struct err *err) {
@@ -39,8 +41,10 @@ static int recover_all(struct workspaces *set, struct err *err) {
     for (struct container *container; (container = container_adopt(set->runtime));) {
         struct workspace *workspace = map_get(&set->by_id, container_id(container));
         if (!workspace) workspace = recover(&recovery, container_id(container), container_record(container));
-        if (workspace->placement)
+        if (workspace->placement) {
             workspace_explain(workspace, "ADOPTED", "it kept running while its nodelet restarted");
+            volumes_adopt(set->volumes, workspace->placement);
+        }
         workspace_adopt(workspace, container);
     }
     *err = recovery.refusal;
@@ -51,6 +55,8 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
     struct workspaces *set = mem_new(struct workspaces);
     *set = (struct workspaces){ .loop = loop, .images = options->images };
     if (!(set->runtime = runtime_open(loop, &options->runtime, err)) ||
+        !(set->snapshots = snapshots_open(loop, set->runtime, err)) ||
+        !(set->volumes = volumes_open(loop, set->runtime, err)) ||
         !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) || recover_all(set, err) < 0) {
         workspaces_close(set);
         return NULL;
@@ -85,6 +91,8 @@ void workspaces_close(struct workspaces *set) {
     set->closed = true;
     meter_free(set->meter);
     runtime_close(set->runtime);
+    snapshots_close(set->snapshots);
+    volumes_close(set->volumes);
     map_clear(&set->by_id, workspace_free);
     free(set);
 }
@@ -117,6 +125,8 @@ void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resize
 
 bool workspaces_settled(const struct workspaces *set) { return set->busy_count == 0; }
 
+struct volumes *workspaces_volumes(struct workspaces *set) { return set->volumes; }
+
 const char *workspaces_next(const struct workspaces *set, const char *after) {
     const struct map_entry *entry = map_next(&set->by_id, "", after);
     return entry ? entry->key : NULL;
@@ -139,6 +149,8 @@ PlacementStatus workspaces_status(const struct workspaces *set, const char *id) 
     if (!revisions->settled.refusal.reason) return status;
     revisions->reported_refusal = call_result_from_err(&revisions->settled.refusal);
     status.refusal = &revisions->reported_refusal;
+    status.n_attachments = workspace->placement->n_attachments;
+    status.attachments = workspace->placement->attachments;
     return status;
 }
 

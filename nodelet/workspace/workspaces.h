@@ -38,6 +38,8 @@ void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resize
 /* No start or deletion is under way, though one that failed may be waiting for its next try. */
 bool workspaces_settled(const struct workspaces *set);
 
+struct volumes *workspaces_volumes(struct workspaces *set); /* Valid until workspaces_close. */
+
 /* The first id after that one (NULL: the first of all), or NULL. */
 const char *workspaces_next(const struct workspaces *set, const char *after);
 /* `gone` if there is no such thing. It borrows `id` and from the set, until the loop next turns. */
