@@ -5,8 +5,11 @@
 typedef Bothy__V1__ProcessServiceExecRequest__EnvEntry EnvEntry;
 
 int command_check(const ExecRequest *request, struct allowance *ret_allowance, struct err *err) {
-    if (request->n_argv == 0 || !request->argv[0][0])
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`argv` names no program; give the program and its arguments");
+    if (request->shell[0] && request->n_argv > 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the command has both `argv` and `shell`; give one of them");
+    if (!request->shell[0] && (request->n_argv == 0 || !request->argv[0][0]))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "`argv` names no program; give the program and its arguments, or a command line in `shell`");
     for (size_t i = 0; i < request->n_env; i++) {
         const char *name = request->env[i]->key;
         if (!name[0] || strchr(name, '='))
@@ -32,15 +35,14 @@ int command_complete(const ExecRequest *request, const struct image *image,
     scoped(drop_mem) EnvEntry *entries = mem_alloc(env.count, sizeof *entries);
     scoped(drop_mem) EnvEntry **pointers = mem_alloc(env.count, sizeof *pointers);
     scoped(drop_mem) char *cwd = path_from(image->workdir, request->cwd);
-    ExecRequest complete = EXEC_REQUEST_INIT;
-    complete.n_argv = request->n_argv;
-    complete.argv = request->argv;
+    ExecRequest complete = *request; /* With Start's own fields, which are unknown ones here. */
+    complete.workspace = "";
+    complete.stdin.len = 0;
+    complete.signal = 0;
     complete.cwd = cwd;
     complete.user = request->user[0] ? request->user : image->user;
-    complete.timeout = request->timeout;
-    complete.cpu_time_limit = request->cpu_time_limit;
-    complete.grace_period = request->grace_period;
     complete.env = pointers;
+    complete.n_env = 0;
     MAP_FOREACH(variable, &env) {
         EnvEntry *entry = &entries[complete.n_env];
         bothy__v1__process_service_exec_request__env_entry__init(entry);

@@ -31,19 +31,22 @@ static int add(struct inputs *inputs, const char *path, const File *file, struct
                    INPUT_ROOTS_MAX);
 }
 
-char *inputs_place(struct inputs *inputs, const char *cwd, const File *file, struct err *err) {
-    bool continues = inputs->inside_file;
-    inputs->inside_file = file->more;
-    if (continues) return mem_strdup("");
-    scoped(drop_mem) char *joined = path_from(cwd, file->path);
+char *inputs_resolve(const char *cwd, const char *path, struct err *err) {
+    scoped(drop_mem) char *joined = path_from(cwd, path);
     if (path_check("an input's path", joined, err) < 0) return NULL;
     /* Where ".." leads depends on links, so the text could not tell which root covers it. */
     scoped(drop_mem) char *clean = tree_path_clean(joined + strspn(joined, "/"), true, err);
     if (!clean && err->reason == ERR_INVALID_ARGUMENT)
         err_set(err, ERR_INVALID_ARGUMENT, 0, "the input %.200s is reached through \"..\"; give its full path", joined);
-    if (!clean) return NULL;
-    scoped(drop_mem) char *path = mem_printf("/%s", clean);
-    return add(inputs, path, file, err) < 0 ? NULL : take_ptr(&path);
+    return clean ? mem_printf("/%s", clean) : NULL;
+}
+
+char *inputs_place(struct inputs *inputs, const char *cwd, const File *file, struct err *err) {
+    bool continues = inputs->inside_file;
+    inputs->inside_file = file->more;
+    if (continues) return mem_strdup("");
+    scoped(drop_mem) char *path = inputs_resolve(cwd, file->path, err);
+    return !path || add(inputs, path, file, err) < 0 ? NULL : take_ptr(&path);
 }
 
 void inputs_free(struct inputs *inputs) { map_clear(&inputs->roots, NULL); }

@@ -16,4 +16,6 @@ struct inputs {
 
 /* The absolute path for the next File, which the caller frees; "" for a later part of a file. `cwd` is absolute. */
 char *inputs_place(struct inputs *inputs, const char *cwd, const File *file, struct err *err);
+/* The same for the input that a hard link names. */
+char *inputs_resolve(const char *cwd, const char *path, struct err *err);
 void inputs_free(struct inputs *inputs);

@@ -74,7 +74,7 @@ static void check(struct line *line) {
     header.tenant = line->tenant;
     struct err err;
     struct hold *hold = hold_new(line->lines->set, &header, &err);
-    if (!hold || hold_ready(hold, &err) <= 0) {
+    if (!hold || hold_is_frozen(hold) || hold_ready(hold, &err) <= 0) {
         clear_doubt(line);
     } else if (line->unanswered_ticks++ == PROBES_PER_PATIENCE) {
         clear_doubt(line);

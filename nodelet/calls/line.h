@@ -1,7 +1,7 @@
 /* The line to one workspace's init: how many calls it carries, how much of our memory they hold, and whether init still
  * answers. A line exists only while it is in use or in doubt, so an idle workspace costs nothing here.
  * While there are calls, init is asked a trivial question now and then. If it answers none for the whole of our
- * patience, the workspace is started again, which fails the calls that were waiting. */
+ * patience, the workspace is started again, which fails the calls that were waiting. A frozen one is not asked. */
 #pragma once
 
 #include "nodelet/workspace/hold.h"

@@ -5,7 +5,7 @@
 
 #define PART_BYTES_MAX (256 * KIB)
 
-void parts_send_stdin(struct call *init, ProtobufCBinaryData input);
-void parts_send_files(struct call *init, const UploadRequest *request); /* Its files alone. */
-/* A message after the first, of Exec or Upload. */
+/* Any request. Those of a stream are cut where they carry `stdin`, `content` or `files`. */
+void parts_send(struct call *init, const void *request);
+/* The same for a stream's message after the first. */
 int parts_pass(struct call *init, struct slice packed, struct err *err);

@@ -1,28 +1,36 @@
 #include "nodelet/calls/relay.h"
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "nodelet/calls/audit.h"
-#include "nodelet/calls/command.h"
+#include "common/crypto.h"
 #include "nodelet/calls/first.h"
+#include "nodelet/calls/manner.h"
 #include "nodelet/calls/parts.h"
 #include "nodelet/calls/pressure.h"
-#include "proto/tree/reader.h"
+#include "nodelet/calls/request.h"
+#include "proto/replay.h"
 
 #include <sys/param.h>
 
 /* A message passes through a link's buffer, which may have doubled to take it and stays that size, and a queue. */
 #define COPIES_OF_A_MESSAGE 3
 
+/* What the timer is set for. */
+enum alarm { ALARM_REST, ALARM_REPEAT, ALARM_SILENCE, ALARM_DEADLINE };
+
 struct relay {
+    const struct manner *manner;
     struct hold *hold;
+    enum hold_use use; /* HOLD_NOTHING while it rests. */
     struct call *client, *init;
     CallHeader *init_header;
+    struct request request;
     bool client_finished;
+
     struct audit audit;
-    char *download_root;
-    ReadRequest *read;
-    bool read_again;
+    enum phase phase;
+    bool only_looks; /* Hearing from init is no longer activity. */
+    bool is_repeat, asked_with_new_counters;
+    unsigned fruitless_repeats;
     Pressure before;
     struct last_words last_words;
 
@@ -30,25 +38,42 @@ struct relay {
     size_t largest_request_bytes, largest_response_bytes, kept_bytes, kept_bytes_max;
 
     struct timer *timer;
-    struct allowance allowance;
-    uint64_t deadline_ms;      /* Ours, for when init ignores that. */
+    enum alarm alarm;
+    uint64_t deadline_ms;      /* Ours, for when init ignores the request's timeout. 0 if there is none. */
     uint64_t held_up_since_ms; /* When the client last stopped reading; 0 while it reads. */
+    bool was_frozen;
 };
 
 static void end(struct relay *relay, const struct err *err) {
-    call_close(relay->client, err);
     call_close(relay->init, NULL);
+    call_close(relay->client, err);
     hold_release(relay->hold);
     timer_free(relay->timer);
     message_free(relay->init_header);
-    free(relay->download_root);
-    message_free(relay->read);
+    request_free(&relay->request);
     last_words_free(&relay->last_words);
     ticket_return(&relay->ticket);
     free(relay);
 }
 
 static void wake(void *ctx);
+
+static void use(struct relay *relay, enum hold_use use) {
+    if (relay->use == use) return;
+    relay->use = use;
+    use ? hold_use(relay->hold, use, method_name(call_method(relay->client)).text) : hold_rest(relay->hold);
+}
+
+static void set_alarm(struct relay *relay, enum alarm alarm, uint64_t after_ms) {
+    relay->alarm = alarm;
+    timer_start(relay->timer, after_ms);
+}
+
+static void set_deadline(struct relay *relay) {
+    struct allowance allowance = relay->request.allowance;
+    if (allowance.wall_ms)
+        relay->deadline_ms = clock_monotonic_ms() + allowance.wall_ms + allowance.grace_ms + MANNER_TIMEOUT_SLACK_MS;
+}
 
 static void call_init(struct relay *relay) {
     CallHeader header = relay->init_header ? *relay->init_header : (CallHeader)CALL_HEADER_INIT;
@@ -57,84 +82,46 @@ static void call_init(struct relay *relay) {
         relay->before = pressure_read(relay->hold);
         header.pressure = &relay->before;
     }
+    /* Init outlasts us, so it is what keeps a command from running twice. It need not learn whose the key is. */
+    scoped(drop_mem) char *key = replay_key(call_header(relay->client));
+    struct sha256_hex digest;
+    if (key) {
+        digest = crypto_sha256_hex(slice_str(key));
+        header.idempotency_key = digest.text;
+    }
     relay->init = hold_call_init(relay->hold, relay->audit.method, &header);
     call_watch(relay->init, wake, relay);
 }
 
-static int begin_command(struct relay *relay, struct slice packed, const struct image *image, struct err *err) {
-    scoped(drop_message) ExecRequest *request =
-        message_unpack(&bothy__v1__process_service_exec_request__descriptor, packed, err);
-    if (!request || command_check(request, &relay->allowance, err) < 0) return -1;
-    scoped(buf_free) struct buf complete = { 0 };
-    if (command_complete(request, image, hold_placement(relay->hold), &complete, err) < 0) return -1;
-    call_init(relay);
-    call_send_bytes(relay->init, buf_slice(&complete));
-    if (relay->audit.method == METHOD_PROCESS_EXEC) parts_send_stdin(relay->init, request->stdin);
-    return 0;
-}
-
-static int begin_upload(struct relay *relay, struct slice packed, const struct image *image, struct err *err) {
-    scoped(drop_message) UploadRequest *request =
-        message_unpack(method_request(call_method(relay->client)), packed, err);
-    if (!request) return -1;
-    UploadRequest complete = BOTHY__V1__FILE_SERVICE_UPLOAD_REQUEST__INIT;
-    complete.destination = request->destination;
-    complete.user = request->user[0] ? request->user : image->user;
-    call_init(relay);
-    call_send(relay->init, &complete);
-    parts_send_files(relay->init, request);
-    return 0;
-}
-
-static int begin_download(struct relay *relay, struct slice packed, const struct image *image, struct err *err) {
-    scoped(drop_message) DownloadRequest *request =
-        message_unpack(method_request(call_method(relay->client)), packed, err);
-    if (!request) return -1;
-    if (!request->path[0]) return err_set(err, ERR_INVALID_ARGUMENT, 0, "`path` is empty; name a file or a directory");
-    DownloadRequest complete = *request;
-    if (!complete.user[0]) complete.user = image->user;
-    relay->audit.root = relay->download_root = tree_root_name(request->path);
-    call_init(relay);
-    call_send(relay->init, &complete);
-    return 0;
-}
-
-static void call_init_to_read(struct relay *relay) {
-    ReadRequest rest = *relay->read;
-    rest.stdout_offset_bytes = relay->audit.next_offsets[0];
-    rest.stderr_offset_bytes = relay->audit.next_offsets[1];
-    call_init(relay);
-    call_send(relay->init, &rest);
-}
-
-static int begin_read(struct relay *relay, struct slice packed, struct err *err) {
-    if (!(relay->read = message_unpack(method_request(call_method(relay->client)), packed, err))) return -1;
-    relay->audit.next_offsets[0] = relay->read->stdout_offset_bytes;
-    relay->audit.next_offsets[1] = relay->read->stderr_offset_bytes;
-    relay->audit.follows = relay->read->follow;
-    call_init_to_read(relay);
-    return 0;
-}
-
-/* Calls init, once the container runs and the first message has come. */
+/* Calls init, once the first message has come and the container is ready. */
 static int begin(struct relay *relay, struct err *err) {
-    struct slice packed;
+    if (!relay->request.message) {
+        struct slice packed;
+        int rc = receive_first(relay->client, &packed, err);
+        if (rc <= 0) return rc;
+        if (request_take(&relay->request, packed, &relay->audit, err) < 0) return -1;
+        use(relay, relay->manner->use);
+    }
     int rc = hold_ready(relay->hold, err);
-    if (rc > 0) rc = receive_first(relay->client, &packed, err);
     if (rc <= 0) return rc;
     const struct image *image = hold_image(relay->hold, err);
     if (!image) return -1;
-    switch (relay->audit.method) {
-    case METHOD_FILE_UPLOAD: return begin_upload(relay, packed, image, err);
-    case METHOD_FILE_DOWNLOAD: return begin_download(relay, packed, image, err);
-    case METHOD_PROCESS_EXEC:
-    case METHOD_PROCESS_START: return begin_command(relay, packed, image, err);
-    case METHOD_PROCESS_READ: return begin_read(relay, packed, err);
-    default:
-        call_init(relay);
-        call_send_bytes(relay->init, packed);
+    call_init(relay);
+    if (relay->is_repeat) {
+        request_repeat(&relay->request, &relay->audit, relay->init);
         return 0;
     }
+    if (relay->audit.method == METHOD_PROCESS_WAIT) set_deadline(relay);
+    return request_send(&relay->request, image, hold_placement(relay->hold), relay->init, err);
+}
+
+static int repeat(struct relay *relay, uint64_t after_ms) {
+    call_close(take_ptr(&relay->init), NULL);
+    relay->is_repeat = relay->only_looks = relay->client_finished = true;
+    relay->audit.stage = AUDIT_NOTHING;
+    relay->phase = PHASE_ASKING;
+    set_alarm(relay, ALARM_REPEAT, after_ms);
+    return 0;
 }
 
 static int pass_requests(struct relay *relay, struct err *err) {
@@ -144,10 +131,12 @@ static int pass_requests(struct relay *relay, struct err *err) {
         if (event == CALL_WAIT) break;
         if (event == CALL_FAILED) return -1;
         relay->client_finished = event == CALL_DONE;
-        if (relay->client_finished)
+        if (relay->client_finished) {
             call_finish(relay->init);
-        else if (parts_pass(relay->init, packed, err) < 0)
-            return -1;
+        } else {
+            use(relay, relay->manner->use);
+            if (parts_pass(relay->init, packed, err) < 0) return -1;
+        }
     }
     return 0;
 }
@@ -169,8 +158,7 @@ static void pass_exit(struct relay *relay, const Exited *reported) {
 static void pass_event(struct relay *relay, const ExecEvent *reported) {
     if (reported->event_case == EXEC_EVENT(EXITED)) return pass_exit(relay, reported->exited);
     if (reported->event_case == EXEC_EVENT(STARTED)) {
-        relay->deadline_ms =
-            clock_monotonic_ms() + relay->allowance.wall_ms + relay->allowance.grace_ms + RELAY_TIMEOUT_SLACK_MS;
+        set_deadline(relay);
     } else {
         bool is_stderr = reported->event_case == EXEC_EVENT(STDERR);
         struct slice output = slice_of_bytes(is_stderr ? reported->stderr : reported->stdout);
@@ -183,11 +171,15 @@ static void pass_event(struct relay *relay, const ExecEvent *reported) {
 }
 
 /* The link can only say that init went away, and init does not know the limits. */
-static int explain_failure(struct relay *relay, struct err *err) {
+static int on_init_failed(struct relay *relay, struct err *err) {
     if (err->reason == ERR_UNAVAILABLE) {
         if (ticket_was_given_up(&relay->ticket, err)) return -1;
         if (hold_is_deleted(relay->hold) && !hold_placement(relay->hold)->sandbox)
             return err_set(err, ERR_ABORTED, 0, "the workspace was deleted during the call");
+        /* What was asked for outlasts the container, and the next init has it. */
+        if (relay->manner->repeatable && relay->audit.stage != AUDIT_COMPLETE &&
+            relay->fruitless_repeats++ < RELAY_REPEATS_MAX)
+            return repeat(relay, RELAY_REPEAT_AFTER_MS);
     } else if (err_code(err->reason) != CODE_RESOURCE_EXHAUSTED) {
         return -1;
     }
@@ -196,65 +188,107 @@ static int explain_failure(struct relay *relay, struct err *err) {
     return -1;
 }
 
-/* Init withholds a detached command's failure until it has a reading of the counters from after it. */
+/* Init withholds a failed command's exit until it has a reading of the counters from after it. */
+static bool needs_new_counters(struct relay *relay) {
+    if (!relay->audit.awaits_exit || relay->asked_with_new_counters) return false;
+    relay->asked_with_new_counters = true;
+    return true;
+}
+
 static int on_init_done(struct relay *relay, struct err *err) {
     if (audit_end(&relay->audit, err) == 0) return 1;
-    if (!relay->read || relay->read_again) return -1;
-    if (hold_ready(relay->hold, err) <= 0) return -1;
-    relay->read_again = true;
-    call_close(relay->init, NULL);
-    call_init_to_read(relay);
-    call_finish(relay->init);
+    return needs_new_counters(relay) ? repeat(relay, 0) : -1;
+}
+
+static int on_response(struct relay *relay, const void *response, struct err *err) {
+    enum method_id method = relay->audit.method;
+    bool is_told_already = relay->is_repeat && method == METHOD_PROCESS_ATTACH && relay->audit.stage == AUDIT_NOTHING;
+    if (audit_response(&relay->audit, response, err) < 0)
+        return method == METHOD_PROCESS_WAIT && relay->audit.stage == AUDIT_NOTHING && needs_new_counters(relay)
+                   ? repeat(relay, 0)
+                   : -1;
+    relay->fruitless_repeats = 0;
+    relay->phase = manner_phase(method, relay->phase, response);
+    if (relay->phase == PHASE_FOLLOWING) {
+        relay->only_looks = true;
+        use(relay, HOLD_NOTHING);
+    }
+    if (method == METHOD_PROCESS_EXEC)
+        pass_event(relay, response);
+    else if (!is_told_already)
+        call_send(relay->client, response);
     return 0;
 }
 
 /* 1 when the call has succeeded, 0 to wait, or -1. */
 static int pass_responses(struct relay *relay, struct err *err) {
-    while (call_has_room(relay->client)) {
+    while (relay->init && call_has_room(relay->client)) {
         const void *response;
         switch (call_receive(relay->init, &response, err)) {
         case CALL_WAIT: return 0;
-        case CALL_FAILED: return explain_failure(relay, err);
+        case CALL_FAILED: return on_init_failed(relay, err);
         case CALL_DONE: return on_init_done(relay, err);
         case CALL_MESSAGE:
-            if (audit_response(&relay->audit, response, err) < 0) return -1;
-            relay->audit.method == METHOD_PROCESS_EXEC ? pass_event(relay, response)
-                                                       : call_send(relay->client, response);
+            if (on_response(relay, response, err) < 0) return -1;
         }
     }
     return 0;
 }
 
-static bool command_runs(const struct relay *relay) {
-    return relay->audit.method == METHOD_PROCESS_EXEC && relay->audit.stage == AUDIT_BEGUN;
+/* Only the time that we spend waiting for init counts against it, and only that keeps the workspace awake. */
+static void keep_time(struct relay *relay) {
+    uint64_t now_ms = clock_monotonic_ms();
+    if (relay->held_up_since_ms && relay->deadline_ms) relay->deadline_ms += now_ms - relay->held_up_since_ms;
+    relay->held_up_since_ms = call_has_room(relay->client) ? 0 : now_ms;
+    bool awaits_input = call_method(relay->client)->shape == SHAPE_CLIENT_STREAM && !relay->client_finished &&
+                        call_has_room(relay->init);
+    bool is_idle = relay->held_up_since_ms || awaits_input || relay->phase == PHASE_FOLLOWING;
+    if (!is_idle) use(relay, relay->only_looks ? HOLD_LOOK : relay->manner->use);
+
+    if (!is_idle && relay->deadline_ms)
+        set_alarm(relay, ALARM_DEADLINE, relay->deadline_ms > now_ms ? relay->deadline_ms - now_ms : 0);
+    else if (relay->phase == PHASE_COMMAND || !relay->use)
+        timer_stop(relay->timer);
+    else if (is_idle)
+        set_alarm(relay, ALARM_REST, RELAY_REST_AFTER_MS);
+    else
+        set_alarm(relay, ALARM_SILENCE, relay->manner->silence_ms);
+}
+
+/* A frozen init cannot speak, and needs a moment once it has thawed. */
+static bool is_excused(struct relay *relay) {
+    bool was_frozen = relay->was_frozen;
+    relay->was_frozen = hold_is_frozen(relay->hold);
+    return relay->audit.method != METHOD_PROCESS_WAIT && (was_frozen || relay->was_frozen);
+}
+
+static void give_up(struct relay *relay) {
+    struct err err;
+    if (relay->audit.method == METHOD_PROCESS_WAIT)
+        err_set(&err, ERR_DEADLINE_EXCEEDED, 0, "the wait passed its timeout with no word from the container's init");
+    else if (relay->alarm == ALARM_DEADLINE)
+        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
+                "the command passed its timeout and the container's init did not end it; it may still be running");
+    else
+        err_set(&err, ERR_UNAVAILABLE, 0, "the container's init has not answered for %ju seconds; try again",
+                (uintmax_t)relay->manner->silence_ms / 1000);
+    end(relay, &err);
 }
 
 static void on_timer(void *ctx) {
     struct relay *relay = ctx;
-    struct err err;
-    if (command_runs(relay))
-        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
-                "the command passed its timeout and the container's init did not end it; it may still be running");
-    else
-        err_set(&err, ERR_UNAVAILABLE, 0, "the container's init has not answered for %d seconds; try again",
-                RELAY_SILENCE_MS_MAX / 1000);
-    end(relay, &err);
-}
-
-/* Only the time that we spend waiting for init counts against it, not that spent waiting for the client. */
-static void set_timer(struct relay *relay) {
-    uint64_t now_ms = clock_monotonic_ms();
-    if (relay->held_up_since_ms) relay->deadline_ms += now_ms - relay->held_up_since_ms;
-    relay->held_up_since_ms = call_has_room(relay->client) ? 0 : now_ms;
-    bool awaits_files =
-        relay->audit.method == METHOD_FILE_UPLOAD && !relay->client_finished && call_has_room(relay->init);
-    bool may_be_silent = relay->audit.follows || (command_runs(relay) && relay->allowance.wall_ms == 0);
-    if (relay->held_up_since_ms || awaits_files || may_be_silent)
-        timer_stop(relay->timer);
-    else if (command_runs(relay))
-        timer_start(relay->timer, relay->deadline_ms > now_ms ? relay->deadline_ms - now_ms : 0);
-    else
-        timer_start(relay->timer, RELAY_SILENCE_MS_MAX);
+    if (relay->alarm == ALARM_REST) {
+        use(relay, HOLD_NOTHING);
+    } else if (relay->alarm == ALARM_REPEAT) {
+        relay->alarm = ALARM_REST;
+        use(relay, HOLD_LOOK);
+        wake(relay);
+    } else if (is_excused(relay)) {
+        if (relay->deadline_ms) relay->deadline_ms = clock_monotonic_ms() + MANNER_TIMEOUT_SLACK_MS;
+        keep_time(relay);
+    } else {
+        give_up(relay);
+    }
 }
 
 static int weigh(struct relay *relay, struct err *err) {
@@ -267,10 +301,10 @@ static int weigh(struct relay *relay, struct err *err) {
 static int pump(struct relay *relay, struct err *err) {
     if (call_peer_closed(relay->client)) return 1;
     if (weigh(relay, err) < 0) return -1;
-    if (!relay->init && begin(relay, err) < 0) return -1;
+    if (!relay->init && relay->alarm != ALARM_REPEAT && begin(relay, err) < 0) return -1;
     if (!relay->init) return 0;
     int rc = pass_requests(relay, err) < 0 ? -1 : pass_responses(relay, err);
-    if (rc == 0) set_timer(relay);
+    if (rc == 0 && relay->init) keep_time(relay);
     return rc;
 }
 
@@ -282,7 +316,8 @@ static void wake(void *ctx) {
 
 void relay_serve(struct hold *hold, struct call *call, struct relay_options options) {
     struct relay *relay = mem_new(struct relay);
-    *relay = (struct relay){ .hold = hold,
+    *relay = (struct relay){ .manner = manner_of(call_method(call)->id),
+                             .hold = hold,
                              .client = call,
                              .audit.method = call_method(call)->id,
                              .ticket = options.ticket,

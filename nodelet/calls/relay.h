@@ -1,14 +1,15 @@
-/* Carries one call of ProcessService or FileService to a container's init and its answers back, with back-pressure both
- * ways. It waits for the container, fills in the first request's defaults, passes on only answers that pass the audit,
- * and adds to a failure the limit that explains it. */
+/* Carries one call to a container's init and its answers back, with back-pressure both ways, in the manner that
+ * manner.c gives its method. It wakes the container and waits for it, fills in the first request's defaults, passes on
+ * only answers that pass the audit, and adds to a failure the limit that explains it. */
 #pragma once
 
 #include "nodelet/calls/line.h"
 
-/* How long init may keep a call waiting, other than for a command that runs. */
-#define RELAY_SILENCE_MS_MAX 120000
-/* How long after a command's timeout and grace period init may take to report it, having a fork loop to kill. */
-#define RELAY_TIMEOUT_SLACK_MS 20000
+/* A call that has waited this long for its client no longer keeps the workspace awake, unless it carries a command. */
+#define RELAY_REST_AFTER_MS 1000
+/* A repeatable call that has lost its init looks for the next so many times, this far apart. */
+#define RELAY_REPEATS_MAX 10
+#define RELAY_REPEAT_AFTER_MS 100
 
 struct relay_options {
     const CallHeader *init_header; /* Copied; may be NULL. Init is never given the call's. */

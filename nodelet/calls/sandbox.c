@@ -53,6 +53,8 @@ static ExecRequest command_of(const SandboxRequest *request) {
     ExecRequest command = EXEC_REQUEST_INIT;
     command.n_argv = request->n_argv;
     command.argv = request->argv;
+    command.shell = request->shell;
+    command.terminal = request->terminal;
     command.n_env = request->n_env;
     command.env = (void *)request->env; /* Every map's entries have one layout. */
     command.cwd = request->cwd;
@@ -107,6 +109,8 @@ static int send_input(struct sandbox *sandbox, const File *input, struct err *er
     if (!path) return -1;
     File placed = *input, *files[] = { &placed };
     placed.path = path;
+    scoped(drop_mem) char *twin = is_hard_link(input) ? inputs_resolve(sandbox->cwd, input->link_target, err) : NULL;
+    if (is_hard_link(input) && !(placed.link_target = twin)) return -1;
     UploadRequest upload = BOTHY__V1__FILE_SERVICE_UPLOAD_REQUEST__INIT;
     upload.n_files = 1;
     upload.files = files;
@@ -196,7 +200,9 @@ static int pass_stdin(struct sandbox *sandbox, struct call *command, struct err 
                            "inputs came after the command had started; set `more_inputs` on every message before them");
         ExecRequest input = EXEC_REQUEST_INIT;
         input.stdin = request->stdin;
-        if (command && input.stdin.len > 0) call_send(command, &input);
+        input.terminal = request->terminal;
+        input.signal = request->signal;
+        if (command) call_send(command, &input);
     }
     return 0;
 }
@@ -276,10 +282,16 @@ static void request_output(struct sandbox *sandbox, const char *declared) {
 }
 
 /* The audit has made sure that the path is one component, or lies beneath that. It becomes the declared path. */
+static char *as_declared(const char *declared, const char *path) {
+    const char *slash = strchr(path, '/');
+    return tree_path_join(declared, slash ? slash + 1 : "");
+}
+
 static void send_output(struct sandbox *sandbox, const char *declared, const File *file) {
-    const char *slash = strchr(file->path, '/');
-    scoped(drop_mem) char *path = tree_path_join(declared, slash ? slash + 1 : "");
+    scoped(drop_mem) char *path = as_declared(declared, file->path);
+    scoped(drop_mem) char *twin = is_hard_link(file) ? as_declared(declared, file->link_target) : NULL;
     File renamed = *file;
+    if (twin) renamed.link_target = twin;
     renamed.path = sandbox->inside_output ? "" : path;
     SandboxEvent event = SANDBOX_EVENT_INIT;
     event.event_case = SANDBOX_EVENT(OUTPUT);

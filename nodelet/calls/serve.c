@@ -2,16 +2,11 @@
 
 #include "nodelet/calls/collect.h"
 #include "nodelet/calls/dial.h"
+#include "nodelet/calls/manner.h"
 #include "nodelet/calls/relay.h"
 #include "nodelet/calls/sandbox.h"
 
-static void serve_dial(struct workspaces *set, struct call *call) {
-    struct err err;
-    struct hold *hold = hold_new(set, call_header(call), &err);
-    hold ? dial_serve(hold, call) : call_close(call, &err);
-}
-
-static void serve_workspace(const struct served *served, struct call *call, size_t kept_bytes_max) {
+static void relay_to_workspace(const struct served *served, struct call *call, size_t kept_bytes_max) {
     struct err err;
     struct relay_options options = { .kept_bytes_max = kept_bytes_max };
     struct hold *hold = hold_new(served->workspaces, call_header(call), &err);
@@ -20,10 +15,18 @@ static void serve_workspace(const struct served *served, struct call *call, size
     call_close(call, &err);
 }
 
-static void serve_sandbox(struct workspaces *set, struct call *call) {
+static void serve_process_run(const struct served *served, struct call *call) {
+    relay_to_workspace(served, collect_serve(call, METHOD_PROCESS_EXEC), 2 * COLLECT_STREAM_BYTES_MAX);
+}
+
+static void serve_sandbox_exec(const struct served *served, struct call *call) {
     struct err err;
-    struct hold *hold = hold_new_sandbox(set, call_header(call)->grant, &err);
+    struct hold *hold = hold_new_sandbox(served->workspaces, call_header(call)->grant, &err);
     hold ? sandbox_serve(hold, call) : call_close(call, &err);
+}
+
+static void serve_sandbox_run(const struct served *served, struct call *call) {
+    serve_sandbox_exec(served, collect_serve(call, METHOD_SANDBOX_EXEC));
 }
 
 static void on_traffic(void *set, struct call *call, const void *message) {
@@ -37,23 +40,39 @@ static void on_traffic(void *set, struct call *call, const void *message) {
     call_reply(call, &response);
 }
 
-void serve_call(void *served, struct call *call) {
-    struct workspaces *workspaces = ((struct served *)served)->workspaces;
-    static call_handler_fn *const handlers[METHOD_COUNT] = { [METHOD_PROXY_REPORT] = on_traffic };
-    switch (call_method(call)->id) {
-    case METHOD_SANDBOX_RUN: serve_sandbox(workspaces, collect_serve(call, METHOD_SANDBOX_EXEC)); break;
-    case METHOD_SANDBOX_EXEC: serve_sandbox(workspaces, call); break;
-    case METHOD_PROCESS_RUN:
-        serve_workspace(served, collect_serve(call, METHOD_PROCESS_EXEC), 2 * COLLECT_STREAM_BYTES_MAX);
-        break;
-    case METHOD_PROCESS_EXEC:
-    case METHOD_PROCESS_START:
-    case METHOD_PROCESS_LIST:
-    case METHOD_PROCESS_READ:
-    case METHOD_PROCESS_SIGNAL:
-    case METHOD_FILE_UPLOAD:
-    case METHOD_FILE_DOWNLOAD: serve_workspace(served, call, 0); break;
-    case METHOD_PROXY_DIAL: serve_dial(workspaces, call); break;
-    default: call_dispatch(call, handlers, workspaces);
-    }
+/* The methods that the nodelet answers itself, each with one of these three. Those that init answers are in manner.c.
+ */
+static const struct route {
+    void (*serve)(const struct served *served, struct call *call);
+    /* Takes a new hold on the header's workspace, and the server's end. */
+    void (*held)(struct hold *hold, struct call *call);
+    call_handler_fn *handle; /* Its context is the workspaces. */
+} routes[METHOD_COUNT] = {
+    [METHOD_SANDBOX_RUN] = { .serve = serve_sandbox_run }, [METHOD_SANDBOX_EXEC] = { .serve = serve_sandbox_exec },
+
+    [METHOD_PROCESS_RUN] = { .serve = serve_process_run },
+
+    [METHOD_PROXY_DIAL] = { .held = dial_serve },          [METHOD_PROXY_REPORT] = { .handle = on_traffic },
+};
+
+static void serve_held(const struct served *served, const struct route *route, struct call *call) {
+    struct err err;
+    struct hold *hold = hold_new(served->workspaces, call_header(call), &err);
+    hold ? route->held(hold, call) : call_close(call, &err);
+}
+
+void serve_call(void *ctx, struct call *call) {
+    const struct served *served = ctx;
+    const struct method *method = call_method(call);
+    const struct route *route = &routes[method->id];
+    if (route->serve)
+        route->serve(served, call);
+    else if (route->held)
+        serve_held(served, route, call);
+    else if (route->handle)
+        call_await_request(call, route->handle, served->workspaces);
+    else if (manner_of(method->id))
+        relay_to_workspace(served, call, 0);
+    else
+        call_refuse(call, ERR_UNIMPLEMENTED, "this node does not answer %s; upgrade it", method_name(method).text);
 }

@@ -13,7 +13,7 @@ static void try_command(const ExecRequest *request) {
     scoped(buf_free) struct buf packed = { 0 };
     if (!succeeded(command_complete(request, &image, &placement, &packed, &err), &err)) return;
     scoped(drop_message) ExecRequest *complete = unpack_or_null(request->base.descriptor, buf_slice(&packed));
-    require(complete && complete->n_argv == request->n_argv && complete->argv[0][0]);
+    require(complete && complete->n_argv == request->n_argv && (complete->shell[0] || complete->argv[0][0]));
     require(complete->cwd[0] == '/' && complete->user[0] && complete->n_env == request->n_env);
     for (size_t i = 0; i < complete->n_env; i++)
         require(complete->env[i]->key[0] && !strchr(complete->env[i]->key, '='));

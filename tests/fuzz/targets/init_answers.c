@@ -30,10 +30,11 @@ static void require_describable(const Exited *exited) {
 }
 
 /* Every byte of kept output is either given once or counted as dropped. */
-static void require_in_order(struct told *told, const ReadEvent *event) {
+static void require_in_order(struct told *told, const OutputEvent *event) {
     require(!told->exited);
-    if ((told->exited = event->event_case == READ_EVENT(EXITED))) return require_describable(event->exited);
-    bool is_stderr = event->event_case == READ_EVENT(STDERR);
+    if ((told->exited = event->event_case == OUTPUT_EVENT(EXITED))) return require_describable(event->exited);
+    if (event->event_case == OUTPUT_EVENT(_NOT_SET) || event->event_case == OUTPUT_EVENT(ATTACHED)) return;
+    bool is_stderr = event->event_case == OUTPUT_EVENT(STDERR);
     const Bothy__V1__OutputPart *part = is_stderr ? event->stderr : event->stdout;
     uint64_t *next = &told->offsets[is_stderr];
     require(!__builtin_add_overflow(*next, part->dropped_bytes, next) && *next == part->offset_bytes);
@@ -57,7 +58,7 @@ static void require_asked_for(struct told *told, const DownloadResponse *respons
 }
 
 static void read_answers(struct call *call) {
-    struct audit audit = { .method = call_method(call)->id, .root = ROOT };
+    struct audit audit = { .method = call_method(call)->id, .root = ROOT, .follows = true };
     struct told told = { 0 };
     struct err err;
     enum call_event event;
@@ -65,7 +66,7 @@ static void read_answers(struct call *call) {
         if (!succeeded(audit_response(&audit, response, &err), &err)) return;
         require_sound_message(response);
         if (audit.method == METHOD_PROCESS_EXEC) require_believable_event(&told, response);
-        if (audit.method == METHOD_PROCESS_READ) require_in_order(&told, response);
+        if (reads_output(audit.method)) require_in_order(&told, response);
         if (audit.method == METHOD_FILE_DOWNLOAD) require_asked_for(&told, response);
     }
     require(event != CALL_WAIT);

@@ -69,11 +69,11 @@ static void download_stays_beneath_what_was_asked_for_and_ends_whole(void **stat
 static bool part_passes(struct audit *audit, uint64_t offset, size_t len, uint64_t dropped) {
     Bothy__V1__OutputPart part = { .offset_bytes = offset, .content.len = len, .dropped_bytes = dropped };
     struct err err;
-    return audit_response(audit, &(ReadEvent){ .event_case = READ_EVENT(STDERR), .stderr = &part }, &err) == 0;
+    return audit_response(audit, &(OutputEvent){ .event_case = OUTPUT_EVENT(STDERR), .stderr = &part }, &err) == 0;
 }
 
 static void kept_output_has_no_overlap_and_no_untold_gap(void **state) {
-    struct audit audit = { .method = METHOD_PROCESS_READ, .next_offsets = { 0, 10 }, .follows = true };
+    struct audit audit = { .method = METHOD_PROCESS_READ, .next_offsets = { 0, 10 }, .awaits_exit = true };
     assert_true(part_passes(&audit, 10, 5, 0));
     assert_false(part_passes(&audit, 14, 5, 0));
     assert_false(part_passes(&audit, 16, 5, 0));
@@ -81,7 +81,7 @@ static void kept_output_has_no_overlap_and_no_untold_gap(void **state) {
     assert_true(part_passes(&audit, 20, 0, 5));
     struct err err;
     assert_int_equal(audit_end(&audit, &err), -1);
-    audit.follows = false;
+    audit.awaits_exit = false;
     assert_ok(audit_end(&audit, &err), &err);
 }
 

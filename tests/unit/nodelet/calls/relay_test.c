@@ -7,7 +7,8 @@ static struct hold {
     struct loop *loop;
     struct call *client, *init;
     struct container_pressure memory;
-    bool released;
+    enum hold_use use;
+    bool released, frozen;
     int restarts;
 } the;
 
@@ -15,6 +16,9 @@ struct hold *hold_copy(const struct hold *hold) { return &the; }
 void hold_release(struct hold *hold) { hold->released = true; }
 void hold_watch(struct hold *hold, loop_fn *wake, void *ctx) {}
 int hold_ready(struct hold *hold, struct err *err) { return 1; }
+void hold_use(struct hold *hold, enum hold_use use, const char *detail) { hold->use = use; }
+void hold_rest(struct hold *hold) { hold->use = HOLD_NOTHING; }
+bool hold_is_frozen(const struct hold *hold) { return hold->frozen; }
 bool hold_is_deleted(const struct hold *hold) { return false; }
 struct container_pressure hold_pressure(const struct hold *hold) { return hold->memory; }
 struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct err *err) { return &the; }
