@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "scheduler/directory.h"
 #include "scheduler/state/lifecycle.h"
+#include "scheduler/state/volume.h"
 
 struct attachment {
     struct scheduler *scheduler;
@@ -11,20 +12,50 @@ struct attachment {
     bool introduced;
 };
 
+typedef Bothy__Internal__V1__PlacementServiceAttachResponse Order;
+#define ORDER_INIT BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__INIT
+#define ORDER(name) BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_##name
+
+static void send_to(struct scheduler *scheduler, const struct node *node, const Order *order) {
+    const struct attachment *attachment = map_get(&scheduler->attachments, node->name);
+    call_send(attachment->call, order);
+}
+
 void attachment_send_order(struct scheduler *scheduler, struct workspace *workspace) {
     enum order due = lifecycle_take_order(&scheduler->state, workspace);
     if (due == ORDER_NONE) return;
-    Bothy__Internal__V1__PlacementServiceAttachResponse order =
-        BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__INIT;
+    Order order = ORDER_INIT;
     if (due == ORDER_RUN) {
-        order.order_case = BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_RUN;
+        order.order_case = ORDER(RUN);
         order.run = workspace->stored->placement;
     } else {
-        order.order_case = BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_DELETE;
+        order.order_case = ORDER(DELETE);
         order.delete_ = workspace->stored->placement->id;
     }
-    const struct attachment *attachment = map_get(&scheduler->attachments, workspace->node->name);
-    call_send(attachment->call, &order);
+    send_to(scheduler, workspace->node, &order);
+}
+
+static void order_volume_deleted(void *scheduler, const struct node *node, const char *id) {
+    Order order = ORDER_INIT;
+    order.order_case = ORDER(DELETE_VOLUME);
+    order.delete_volume = (char *)id;
+    send_to(scheduler, node, &order);
+}
+
+void attachment_send_volume_orders(struct scheduler *scheduler) {
+    volume_take_orders(&scheduler->state, order_volume_deleted, scheduler);
+    scheduler_flush(scheduler);
+}
+
+uint64_t attachment_enquire(struct scheduler *scheduler, const struct workspace *workspace) {
+    Bothy__Internal__V1__Enquiry enquiry = BOTHY__INTERNAL__V1__ENQUIRY__INIT;
+    enquiry.id = workspace->stored->placement->id;
+    enquiry.number = ++scheduler->enquiry_number;
+    Order order = ORDER_INIT;
+    order.order_case = ORDER(ENQUIRE);
+    order.enquire = &enquiry;
+    send_to(scheduler, workspace->node, &order);
+    return enquiry.number;
 }
 
 static void settle_all(struct scheduler *scheduler, const struct node *node) {
@@ -52,13 +83,22 @@ static int take_report(struct attachment *attachment, const Bothy__Internal__V1_
     }
     for (size_t i = 0; i < report->n_statuses; i++) {
         if (lifecycle_report(&scheduler->state, node, report->statuses[i], err) < 0) log_warn("ignored: %s", err->text);
+        struct workspace *workspace = map_get(&node->workspaces, report->statuses[i]->id);
+        if (workspace) workspace->enquiry_number = report->enquiry_number;
         scheduler_flush(scheduler);
         if (node->ready) scheduler_settle(scheduler, report->statuses[i]->id);
+    }
+    for (size_t i = 0; i < report->n_volumes; i++) {
+        int stray = volume_report(&scheduler->state, node, report->volumes[i], err);
+        if (stray < 0) log_warn("ignored: %s", err->text);
+        if (stray > 0) order_volume_deleted(scheduler, node, report->volumes[i]->id);
+        scheduler_flush(scheduler);
     }
     if (report->listed && !node->ready) {
         log_info("node %s is ready, with %zu workspaces", node->name, node->workspaces.count);
         node->ready = true;
         settle_all(scheduler, node);
+        attachment_send_volume_orders(scheduler);
     }
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "common/base/mem.h"
 #include "scheduler/events.h"
 
-#define FORMAT "2"
+#define FORMAT "3"
 #define RETRY_MS 200
 
 static const struct {
@@ -16,6 +16,7 @@ static const struct {
     [KIND_PRINCIPAL] = { "scheduler:principals", &bothy__v1__principal__descriptor },
     [KIND_TOKEN] = { "scheduler:tokens", &bothy__internal__v1__stored_token__descriptor },
     [KIND_WORKSPACE] = { "scheduler:workspaces", &bothy__internal__v1__stored_workspace__descriptor },
+    [KIND_VOLUME] = { "scheduler:volumes", &bothy__internal__v1__stored_volume__descriptor },
 };
 
 struct saver {
@@ -92,8 +93,10 @@ void saver_add_event(struct saver *saver, Event *event) {
 
 static bool is_whole(enum kind kind, const void *message) {
     if (kind == KIND_TOKEN) return ((const StoredToken *)message)->token;
+    if (kind == KIND_VOLUME) return ((const StoredVolume *)message)->volume;
     const Placement *placement = message_get_message(message, "placement");
-    return kind != KIND_WORKSPACE || (placement && placement->resources);
+    return kind != KIND_WORKSPACE || (placement && placement->resources &&
+                                      state_attachments_are_whole(placement->attachments, placement->n_attachments));
 }
 
 static int load_table(struct state *state, enum kind kind, const redisReply *pairs, struct err *err) {

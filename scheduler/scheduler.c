@@ -24,6 +24,13 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_WORKSPACE_UPDATE] = api_workspace_update,
     [METHOD_WORKSPACE_LIST] = api_workspace_list,
     [METHOD_WORKSPACE_DELETE] = api_workspace_delete,
+    [METHOD_WORKSPACE_FORK] = api_workspace_fork,
+    [METHOD_VOLUME_CREATE] = api_volume_create,
+    [METHOD_VOLUME_GET] = api_volume_get,
+    [METHOD_VOLUME_LIST] = api_volume_list,
+    [METHOD_VOLUME_ATTACH] = api_volume_attach,
+    [METHOD_VOLUME_DETACH] = api_volume_detach,
+    [METHOD_VOLUME_DELETE] = api_volume_delete,
     [METHOD_ROUTE_CREATE] = api_route_create,
     [METHOD_ROUTE_LIST] = api_route_list,
     [METHOD_ROUTE_DELETE] = api_route_delete,
@@ -79,6 +86,8 @@ void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id) {
             lifecycle_announce(&scheduler->state, workspace);
         scheduler_flush(scheduler);
         attachment_send_order(scheduler, workspace);
+        const Bothy__Internal__V1__Origin *origin = workspace->stored->placement->origin;
+        if (origin) waiters_check(scheduler, origin->batch_id);
     }
     waiters_check(scheduler, workspace_id);
 }
@@ -134,6 +143,7 @@ static void on_loaded(void *ctx) {
 
 static void on_saved(void *ctx, const struct map *workspace_ids, const struct map *events) {
     MAP_FOREACH(entry, workspace_ids) scheduler_settle(ctx, entry->key);
+    attachment_send_volume_orders(ctx);
     waiters_check_replies(ctx);
     events_saved(ctx, events);
 }

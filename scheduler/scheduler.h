@@ -24,7 +24,7 @@ struct scheduler {
     struct map granted;         /* Which node each recent idempotency key's sandbox went to. */
     struct map grant_histories; /* The same by tenant. */
     struct map waiters;         /* Calls that wait for a workspace or for Redis. */
-    uint64_t waiter_serial;
+    uint64_t waiter_serial, enquiry_number;
     struct bus_server *bus;
     struct replay *replay;
     struct turns *turns;

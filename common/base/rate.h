@@ -16,3 +16,8 @@ static inline unsigned rate_take(struct rate *rate, uint32_t per_second, uint64_
     rate->busy_until_ns = until_ns;
     return 0;
 }
+
+/* Adds events that go with one just admitted. Later ones wait for them. */
+static inline void rate_owe(struct rate *rate, uint32_t per_second, uint32_t count) {
+    if (per_second) rate->busy_until_ns += (uint64_t)count * 1000000000 / per_second;
+}

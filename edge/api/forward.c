@@ -95,9 +95,14 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
     /* The same entries under another type's name: packing goes by each entry's own descriptor. */
     ask.labels = labels.first;
     ask.n_labels = labels.count;
+    struct field_values mounts =
+        field_values(request, protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "mounts"));
+    ask.mounts = mounts.first;
+    ask.n_mounts = mounts.count;
     size_t bytes_max = method_get(METHOD_PLACEMENT_GRANT)->request_bytes_max;
     if (protobuf_c_message_get_packed_size(&ask.base) > bytes_max)
-        return err_set(err, ERR_TOO_BIG, 0, "`project`, `image` and `labels` are over %s together; shorten them",
+        return err_set(err, ERR_TOO_BIG, 0,
+                       "`project`, `image`, `labels` and `mounts` are over %s together; shorten them",
                        text_size(bytes_max).text);
     pass_begin(forward->pass);
     forward->grant = bus_client_call(forward->targets->scheduler, METHOD_PLACEMENT_GRANT, call_header(forward->server));

@@ -4,6 +4,9 @@
 #include "scheduler/scheduler.h"
 
 call_handler_fn api_workspace_create, api_workspace_get, api_workspace_update, api_workspace_list, api_workspace_delete;
+call_handler_fn api_workspace_fork;
+call_handler_fn api_volume_create, api_volume_get, api_volume_list, api_volume_delete;
+call_handler_fn api_volume_attach, api_volume_detach;
 call_handler_fn api_route_create, api_route_list, api_route_delete;
 call_handler_fn api_project_create, api_project_list, api_project_delete;
 call_handler_fn api_principal_create, api_principal_list, api_principal_update, api_principal_delete;
@@ -14,11 +17,13 @@ call_handler_fn api_node_list, api_placement_grant;
 void api_end_leases(struct scheduler *scheduler); /* Those that are cancelled, or whose sandbox has gone. */
 void api_forget_grants(struct scheduler *scheduler, uint64_t now_ms);
 
-/* What every placement starts from: a new id, who asks, and when. Borrows `id` (ID_CHARS + 1) and the header. */
-Placement api_draft(const struct call *call, char *id);
-/* Confines and completes the draft, places it, and counts it against its tenant's quota. See spec_complete and place.
- */
-struct node *api_admit(struct state *state, const struct call *call, Placement *draft, Bothy__V1__Resources *resources,
-                       const struct node *only, struct err *err);
+Bothy__V1__Workspace *api_describe_workspace(const struct workspace *workspace, const struct call *call); /* Clones. */
+/* Closes the call and returns true if this new workspace has failed, or was deleted. */
+bool api_refuse_unmade(struct call *call, const struct workspace *workspace);
+
+/* The request's workspace, if its node can be given a revision now. Otherwise it closes the call. */
+struct workspace *api_find_revisable(struct scheduler *scheduler, struct call *call, const char *name_or_id);
+/* Answers the call once the node has taken or refused the revision. */
+void api_revise(struct scheduler *scheduler, struct call *call, struct workspace *workspace, Placement revised);
 
 Token api_describe_token(const struct state *state, const StoredToken *stored); /* Borrows. */

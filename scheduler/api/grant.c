@@ -1,7 +1,9 @@
 #include "common/base/clock.h"
 #include "common/crypto.h"
 #include "scheduler/api/api.h"
+#include "scheduler/api/draft.h"
 #include "scheduler/state/place.h"
+#include "scheduler/state/spec.h"
 
 /* A node recognises a repeated idempotency key only if the repeat goes to the same node. A sandbox may run for a day,
  * so that is how long this is kept. */
@@ -73,43 +75,46 @@ void api_end_leases(struct scheduler *scheduler) {
     MAP_FOREACH(entry, &scheduler->leases) end_lease(entry->value);
 }
 
-/* A repeat joins the first call's sandbox if that is still running, so that one's share of the quota is its too. */
-static struct node *admit(struct state *state, const struct call *call, Placement *draft,
-                          Bothy__V1__Resources *resources, const struct granted *earlier, struct err *err) {
-    if (!earlier) return api_admit(state, call, draft, resources, NULL, err);
-    const struct sandbox *first = map_get(&earlier->node->sandboxes, earlier->id);
-    struct account *account = first ? first->account : NULL;
-    if (account) load_add(&account->sandbox_load, &first->resources, -1);
-    struct node *node = api_admit(state, call, draft, resources, earlier->node, err);
-    if (account) load_add(&account->sandbox_load, &first->resources, +1);
+typedef Bothy__Internal__V1__PlacementServiceGrantRequest GrantRequest;
+
+/* A repeat joins the first call's sandbox if that is still running, so that one's share of the quota and its volumes
+ * are the repeat's too. */
+static struct node *admit(struct state *state, struct draft *draft, const GrantRequest *request,
+                          const struct granted *earlier, struct err *err) {
+    const struct sandbox *first = earlier ? map_get(&earlier->node->sandboxes, earlier->id) : NULL;
+    if (first) place_count_sandbox(first, -1);
+    struct node *node =
+        draft_admit(draft, state, request->mounts, request->n_mounts, earlier ? earlier->node : NULL, err);
+    if (first) place_count_sandbox(first, +1);
     return node;
 }
 
 void api_placement_grant(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
-    const Bothy__Internal__V1__PlacementServiceGrantRequest *request = message;
-    char id[ID_CHARS + 1];
-    Placement draft = api_draft(call, id);
-    draft.sandbox = true;
-    draft.project = request->project;
-    draft.image = request->image;
-    draft.resources = request->resources;
-    draft.n_labels = request->n_labels;
-    draft.labels = (void *)request->labels;
+    const GrantRequest *request = message;
+    scoped(drop_mem) struct draft *draft = draft_new(call);
+    Placement *placement = &draft->placement;
+    const char *id = draft->id;
+    placement->sandbox = true;
+    placement->project = request->project;
+    placement->image = request->image;
+    placement->resources = request->resources;
+    placement->n_labels = request->n_labels;
+    placement->labels = (void *)request->labels;
 
     scoped(drop_mem) char *key = replay_key(call_header(call));
     const struct granted *earlier = key ? map_get(&scheduler->granted, key) : NULL;
-    Bothy__V1__Resources resources;
     struct err err;
-    struct node *node = admit(&scheduler->state, call, &draft, &resources, earlier, &err);
+    if (spec_confine(&placement->project, call_header(call), &err) < 0) return call_close(call, &err);
+    struct node *node = admit(&scheduler->state, draft, request, earlier, &err);
     if (!node) return call_close(call, &err);
-    place_hold_sandbox(&scheduler->state, node, &draft, clock_monotonic_ms() + GRANT_LIFETIME_MS);
-    scheduler_flush(scheduler); /* Its project may be new. The sandbox does not wait for that to be saved. */
-    if (key && !earlier) remember(scheduler, draft.tenant, key, node, id);
+    place_hold_sandbox(&scheduler->state, node, placement, clock_monotonic_ms() + GRANT_LIFETIME_MS);
+    scheduler_flush(scheduler); /* Its project or a cache may be new. The sandbox does not wait for that to be saved. */
+    if (key && !earlier) remember(scheduler, placement->tenant, key, node, id);
 
     Bothy__Internal__V1__PlacementServiceGrantResponse response =
         BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_GRANT_RESPONSE__INIT;
-    response.placement = &draft;
+    response.placement = placement;
     response.node_address = node->info->address;
     call_send(call, &response);
     struct lease *lease = mem_new(struct lease);

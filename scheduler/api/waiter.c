@@ -16,6 +16,7 @@ struct waiter {
     struct call *call;
     uint64_t deadline_ms;
     const char *overdue;
+    void *memo;
     waiter_fn *try_answer; /* Or else: */
     void *response;
     uint64_t change_number;
@@ -31,14 +32,16 @@ static void add(struct scheduler *scheduler, const char *subject, struct waiter 
 
 static void forget(struct scheduler *scheduler, const char *key) {
     scoped(drop_mem) struct waiter *waiter = map_remove(&scheduler->waiters, key);
+    free(waiter->memo);
     message_free(waiter->response);
     timer_free(waiter->confirm_timer);
 }
 
-void waiter_add(struct scheduler *scheduler, struct call *call, const char *workspace_id, waiter_fn *try_answer,
+void waiter_add(struct scheduler *scheduler, struct call *call, const char *subject, waiter_fn *try_answer, void *memo,
                 const char *overdue) {
-    if (try_answer(scheduler, call, state_workspace(&scheduler->state, workspace_id))) return;
-    add(scheduler, workspace_id, (struct waiter){ .call = call, .try_answer = try_answer, .overdue = overdue });
+    if (try_answer(scheduler, call, state_workspace(&scheduler->state, subject), memo)) return free(memo);
+    add(scheduler, subject,
+        (struct waiter){ .call = call, .try_answer = try_answer, .memo = memo, .overdue = overdue });
 }
 
 static const ProtobufCFieldDescriptor *edges_field(const ProtobufCMessage *response) {
@@ -85,12 +88,12 @@ void waiters_check_replies(void *ctx) {
         if (try_reply(scheduler, entry->value)) forget(scheduler, entry->key);
 }
 
-void waiters_check(struct scheduler *scheduler, const char *workspace_id) {
-    struct key prefix = state_key(workspace_id, "");
+void waiters_check(struct scheduler *scheduler, const char *subject) {
+    struct key prefix = state_key(subject, "");
     MAP_FOREACH_PREFIX(entry, &scheduler->waiters, prefix.text) {
         const struct waiter *waiter = entry->value;
         if (waiter->try_answer &&
-            waiter->try_answer(scheduler, waiter->call, state_workspace(&scheduler->state, workspace_id)))
+            waiter->try_answer(scheduler, waiter->call, state_workspace(&scheduler->state, subject), waiter->memo))
             forget(scheduler, entry->key);
     }
 }

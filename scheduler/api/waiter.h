@@ -3,18 +3,20 @@
 
 #include "scheduler/scheduler.h"
 
-/* Answers the call and returns true, or returns false to go on waiting. `workspace` is NULL once it is gone. */
-typedef bool waiter_fn(struct scheduler *scheduler, struct call *call, const struct workspace *workspace);
+/* Answers the call and returns true, or returns false to go on waiting. `workspace` is the subject: NULL once it is
+ * gone, or if that is a batch of forks. */
+typedef bool waiter_fn(struct scheduler *scheduler, struct call *call, const struct workspace *workspace,
+                       const void *memo);
 
-/* Takes the call. Runs `try_answer` now, and after each change to the workspace. `overdue` says what is still to
- * happen, for the error at the deadline. */
-void waiter_add(struct scheduler *scheduler, struct call *call, const char *workspace_id, waiter_fn *try_answer,
+/* Takes the call, and `memo`, which is NULL or for free(). Runs `try_answer` now, and after each change to the subject:
+ * a workspace's id, or a batch's. `overdue` says what is still to happen, for the error at the deadline. */
+void waiter_add(struct scheduler *scheduler, struct call *call, const char *subject, waiter_fn *try_answer, void *memo,
                 const char *overdue);
 /* Takes the call, flushes the state, and sends the response once all that it holds now is durable. If the response
  * has a field `unconfirmed_edges`, it also waits up to a second for every edge to confirm the changes, and lists there
  * those that have not. */
 void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
 
-void waiters_check(struct scheduler *scheduler, const char *workspace_id);
+void waiters_check(struct scheduler *scheduler, const char *subject);
 void waiters_check_replies(void *scheduler);
 void waiters_expire(struct scheduler *scheduler, uint64_t now_ms);

@@ -3,6 +3,7 @@
 #include "common/base/mem.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
+#include "scheduler/state/volume.h"
 
 void lifecycle_detach(struct node *node) {
     node->ready = false;
@@ -16,6 +17,7 @@ void lifecycle_detach(struct node *node) {
 
 void lifecycle_attach(struct node *node, const Bothy__Internal__V1__NodeInfo *info) {
     lifecycle_detach(node);
+    node->attach_count++;
     message_free(node->info);
     node->info = message_clone(info);
 }
@@ -44,20 +46,39 @@ static void put_placement(struct state *state, struct workspace *workspace, Plac
     state_put(state, KIND_WORKSPACE, &stored);
 }
 
-void lifecycle_resize(struct state *state, struct workspace *workspace, Bothy__V1__Resources *resources) {
-    Placement placement = *workspace->stored->placement;
-    placement.resources = resources;
-    placement.revision++;
-    state_set_resizing(state, workspace, true);
-    put_placement(state, workspace, placement);
+void lifecycle_revise(struct state *state, struct workspace *workspace, Placement revised) {
+    revised.revision++;
+    state_set_revising(state, workspace, true);
+    put_placement(state, workspace, revised);
 }
 
-void lifecycle_delete(struct state *state, struct workspace *workspace) {
+static void delete_for(struct state *state, struct workspace *workspace, char *reason, char *message) {
     StoredWorkspace stored = *workspace->stored;
     stored.deleting = true;
     stored.n_ports = 0;
-    state_emit(state, lifecycle_event(stored.placement, "workspace.deleted"));
+    Event event = lifecycle_event(stored.placement, "workspace.deleted");
+    event.reason = reason;
+    event.message = message;
+    state_emit(state, event);
     state_put(state, KIND_WORKSPACE, &stored);
+}
+
+void lifecycle_delete(struct state *state, struct workspace *workspace) { delete_for(state, workspace, "", ""); }
+
+/* A create that failed leaves nothing behind, and nor do the other forks of its call. */
+static void take_back(struct state *state, struct workspace *failed) {
+    lifecycle_delete(state, failed);
+    const Bothy__Internal__V1__Origin *origin = failed->stored->placement->origin;
+    if (!origin) return;
+    /* Each change enters the workspace in the index anew, which frees its key. */
+    struct key id = { "" };
+    for (const struct map_entry *entry; (entry = map_next(&failed->node->workspaces, "", id.text));) {
+        struct workspace *other = entry->value;
+        text_copy(id.text, entry->key);
+        const Bothy__Internal__V1__Origin *its = other->stored->placement->origin;
+        if (its && !other->stored->deleting && text_equal(its->batch_id, origin->batch_id))
+            lifecycle_delete(state, other);
+    }
 }
 
 void lifecycle_follow_tenant(struct state *state, struct workspace *workspace) {
@@ -104,11 +125,16 @@ static int check_listed(const struct node *node, const PlacementStatus *status, 
     if (!text_equal(draft.id, status->id) || !text_equal(draft.node, node->name) || !draft.resources)
         return err_set(err, ERR_PERMISSION_DENIED, 0, "%s lists %s, which was not placed there", node->name,
                        status->id);
+    if (!state_attachments_are_whole(draft.attachments, draft.n_attachments))
+        return err_set(err, ERR_MALFORMED, 0, "%s lists %s with a damaged attachment", node->name, status->id);
     return spec_check_name("a tenant's name", draft.tenant, err) < 0 ? -1 : spec_complete(&draft, &resources, err);
 }
 
 /* Redis has forgotten the workspace, or its last revisions. */
-static void adopt(struct state *state, const Placement *listed) {
+static void adopt(struct state *state, const struct node *node, const Placement *listed) {
+    struct err unusable;
+    for (size_t i = 0; i < listed->n_attachments; i++)
+        (void)volume_adopt(state, node, listed->attachments[i]->volume, &unusable);
     struct workspace *known = state_workspace(state, listed->id);
     Placement placement = *listed;
     if (known) {
@@ -135,15 +161,19 @@ static void report_sandbox(struct state *state, struct node *node, const Placeme
         place_hold_sandbox(state, node, status->placement, 0);
 }
 
-static void finish_resize(struct state *state, struct workspace *workspace) {
+static void finish_revision(struct state *state, struct workspace *workspace) {
     Placement placement = *workspace->stored->placement;
     const PlacementStatus *status = workspace->status;
-    if (workspace->before_resize && !status->refusal)
-        state_emit(state, lifecycle_event(&placement, "workspace.resized"));
-    if (workspace->before_resize) state_set_resizing(state, workspace, false);
-    if (!status->refusal || !status->resources || message_equal(status->resources, placement.resources)) return;
+    if (workspace->before && !status->refusal) {
+        bool resized = !message_equal(workspace->before->resources, placement.resources);
+        state_emit(state, lifecycle_event(&placement, resized ? "workspace.resized" : "workspace.updated"));
+    }
+    if (workspace->before) state_set_revising(state, workspace, false);
+    if (!status->refusal || !status->resources) return;
     placement.resources = status->resources;
-    put_placement(state, workspace, placement);
+    placement.n_attachments = status->n_attachments;
+    placement.attachments = status->attachments;
+    if (!message_equal(&placement, workspace->stored->placement)) put_placement(state, workspace, placement);
 }
 
 static void report_workspace(struct state *state, struct workspace *workspace, const PlacementStatus *status) {
@@ -154,27 +184,29 @@ static void report_workspace(struct state *state, struct workspace *workspace, c
     brief.placement = NULL;
     workspace->status = message_clone(&brief);
     if (workspace->stored->deleting) return;
-    if (lifecycle_is_settled(workspace)) finish_resize(state, workspace);
+    if (status->expired) return delete_for(state, workspace, "EXPIRED", "it was idle for its expire_after");
+    if (lifecycle_is_settled(workspace)) finish_revision(state, workspace);
     lifecycle_announce(state, workspace);
     StoredWorkspace stored = *workspace->stored;
     if (stored.acknowledged) return;
-    /* A create that failed leaves nothing behind. */
-    if (status->state == WORKSPACE_STATE(FAILED)) return lifecycle_delete(state, workspace);
-    stored.acknowledged = status->state == WORKSPACE_STATE(RUNNING) ||
-                          (status->state == WORKSPACE_STATE(STOPPED) && stored.placement->stop_reason[0]);
+    if (status->state == WORKSPACE_STATE(FAILED)) return take_back(state, workspace);
+    stored.acknowledged = status->state == WORKSPACE_STATE(RUNNING) || status->state == WORKSPACE_STATE(ASLEEP) ||
+                          (status->state == WORKSPACE_STATE(STOPPED) && lifecycle_is_settled(workspace));
     if (stored.acknowledged) state_put(state, KIND_WORKSPACE, &stored);
 }
 
 int lifecycle_report(struct state *state, struct node *node, const PlacementStatus *status, struct err *err) {
     const Placement *listed = status->placement;
     struct workspace *workspace = state_workspace(state, status->id);
+    if (!state_attachments_are_whole(status->attachments, status->n_attachments))
+        return err_set(err, ERR_MALFORMED, 0, "%s reports %s with a damaged attachment", node->name, status->id);
     if (listed && check_listed(node, status, err) < 0) return -1;
     if (workspace &&
         (workspace->node != node || (listed && !text_equal(listed->tenant, workspace->stored->placement->tenant))))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "%s reports %s, which is not its own", node->name, status->id);
     if (listed && !listed->sandbox && !status->gone &&
         (!workspace || listed->revision > workspace->stored->placement->revision))
-        adopt(state, listed);
+        adopt(state, node, listed);
     workspace = state_workspace(state, status->id);
     workspace ? report_workspace(state, workspace, status) : report_sandbox(state, node, status);
     return 0;

@@ -12,7 +12,8 @@ void lifecycle_detach(struct node *node);
 int lifecycle_report(struct state *state, struct node *node, const PlacementStatus *status, struct err *err);
 
 void lifecycle_create(struct state *state, Placement *placement);
-void lifecycle_resize(struct state *state, struct workspace *workspace, Bothy__V1__Resources *resources);
+/* Takes a copy of its placement with other limits, policies or attachments. Its node may refuse them. */
+void lifecycle_revise(struct state *state, struct workspace *workspace, Placement revised);
 /* Has it run, stop or go, as its tenant is active, suspended or deleted. */
 void lifecycle_follow_tenant(struct state *state, struct workspace *workspace);
 void lifecycle_delete(struct state *state, struct workspace *workspace);

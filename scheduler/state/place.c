@@ -59,6 +59,11 @@ static void explain(enum fit fit, const struct node *node, const Placement *draf
     }
 }
 
+static void number(const struct state *state, Placement *draft) {
+    draft->generation = (uint64_t)state->epoch << 32 | 1;
+    draft->revision = 1;
+}
+
 struct node *place(const struct state *state, Placement *draft, const struct node *only, struct err *err) {
     struct node *best = NULL;
     enum fit best_fit = FIT_AWAY;
@@ -78,9 +83,22 @@ struct node *place(const struct state *state, Placement *draft, const struct nod
     }
     draft->node = best->name;
     draft->image_digest = (char *)image_digest(best, draft->image);
-    draft->generation = (uint64_t)state->epoch << 32 | 1;
-    draft->revision = 1;
+    number(state, draft);
     return best;
+}
+
+int place_forks(const struct state *state, Placement *draft, const struct node *node, uint32_t count, struct err *err) {
+    struct node with_others = *node;
+    load_add(&with_others.workspace_load, draft->resources, (int)count - 1);
+    number(state, draft);
+    if (judge_room(state, &with_others, draft->resources) == FIT_YES) return 0;
+    err_set(
+        err, ERR_NO_CAPACITY, 0,
+        "forks are made on their origin's node, and %s has no room for %u more of %g CPU and %s of memory; delete a "
+        "workspace there, make fewer, or shrink the origin",
+        node->name, count, draft->resources->cpu_millicores / 1000.0, text_size(draft->resources->memory_bytes).text);
+    err->retry_after_ms = ROOM_RETRY_MS;
+    return -1;
 }
 
 int place_check_resize(const struct state *state, const struct workspace *workspace, Bothy__V1__Resources *resources,
@@ -100,21 +118,34 @@ int place_check_resize(const struct state *state, const struct workspace *worksp
 void place_hold_sandbox(struct state *state, struct node *node, const Placement *placement, uint64_t expiry_ms) {
     place_release_sandbox(node, placement->id);
     struct sandbox *sandbox = mem_new(struct sandbox);
-    *sandbox = (struct sandbox){ state_account(state, placement->tenant), *placement->resources, expiry_ms };
+    *sandbox = (struct sandbox){ .state = state,
+                                 .account = state_account(state, placement->tenant),
+                                 .resources = *placement->resources,
+                                 .mounted = placement->n_attachments ? message_clone(placement) : NULL,
+                                 .expiry_ms = expiry_ms };
     map_put(&node->sandboxes, placement->id, sandbox);
     load_add(&node->sandbox_load, &sandbox->resources, +1);
-    load_add(&sandbox->account->sandbox_load, &sandbox->resources, +1);
+    place_count_sandbox(sandbox, +1);
+}
+
+void place_count_sandbox(const struct sandbox *sandbox, int sign) {
+    if (!sandbox->account) return;
+    load_add(&sandbox->account->sandbox_load, &sandbox->resources, sign);
+    if (sandbox->mounted) state_index_attachments(&sandbox->state->volume_users, sandbox->mounted, sign);
 }
 
 void place_finish_sandbox(struct node *node, const char *id) {
     struct sandbox *sandbox = map_get(&node->sandboxes, id);
-    if (sandbox && sandbox->account) load_add(&take_ptr(&sandbox->account)->sandbox_load, &sandbox->resources, -1);
+    if (!sandbox) return;
+    place_count_sandbox(sandbox, -1);
+    sandbox->account = NULL;
 }
 
 void place_release_sandbox(struct node *node, const char *id) {
     place_finish_sandbox(node, id);
-    scoped(drop_mem) struct sandbox *sandbox = map_remove(&node->sandboxes, id);
+    struct sandbox *sandbox = map_remove(&node->sandboxes, id);
     if (sandbox) load_add(&node->sandbox_load, &sandbox->resources, -1);
+    sandbox_free(sandbox);
 }
 
 void place_expire_grants(struct state *state, uint64_t now_ms) {

@@ -32,6 +32,22 @@ int spec_check_text(const char *what, const char *text, struct err *err) {
                    TEXT_BYTES_MAX);
 }
 
+int spec_check_disk(const char *what, uint64_t size_bytes, struct err *err) {
+    if (size_bytes >= 16 * MIB && size_bytes <= 65536 * GIB) return 0;
+    return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s cannot be %s; ask for between 16M and 64T", what,
+                   text_size(size_bytes).text);
+}
+
+int spec_check_labels(struct message_pair *const *labels, size_t count, struct err *err) {
+    if (count > LABELS_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%zu labels are too many; use at most %d", count, LABELS_MAX);
+    for (size_t i = 0; i < count; i++)
+        if (spec_check_name("a label's key", labels[i]->key, err) < 0 ||
+            spec_check_text("a label's value", labels[i]->value, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int complete_resources(Bothy__V1__Resources *resources, struct err *err) {
     resources->cpu_millicores = resources->cpu_millicores ?: 1000;
     resources->memory_bytes = resources->memory_bytes ?: 512 * MIB;
@@ -46,9 +62,7 @@ static int complete_resources(Bothy__V1__Resources *resources, struct err *err) 
     if (resources->memory_bytes < 16 * MIB)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s is too little memory; ask for at least 16M",
                        text_size(resources->memory_bytes).text);
-    if (resources->disk_bytes < 16 * MIB || resources->disk_bytes > 65536 * GIB)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "a disk cannot be %s; ask for between 16M and 64T",
-                       text_size(resources->disk_bytes).text);
+    if (spec_check_disk("a disk", resources->disk_bytes, err) < 0) return -1;
     if (resources->processes < 8 || resources->processes > 32768)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "the limit on processes must be between 8 and 32768, not %" PRIu32,
                        resources->processes);
@@ -63,7 +77,7 @@ static int complete_resources(Bothy__V1__Resources *resources, struct err *err) 
 
 int spec_resize(const Bothy__V1__Resources *old, const Bothy__V1__Resources *wanted, Bothy__V1__Resources *ret_new,
                 struct err *err) {
-    if (!wanted) return err_set(err, ERR_INVALID_ARGUMENT, 0, "there is nothing to change; give new `resources`");
+    wanted = wanted ?: old;
     *ret_new = (Bothy__V1__Resources)BOTHY__V1__RESOURCES__INIT;
     ret_new->cpu_millicores = wanted->cpu_millicores ?: old->cpu_millicores;
     ret_new->memory_bytes = wanted->memory_bytes ?: old->memory_bytes;
@@ -80,19 +94,12 @@ static int check_maps(const Placement *draft, struct err *err) {
             return err_set(err, ERR_INVALID_ARGUMENT, 0,
                            "\"%.80s\" cannot name an environment variable; use a name with no = in it",
                            draft->env[i]->key);
-    if (draft->n_labels > LABELS_MAX)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%zu labels are too many; use at most %d", draft->n_labels,
-                       LABELS_MAX);
-    for (size_t i = 0; i < draft->n_labels; i++)
-        if (spec_check_name("a label's key", draft->labels[i]->key, err) < 0 ||
-            spec_check_text("a label's value", draft->labels[i]->value, err) < 0)
-            return -1;
-    return 0;
+    return spec_check_labels(MESSAGE_PAIRS(draft->labels), draft->n_labels, err);
 }
 
-int spec_confine(Placement *draft, const CallHeader *caller, struct err *err) {
-    if (!draft->project[0]) draft->project = caller->only_project;
-    if (!caller->only_project[0] || text_equal(draft->project, caller->only_project)) return 0;
+int spec_confine(char **project, const CallHeader *caller, struct err *err) {
+    if (!**project) *project = caller->only_project;
+    if (!caller->only_project[0] || text_equal(*project, caller->only_project)) return 0;
     return err_set(err, ERR_PERMISSION_DENIED, 0, "this token is limited to the project %s; name that one, or none",
                    caller->only_project);
 }
@@ -110,7 +117,7 @@ int spec_complete(Placement *draft, Bothy__V1__Resources *resources, struct err 
     return complete_resources(resources, err);
 }
 
-static bool has_all(struct message_pair **have, size_t have_count, struct message_pair **want, size_t want_count) {
+bool spec_has_all(struct message_pair **have, size_t have_count, struct message_pair **want, size_t want_count) {
     for (size_t i = 0; i < want_count; i++) {
         const char *value = message_pairs_get(have, have_count, want[i]->key);
         if (!value || !text_equal(value, want[i]->value)) return false;
@@ -128,9 +135,10 @@ const char *spec_difference(const Placement *draft, const Placement *existing) {
     if (want && want->processes && want->processes != have->processes) return "limit on processes";
     if (want && want->shm_bytes && want->shm_bytes != have->shm_bytes) return "size of /dev/shm";
     if (want && want->output_bytes && want->output_bytes != have->output_bytes) return "limit on kept output";
-    if (!has_all(MESSAGE_PAIRS(existing->env), existing->n_env, MESSAGE_PAIRS(draft->env), draft->n_env))
+    if (!spec_has_all(MESSAGE_PAIRS(existing->env), existing->n_env, MESSAGE_PAIRS(draft->env), draft->n_env))
         return "environment";
-    if (!has_all(MESSAGE_PAIRS(existing->labels), existing->n_labels, MESSAGE_PAIRS(draft->labels), draft->n_labels))
+    if (!spec_has_all(MESSAGE_PAIRS(existing->labels), existing->n_labels, MESSAGE_PAIRS(draft->labels),
+                      draft->n_labels))
         return "set of labels";
     return NULL;
 }

@@ -7,16 +7,19 @@
 int spec_check_name(const char *what, const char *name, struct err *err);
 int spec_check_principal_name(const char *name, struct err *err);
 int spec_check_text(const char *what, const char *text, struct err *err); /* A label's value, a token's name. */
+int spec_check_labels(struct message_pair *const *labels, size_t count, struct err *err);
+int spec_check_disk(const char *what, uint64_t size_bytes, struct err *err);
 
-/* Keeps a draft within the project that the caller's token is limited to, which is then its default. */
-int spec_confine(Placement *draft, const CallHeader *caller, struct err *err);
+/* Keeps a request's project to the one that the caller's token is limited to, which is then its default. */
+int spec_confine(char **project, const CallHeader *caller, struct err *err);
 /* Checks the name, project, image, resources, env and labels of a draft, and fills in the defaults. Afterwards its
  * resources point to `*resources`. */
 int spec_complete(Placement *draft, Bothy__V1__Resources *resources, struct err *err);
 
-/* The old limits with those that are wanted in their place, checked. */
+/* The old limits with those that are wanted, if any, in their place, checked. */
 int spec_resize(const Bothy__V1__Resources *old, const Bothy__V1__Resources *wanted, Bothy__V1__Resources *ret_new,
                 struct err *err);
 
+bool spec_has_all(struct message_pair **have, size_t have_count, struct message_pair **want, size_t want_count);
 /* The first thing that the draft, not yet completed, asks for and the workspace does not have; or NULL. */
 const char *spec_difference(const Placement *draft, const Placement *existing);

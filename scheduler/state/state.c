@@ -25,6 +25,7 @@ static struct key key_of(enum kind kind, const void *message) {
     switch (kind) {
     case KIND_TENANT: text_copy(key.text, ((const Tenant *)message)->name); return key;
     case KIND_WORKSPACE: text_copy(key.text, ((const StoredWorkspace *)message)->placement->id); return key;
+    case KIND_VOLUME: text_copy(key.text, ((const StoredVolume *)message)->volume->id); return key;
     case KIND_TOKEN: return state_key(stored->token->tenant, state_key(stored->token->id, stored->hash).text);
     default: return state_key(message_get_string(message, "tenant"), message_get_string(message, "name"));
     }
@@ -47,7 +48,7 @@ struct account *state_account(struct state *state, const char *tenant) {
 
 static Bothy__V1__Resources held_by(const struct workspace *workspace) {
     Bothy__V1__Resources held = *workspace->stored->placement->resources;
-    const Bothy__V1__Resources *before = workspace->before_resize ?: &held;
+    const Bothy__V1__Resources *before = workspace->before ? workspace->before->resources : &held;
     held.cpu_millicores = MAX(held.cpu_millicores, before->cpu_millicores);
     held.memory_bytes = MAX(held.memory_bytes, before->memory_bytes);
     held.disk_bytes = MAX(held.disk_bytes, before->disk_bytes);
@@ -60,6 +61,18 @@ static void set_entry(struct map *index, const char *key, const void *value, int
     sign > 0 ? map_put(index, key, (void *)value) : map_remove(index, key);
 }
 
+bool state_attachments_are_whole(Attachment *const *attachments, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!attachments[i]->mount || !attachments[i]->volume || strchr(attachments[i]->volume->id, '/')) return false;
+    return count <= MOUNTS_MAX;
+}
+
+void state_index_attachments(struct map *volume_users, const Placement *placement, int sign) {
+    for (size_t i = 0; i < placement->n_attachments; i++)
+        set_entry(volume_users, state_key(placement->attachments[i]->volume->id, placement->id).text,
+                  placement->attachments[i], sign);
+}
+
 static void index_workspace(struct state *state, const StoredWorkspace *stored, int sign) {
     const Placement *placement = stored->placement;
     struct workspace *workspace = state_workspace(state, placement->id);
@@ -70,17 +83,35 @@ static void index_workspace(struct state *state, const StoredWorkspace *stored, 
     if (stored->deleting) return;
     set_entry(&state->names, state_key(placement->tenant, placement->name).text, workspace, sign);
     load_add(&state_account(state, placement->tenant)->workspace_load, &held, sign);
+    if (workspace->before) state_index_attachments(&state->volume_users, workspace->before, sign);
+    state_index_attachments(&state->volume_users, placement, sign);
 }
 
-void state_set_resizing(struct state *state, struct workspace *workspace, bool resizing) {
+static void index_volume(struct state *state, const StoredVolume *stored, int sign) {
+    const Volume *volume = stored->volume;
+    if (stored->deleting) {
+        struct volume_deletion deletion = { .change_number = state->change_number };
+        free(sign > 0 ? map_put(&state->volume_deletions, volume->id, mem_copy(&deletion, sizeof deletion))
+                      : map_remove(&state->volume_deletions, volume->id));
+        return;
+    }
+    set_entry(&state->volume_names, state_key(volume->tenant, state_key(volume->project, volume->name).text).text,
+              stored, sign);
+    struct account *account = state_account(state, volume->tenant);
+    account->volume_bytes += (uint64_t)sign * volume->size_bytes;
+    account->counts[KIND_VOLUME] += (size_t)sign;
+}
+
+void state_set_revising(struct state *state, struct workspace *workspace, bool revising) {
     index_workspace(state, workspace->stored, -1);
-    message_free(workspace->before_resize);
-    workspace->before_resize = resizing ? message_clone(workspace->stored->placement->resources) : NULL;
+    message_free(workspace->before);
+    workspace->before = revising ? message_clone(workspace->stored->placement) : NULL;
     index_workspace(state, workspace->stored, +1);
 }
 
 static void index_message(struct state *state, enum kind kind, const void *message, int sign) {
     if (kind == KIND_WORKSPACE) return index_workspace(state, message, sign);
+    if (kind == KIND_VOLUME) return index_volume(state, message, sign);
     if (kind == KIND_TENANT) {
         const Tenant *tenant = message;
         if (tenant->external_id[0]) set_entry(&state->external_ids, tenant->external_id, tenant, sign);
@@ -129,7 +160,7 @@ static void workspace_free(void *value) {
     struct workspace *workspace = value;
     message_free(workspace->stored);
     message_free(workspace->status);
-    message_free(workspace->before_resize);
+    message_free(workspace->before);
     free(workspace);
 }
 
@@ -176,11 +207,16 @@ const Tenant *state_find_tenant(const struct state *state, const char *name, str
     return NULL;
 }
 
+void sandbox_free(void *sandbox) {
+    if (sandbox) message_free(((struct sandbox *)sandbox)->mounted);
+    free(sandbox);
+}
+
 static void node_free(void *value) {
     struct node *node = value;
     message_free(node->info);
     map_clear(&node->workspaces, NULL);
-    map_clear(&node->sandboxes, free);
+    map_clear(&node->sandboxes, sandbox_free);
     free(node);
 }
 
@@ -192,6 +228,8 @@ void state_free(struct state *state) {
     map_clear(&state->nodes, node_free);
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
-    struct map *indexes[] = { &state->names, &state->external_ids, &state->token_ids, &state->children };
+    map_clear(&state->volume_deletions, free);
+    struct map *indexes[] = { &state->names,    &state->external_ids, &state->token_ids,
+                              &state->children, &state->volume_names, &state->volume_users };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

@@ -11,16 +11,20 @@
 
 #define NAME_CHARS_MAX 63
 #define PORTS_MAX 128
+#define MOUNTS_MAX 16
 
+typedef Bothy__Internal__V1__Attachment Attachment;
 typedef Bothy__Internal__V1__CallHeader CallHeader;
 typedef Bothy__Internal__V1__Placement Placement;
 typedef Bothy__Internal__V1__StoredToken StoredToken;
+typedef Bothy__Internal__V1__StoredVolume StoredVolume;
 typedef Bothy__Internal__V1__StoredWorkspace StoredWorkspace;
 typedef Bothy__V1__Event Event;
 typedef Bothy__V1__Principal Principal;
 typedef Bothy__V1__Project Project;
 typedef Bothy__V1__Tenant Tenant;
 typedef Bothy__V1__Token Token;
+typedef Bothy__V1__Volume Volume;
 #define WORKSPACE_STATE(name) BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_##name
 #define TENANT_STATE(name) BOTHY__V1__TENANT_STATE__TENANT_STATE_##name
 
@@ -31,6 +35,7 @@ enum kind {
     KIND_PRINCIPAL, /* "tenant/name": Principal */
     KIND_TOKEN,     /* "tenant/id/hash": StoredToken */
     KIND_WORKSPACE, /* "id": StoredWorkspace */
+    KIND_VOLUME,    /* "id": StoredVolume */
     KIND_COUNT
 };
 
@@ -43,17 +48,28 @@ struct node {
     char name[NAME_CHARS_MAX + 1];
     Bothy__Internal__V1__NodeInfo *info; /* NULL until it first attaches. */
     bool ready;                          /* Attached, and its opening list is complete. */
-    struct map workspaces;               /* By id; borrowed. */
-    struct map sandboxes;                /* By id: struct sandbox. */
+    uint64_t attach_count;
+    struct map workspaces; /* By id; borrowed. */
+    struct map sandboxes;  /* By id: struct sandbox. */
     struct load workspace_load, sandbox_load;
 };
 
 /* What a tenant has, for its quota and our own bounds. */
 struct account {
     struct load workspace_load, sandbox_load;
+    uint64_t volume_bytes;
     size_t counts[KIND_COUNT];
     struct rate creates;
 };
+
+struct sandbox {
+    struct state *state;
+    struct account *account; /* NULL once its caller has had the answer. */
+    Bothy__V1__Resources resources;
+    Placement *mounted; /* Kept only if it has attachments. */
+    uint64_t expiry_ms; /* 0 once its node has reported it. */
+};
+void sandbox_free(void *sandbox);
 
 struct workspace {
     StoredWorkspace *stored;
@@ -61,10 +77,17 @@ struct workspace {
     uint64_t change_number; /* Of its last change. */
     /* What its node last said of it since attaching; NULL if nothing. */
     Bothy__Internal__V1__PlacementStatus *status;
-    /* Its limits before a resize, until its node has taken or refused the new ones; otherwise NULL. The larger of the
-     * two count, or a tenant could spend what it has asked to give back, and then get both. */
-    Bothy__V1__Resources *before_resize;
+    uint64_t enquiry_number; /* The last Enquiry that the node had had when it said that. */
+    /* As it was before a revision, until its node has taken or refused that; otherwise NULL. The larger limits and the
+     * attachments of both count, or a tenant could spend what it has asked to give back, and then get both. */
+    Placement *before;
     bool ordered; /* The node has had the order for the present wanted state. */
+};
+
+/* Of a volume, which its node has yet to confirm. */
+struct volume_deletion {
+    uint64_t change_number;
+    uint64_t ordered_in; /* The node's attach_count when it last had the order. */
 };
 
 struct state {
@@ -79,6 +102,10 @@ struct state {
     struct map external_ids; /* Tenant */
     struct map token_ids;    /* StoredToken */
     struct map children;     /* "parent id/id": StoredToken */
+    struct map volume_names; /* "tenant/project/name": StoredVolume, unless it is being deleted. */
+    struct map volume_users; /* "volume id/workspace or sandbox id": Attachment */
+
+    struct map volume_deletions; /* By id. */
 
     struct map changes[KIND_COUNT]; /* The keys changed since the caller last emptied these. */
     struct map events;              /* By id, for the caller to take and give a time. */
@@ -87,7 +114,7 @@ struct state {
 };
 
 struct key {
-    char text[NAME_CHARS_MAX + 100];
+    char text[4 * (NAME_CHARS_MAX + 1)];
 };
 struct key state_key(const char *tenant, const char *name); /* "tenant/name". One that is too long matches nothing. */
 
@@ -109,7 +136,15 @@ static inline bool state_is_saved(const struct state *state, const struct worksp
     return workspace->change_number <= state->saved_number;
 }
 
-void state_set_resizing(struct state *state, struct workspace *workspace, bool resizing); /* See before_resize. */
+void state_set_revising(struct state *state, struct workspace *workspace, bool revising); /* See `before`. */
+/* For those that come from a node or from Redis. */
+bool state_attachments_are_whole(Attachment *const *attachments, size_t count);
+/* Enters a placement's attachments in volume_users (sign +1), or takes them out (-1). */
+void state_index_attachments(struct map *volume_users, const Placement *placement, int sign);
+/* For a key of volume_users. NULL if the user is a sandbox. */
+static inline const struct workspace *state_user_workspace(const struct state *state, const char *key) {
+    return state_workspace(state, strchr(key, '/') + 1);
+}
 
 /* Each is made on first mention. */
 struct node *state_node(struct state *state, const char *name);

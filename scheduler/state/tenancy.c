@@ -4,6 +4,7 @@
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
+#include "scheduler/state/volume.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -98,6 +99,7 @@ void tenancy_delete(struct state *state, const Tenant *tenant) {
     tenant = set_state(state, tombstone, "tenant.deleted");
     access_revoke_all(state, tenant->name, NULL, NULL);
     struct key prefix = state_key(tenant->name, "");
+    MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
     for (enum kind kind = KIND_PROJECT; kind <= KIND_PRINCIPAL; kind++)
         MAP_FOREACH_PREFIX(entry, &state->tables[kind], prefix.text) state_remove(state, kind, entry->value);
 }
@@ -112,7 +114,7 @@ Quota tenancy_used(const struct state *state, const char *tenant) {
     used.sandboxes = account->sandbox_load.count;
     used.cpu_millicores = account->workspace_load.cpu_millicores + account->sandbox_load.cpu_millicores;
     used.memory_bytes = account->workspace_load.memory_bytes + account->sandbox_load.memory_bytes;
-    used.disk_bytes = account->workspace_load.disk_bytes + account->sandbox_load.disk_bytes;
+    used.disk_bytes = account->workspace_load.disk_bytes + account->sandbox_load.disk_bytes + account->volume_bytes;
     return used;
 }
 
@@ -163,18 +165,40 @@ static Quota growth(const Bothy__V1__Resources *from, const Bothy__V1__Resources
     return more;
 }
 
-int tenancy_admit(struct state *state, const Placement *draft, uint64_t monotonic_us, struct err *err) {
-    const Tenant *tenant = state_find_tenant(state, draft->tenant, err);
-    if (!tenant) return -1;
-    if (tenant->state == TENANT_STATE(SUSPENDED))
-        return err_set(err, ERR_TENANT_SUSPENDED, 0, "the tenant %s is suspended; the operator can resume it",
-                       tenant->name);
-    Quota more = growth(&(Bothy__V1__Resources)BOTHY__V1__RESOURCES__INIT, draft->resources);
-    more.sandboxes = draft->sandbox;
-    more.workspaces = !draft->sandbox;
+static int check_volume_count(struct state *state, const char *tenant, uint32_t more, struct err *err) {
+    if (!more || state_account(state, tenant)->counts[KIND_VOLUME] + more <= VOLUMES_MAX) return 0;
+    return err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "a tenant has at most %d volumes and caches; delete one first",
+                   VOLUMES_MAX);
+}
+
+static const Tenant *find_active(const struct state *state, const char *name, struct err *err) {
+    const Tenant *tenant = state_find_tenant(state, name, err);
+    if (!tenant || tenant->state != TENANT_STATE(SUSPENDED)) return tenant;
+    err_set(err, ERR_TENANT_SUSPENDED, 0, "the tenant %s is suspended; the operator can resume it", tenant->name);
+    return NULL;
+}
+
+int tenancy_admit_volumes(struct state *state, const char *name, uint32_t count, uint64_t size_bytes, struct err *err) {
+    const Tenant *tenant = find_active(state, name, err);
+    Quota more = no_quota;
+    more.disk_bytes = count * size_bytes;
+    return !tenant || check_volume_count(state, name, count, err) < 0 ? -1 : check_quota(state, tenant, more, err);
+}
+
+int tenancy_admit(struct state *state, const Placement *draft, uint32_t count, uint32_t cache_count,
+                  uint64_t monotonic_us, struct err *err) {
+    const Tenant *tenant = find_active(state, draft->tenant, err);
+    if (!tenant || check_volume_count(state, tenant->name, cache_count, err) < 0) return -1;
+    Quota more = no_quota;
+    more.cpu_millicores = (uint64_t)count * draft->resources->cpu_millicores;
+    more.memory_bytes = count * draft->resources->memory_bytes;
+    more.disk_bytes = count * draft->resources->disk_bytes + cache_count * VOLUME_SIZE_DEFAULT_BYTES;
+    *(draft->sandbox ? &more.sandboxes : &more.workspaces) = count;
     if (check_quota(state, tenant, more, err) < 0) return -1;
     uint32_t per_second = (tenant->quota ?: &no_quota)->creates_per_second;
-    unsigned wait_ms = rate_take(&state_account(state, tenant->name)->creates, per_second, monotonic_us);
+    struct rate *creates = &state_account(state, tenant->name)->creates;
+    unsigned wait_ms = rate_take(creates, per_second, monotonic_us);
+    if (!wait_ms) rate_owe(creates, per_second, count - 1);
     if (!wait_ms)
         return tenancy_ensure_project(state, tenant->name, draft->project, draft->create_time_us, err) ? 0 : -1;
     err_set(err, ERR_RATE_LIMITED, 0,
@@ -221,6 +245,14 @@ int tenancy_delete_project(struct state *state, const char *tenant, const char *
             return err_set(err, ERR_FAILED_PRECONDITION, 0, "the project %s holds the workspace %s; delete that first",
                            name, placement->name);
     }
+    struct key prefix = state_key(tenant, state_key(name, "").text);
+    MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) {
+        const Volume *volume = ((const StoredVolume *)entry->value)->volume;
+        if (!volume->cache)
+            return err_set(err, ERR_FAILED_PRECONDITION, 0, "the project %s holds the volume %s; delete that first",
+                           name, volume->name);
+    }
+    MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
     access_revoke_all(state, tenant, is_limited_to, name);
     state_remove(state, KIND_PROJECT, project);
     return 0;

@@ -14,9 +14,13 @@ const Tenant *tenancy_resume(struct state *state, const Tenant *tenant);
 void tenancy_delete(struct state *state, const Tenant *tenant);
 
 Bothy__V1__Quota tenancy_used(const struct state *state, const char *tenant);
-/* Whether the tenant may have one more workspace or sandbox, as in the completed draft. If so, this counts against
- * its rate of creates, and the draft's project is made if it is new. */
-int tenancy_admit(struct state *state, const Placement *draft, uint64_t monotonic_us, struct err *err);
+/* Whether the tenant may have so many more workspaces or sandboxes like the completed draft, and so many new caches.
+ * If so, they count against its rate of creates, and the draft's project is made if it is new. */
+int tenancy_admit(struct state *state, const Placement *draft, uint32_t count, uint32_t cache_count,
+                  uint64_t monotonic_us, struct err *err);
+/* Whether it may have so many more volumes, of that size each. */
+int tenancy_admit_volumes(struct state *state, const char *tenant, uint32_t count, uint64_t size_bytes,
+                          struct err *err);
 /* Whether a workspace may have these limits instead of its own. One that only shrinks always may. */
 int tenancy_admit_resize(const struct state *state, const Placement *placement, const Bothy__V1__Resources *resources,
                          struct err *err);

@@ -16,7 +16,7 @@ void __wrap_directory_publish(struct directory *directory, enum kind kind, const
 void __wrap_saver_add_event(struct saver *saver, Event *event);
 bool __wrap_saver_is_up(const struct saver *saver);
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key);
-void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer,
+void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
                        const char *overdue);
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
 
@@ -38,12 +38,14 @@ void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
     }
     require(count == slashes[kind]);
     if (calling && !calling->by_operator)
-        require(kind == KIND_WORKSPACE ? !text_after(key, NEIGHBOUR) : text_after(key, "acme/") != NULL);
+        require(kind >= KIND_WORKSPACE ? !text_after(key, NEIGHBOUR) : text_after(key, "acme/") != NULL);
 }
 
-void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer,
+void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
                        const char *overdue) {
-    if (!answer(scheduler, call, state_workspace(&scheduler->state, id))) call_refuse(call, ERR_ABORTED, "%s", overdue);
+    if (!answer(scheduler, call, state_workspace(&scheduler->state, id), memo))
+        call_refuse(call, ERR_ABORTED, "%s", overdue);
+    free(memo);
 }
 
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
@@ -83,7 +85,7 @@ static void add_tenant(struct state *state, char *name, char *word) {
     draft.name = draft.project = word;
     Bothy__V1__Resources resources;
     require(spec_complete(&draft, &resources, &err) == 0 && place(state, &draft, NULL, &err) &&
-            tenancy_admit(state, &draft, 0, &err) == 0);
+            tenancy_admit(state, &draft, 1, 0, 0, &err) == 0);
     lifecycle_create(state, &draft);
 }
 

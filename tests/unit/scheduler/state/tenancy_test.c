@@ -94,7 +94,7 @@ static void a_resize_that_the_node_refuses_is_taken_back(void **unused) {
     struct workspace *workspace = state_workspace(&state, "a");
     Bothy__V1__Resources old = *workspace->stored->placement->resources, smaller = old;
     smaller.memory_bytes = GIB;
-    lifecycle_resize(&state, workspace, &smaller);
+    resize(workspace, &smaller);
     assert_int_equal(order_once_saved("a"), ORDER_RUN);
 
     Bothy__Internal__V1__CallResult refusal = call_result_from_err(&(struct err){ ERR_FAILED_PRECONDITION, "in use" });
@@ -117,7 +117,7 @@ static void what_a_resize_gives_back_is_free_only_once_the_node_has_taken_it(voi
     struct workspace *workspace = state_workspace(&state, "a");
     Bothy__V1__Resources smaller = *workspace->stored->placement->resources;
     smaller.memory_bytes = GIB;
-    lifecycle_resize(&state, workspace, &smaller);
+    resize(workspace, &smaller);
     assert_null(create("b", 1, 3 * GIB));
     assert_int_equal(err.reason, ERR_QUOTA_EXCEEDED);
     assert_ok(report(node, "a", RUNNING, NULL), &err);

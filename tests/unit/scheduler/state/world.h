@@ -49,7 +49,7 @@ static inline Placement draft_of(char *id, uint32_t cores, uint64_t memory_bytes
 /* Returns its node's name, or NULL. */
 static inline const char *create(char *id, uint32_t cores, uint64_t memory_bytes) {
     Placement draft = draft_of(id, cores, memory_bytes);
-    if (!place(&state, &draft, NULL, &err) || tenancy_admit(&state, &draft, now_us, &err) < 0) return NULL;
+    if (!place(&state, &draft, NULL, &err) || tenancy_admit(&state, &draft, 1, 0, now_us, &err) < 0) return NULL;
     lifecycle_create(&state, &draft);
     return draft.node;
 }
@@ -62,6 +62,12 @@ static inline int report(struct node *node, char *id, Bothy__V1__WorkspaceState 
     status.placement = placement;
     status.revision = state_workspace(&state, id) ? state_workspace(&state, id)->stored->placement->revision : 0;
     return lifecycle_report(&state, node, &status, &err);
+}
+
+static inline void resize(struct workspace *workspace, Bothy__V1__Resources *limits) {
+    Placement revised = *workspace->stored->placement;
+    revised.resources = limits;
+    lifecycle_revise(&state, workspace, revised);
 }
 
 static inline enum order order_once_saved(const char *id) {

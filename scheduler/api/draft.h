@@ -1,0 +1,23 @@
+/* A new workspace or sandbox, from its request to its place on a node. */
+#pragma once
+
+#include "proto/call.h"
+#include "scheduler/state/mounting.h"
+#include "scheduler/state/policy.h"
+
+/* A placement, and the parts of it that are not borrowed from a request or from the state. */
+struct draft {
+    Placement placement;
+    char id[ID_CHARS + 1];
+    Bothy__V1__Resources resources;
+    struct policies policies;
+    struct mounting mounting;
+};
+
+/* With a new id, who asks, and when. It borrows the call's header, and is for free(). */
+struct draft *draft_new(const struct call *call);
+int draft_add_mount(struct draft *draft, const struct state *state, const Mount *mount, struct err *err);
+/* Completes it, gives it those mounts, places it, and counts it against its tenant's quota; or changes no state.
+ * See spec_complete and place. */
+struct node *draft_admit(struct draft *draft, struct state *state, Mount *const *mounts, size_t mount_count,
+                         const struct node *only, struct err *err);
