@@ -13,18 +13,19 @@ static void on_readable(void *ctx, unsigned events) {
     watch_set(source->watch, 0); /* Until it is read, which may have to wait for room. */
 }
 
-int source_open(struct source *source, struct loop *loop, int fd, struct err *err) {
+int source_open(struct source *source, struct loop *loop, int fd, const char *name, struct err *err) {
     scoped(drop_fd) int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll_fd < 0) return err_set(err, ERR_RESOURCE_EXHAUSTED, errno, "cannot watch stdin");
+    if (epoll_fd < 0) return err_set(err, ERR_RESOURCE_EXHAUSTED, errno, "cannot watch %s", name);
     struct watch *watch = NULL;
     if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }) == 0) {
         if (!(watch = watch_new(loop, epoll_fd, on_readable, source, err))) return -1;
         watch_set(watch, WATCH_READ);
     } else if (errno != EPERM) {
-        return err_set(err, ERR_INVALID_ARGUMENT, errno, "cannot read stdin");
+        return err_set(err, ERR_INVALID_ARGUMENT, errno, "cannot read %s", name);
     }
-    *source =
-        (struct source){ .open = true, .fd = fd, .epoll_fd = take_fd(&epoll_fd), .watch = watch, .ready = !watch };
+    *source = (struct source){
+        .open = true, .fd = fd, .name = name, .epoll_fd = take_fd(&epoll_fd), .watch = watch, .ready = !watch
+    };
     return 0;
 }
 
@@ -38,7 +39,9 @@ int source_read(struct source *source, struct buf *out, struct err *err) {
     }
     ssize_t n = read(source->fd, buf_reserve(out, READ_BYTES), READ_BYTES);
     if (n < 0)
-        return errno == EINTR || errno == EAGAIN ? 0 : err_set(err, ERR_INVALID_ARGUMENT, errno, "cannot read stdin");
+        return errno == EINTR || errno == EAGAIN
+                   ? 0
+                   : err_set(err, ERR_INVALID_ARGUMENT, errno, "cannot read %s", source->name);
     if (n == 0) source_close(source);
     out->len += (size_t)n;
     return 0;
@@ -51,7 +54,7 @@ void source_close(struct source *source) {
     *source = (struct source){ 0 };
 }
 
-int descriptor_write(struct bothy *client, int fd, const char *name, struct slice bytes, struct err *err) {
+int descriptor_write(struct bothy *client, int fd, const char *failure, struct slice bytes, struct err *err) {
     while (bytes.len > 0) {
         if (client_check_cancel(client, err) < 0) return -1;
         ssize_t n = write(fd, bytes.ptr, bytes.len);
@@ -63,7 +66,7 @@ int descriptor_write(struct bothy *client, int fd, const char *name, struct slic
             if (poll(fds, COUNT_OF(fds), -1) > 0) (void)eventfd_read(fds[1].fd, &(eventfd_t){ 0 });
         } else if (errno != EINTR) {
             enum err_reason reason = errno == EPIPE ? ERR_CANCELED : errno == ENOSPC ? ERR_DISK_FULL : ERR_INTERNAL;
-            return err_set(err, reason, errno, "the command was cancelled, because its %s cannot be written", name);
+            return err_set(err, reason, errno, "%s", failure);
         }
     }
     return 0;

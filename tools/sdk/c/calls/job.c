@@ -16,6 +16,9 @@ int job_in_sandbox(struct job *job, void *request, const struct bothy_sandbox *g
         request_set_container(&job->pool, request, &container, err) < 0 ||
         request_set_command(&job->pool, request, &job->command, container.env, err) < 0)
         return -1;
+    if (container.idle || container.retention)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "a sandbox neither sleeps nor has snapshots; leave idle and retention NULL");
     job->inputs = (struct inputs){ .transfers = sandbox.inputs, .count = sandbox.input_count };
     if (inputs_check(&job->inputs, err) < 0) return -1;
     if (!(job->outputs = outputs_new(sandbox.outputs, sandbox.output_count, err))) return -1;
@@ -42,11 +45,7 @@ uint64_t job_work_ms(const struct job *job) {
     return work_ms > WORK_UNBOUNDED - grace_ms ? WORK_UNBOUNDED : work_ms + grace_ms;
 }
 
-static const char *with_nul(struct pool *pool, ProtobufCBinaryData bytes) {
-    return bytes.len ? pool_keep(pool, mem_copy(bytes.data, bytes.len)) : "";
-}
-
-struct bothy_result job_ending(const void *message) {
+static struct bothy_result job_ending(const void *message) {
     static const Bothy__V1__Interruption none = BOTHY__V1__INTERRUPTION__INIT;
     static const char *const nothing[] = { NULL };
     const Bothy__V1__Interruption *interruption = message_get_message(message, "interruption") ?: (const void *)&none;
@@ -64,25 +63,30 @@ struct bothy_result job_ending(const void *message) {
         .limit_ms = interruption->limit_ms,
         .used_ms = interruption->used_ms,
         .limit_processes = interruption->limit_processes,
+        .process_id = "",
     };
 }
 
-const struct bothy_result *job_result(void *response) {
+static void describe_exit(struct pool *pool, const void *message, const void *response, void *item) {
+    *(struct bothy_result *)item = job_ending(message);
+}
+
+const struct result_type exit_type = { sizeof(struct bothy_result), describe_exit };
+
+struct bothy_result *job_result(void *response) {
     struct bothy_result *result = result_new(sizeof *result, response);
     struct pool *pool = result_pool(result);
     ProtobufCBinaryData out = MEMBER(response, "stdout", ProtobufCBinaryData);
     ProtobufCBinaryData errors = MEMBER(response, "stderr", ProtobufCBinaryData);
     const Bothy__V1__SandboxServiceRunResponse *sandbox = member_field(response, "missing_outputs") ? response : NULL;
-    size_t missing_count = sandbox ? sandbox->n_missing_outputs : 0;
-    const char **missing = pool_alloc(pool, missing_count + 1, sizeof *missing);
-    for (size_t i = 0; i < missing_count; i++) missing[i] = pool_keep(pool, text_to_os(sandbox->missing_outputs[i]));
     *result = job_ending(response);
-    result->stdout_data = with_nul(pool, out);
-    result->stderr_data = with_nul(pool, errors);
+    result->stdout_data = result_bytes(pool, out);
+    result->stderr_data = result_bytes(pool, errors);
     result->stdout_size = out.len;
     result->stderr_size = errors.len;
     result->stdout_dropped_bytes = MEMBER(response, "stdout_dropped_bytes", uint64_t);
     result->stderr_dropped_bytes = MEMBER(response, "stderr_dropped_bytes", uint64_t);
-    result->missing_outputs = missing;
+    if (sandbox)
+        result->missing_outputs = result_os_strings(pool, sandbox->missing_outputs, sandbox->n_missing_outputs);
     return result;
 }

@@ -23,7 +23,6 @@ void job_free(struct job *job); /* Fits scoped(). */
 
 /* How long the command may take, for client_allow. */
 uint64_t job_work_ms(const struct job *job);
-/* With no output, from an Exited or a RunResponse, which it borrows from. */
-struct bothy_result job_ending(const void *message);
+extern const struct result_type exit_type; /* A bothy_result with no output, from an Exited. */
 /* From either service's RunResponse, which it takes. */
-const struct bothy_result *job_result(void *response);
+struct bothy_result *job_result(void *response);

@@ -1,38 +1,45 @@
-/* Commands that outlive their call: ProcessService's Start, List, Read and Signal. */
-#include "common/base/text.h"
+/* Commands that outlive their call: ProcessService's unary methods, apart from Run. */
+#include "common/base/clock.h"
 #include "tools/sdk/c/calls/job.h"
+#include "tools/sdk/c/calls/persist.h"
 
-typedef Bothy__V1__ProcessServiceReadResponse ReadResponse;
+#include <sys/param.h>
 
-static const struct bothy_result *describe_exit(struct pool *pool, const Bothy__V1__Exited *exited) {
-    if (!exited) return NULL;
-    struct bothy_result *result = pool_alloc(pool, 1, sizeof *result);
-    *result = job_ending(exited);
-    return result;
+#define WRITE_PART_BYTES (512 * KIB)
+
+static void describe_terminal(struct pool *pool, const void *message, const void *response, void *item) {
+    const Bothy__V1__Terminal *from = message;
+    *(struct bothy_terminal *)item =
+        (struct bothy_terminal){ sizeof(struct bothy_terminal), from->columns, from->rows };
 }
+
+static const struct result_type terminal_type = { sizeof(struct bothy_terminal), describe_terminal };
 
 static void describe(struct pool *pool, const void *message, const void *response, void *item) {
     const Bothy__V1__Process *from = message;
-    const char **argv = pool_alloc(pool, from->n_argv + 1, sizeof *argv);
-    for (size_t i = 0; i < from->n_argv; i++) argv[i] = pool_keep(pool, text_to_os(from->argv[i]));
     *(struct bothy_process *)item = (struct bothy_process){
         .id = from->id,
         .pid = from->pid,
-        .argv = argv,
+        .argv = result_os_strings(pool, from->argv, from->n_argv),
         .start_time_us = result_time_us(from->start_time),
         .end_time_us = result_time_us(from->end_time),
-        .exited = describe_exit(pool, from->exited),
+        .exited = result_member(pool, from->exited, &exit_type),
         .stdout_bytes = from->stdout_bytes,
         .stderr_bytes = from->stderr_bytes,
         .stdout_dropped_bytes = from->stdout_dropped_bytes,
         .stderr_dropped_bytes = from->stderr_dropped_bytes,
+        .kind = result_word(pool, &bothy__v1__process_kind__descriptor, (int)from->kind),
+        .service = from->service,
+        .terminal = result_member(pool, from->terminal, &terminal_type),
+        .stdin_bytes = from->stdin_bytes,
+        .stdin_open = from->stdin_open,
     };
 }
 
 static void describe_started(struct pool *pool, const void *message, const void *response, void *item) {
     const Bothy__V1__ProcessServiceStartResponse *from = message;
-    *(struct bothy_process *)item =
-        (struct bothy_process){ from->process_id, from->pid, result_strings(pool, NULL, 0) };
+    *(struct bothy_process *)item = (struct bothy_process){ from->process_id, from->pid, result_strings(pool, NULL, 0),
+                                                            .kind = "detached", .service = "" };
 }
 
 static const struct result_type process_type = { sizeof(struct bothy_process), describe },
@@ -45,65 +52,114 @@ const struct bothy_process *bothy_process_start(struct bothy *client, const char
     struct err err;
     if (job_in_workspace(&job, &request, workspace, command, &err) < 0) return client_refuse(client, &err, error);
     if (job.command.stdin_size) {
-        err_set(&err, ERR_INVALID_ARGUMENT, 0, "a command that outlives its call has no stdin; upload a file instead");
+        err_set(&err, ERR_INVALID_ARGUMENT, 0,
+                "a started command takes no stdin_data; set open_stdin, then call bothy_process_write");
         return client_refuse(client, &err, error);
     }
+    request.open_stdin = job.command.open_stdin;
     return client_get(client, METHOD_PROCESS_START, &request, &started_type, error);
+}
+
+static const void *list(struct bothy *client, const char *workspace, bool all, struct bothy_error *error) {
+    Bothy__V1__ProcessServiceListRequest request = BOTHY__V1__PROCESS_SERVICE_LIST_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    request.all = all;
+    return client_list(client, METHOD_PROCESS_LIST, &request, &process_type, error);
 }
 
 const struct bothy_process_list *bothy_process_list(struct bothy *client, const char *workspace,
                                                     struct bothy_error *error) {
-    Bothy__V1__ProcessServiceListRequest request = BOTHY__V1__PROCESS_SERVICE_LIST_REQUEST__INIT;
-    request.workspace = (char *)workspace;
-    return client_list(client, METHOD_PROCESS_LIST, &request, &process_type, error);
+    return list(client, workspace, false, error);
 }
 
-/* Takes the response. */
-static const struct bothy_output *output_of(ReadResponse *response) {
-    struct bothy_output *output = result_new(sizeof *output, response);
-    const Bothy__V1__OutputPart *out = message_get_message(response, "stdout");
-    const Bothy__V1__OutputPart *part = out ?: message_get_message(response, "stderr");
-    if (part)
-        *output = (struct bothy_output){ out ? BOTHY_STDOUT : BOTHY_STDERR, part->content.data, part->content.len,
-                                         part->offset_bytes, part->dropped_bytes };
-    output->data = output->data ?: "";
-    output->exited = describe_exit(result_pool(output), message_get_message(response, "exited"));
-    return output;
+const struct bothy_process_list *bothy_process_list_all(struct bothy *client, const char *workspace,
+                                                        struct bothy_error *error) {
+    return list(client, workspace, true, error);
 }
 
-static int pass_on(struct bothy *client, bool follow, bothy_output_fn *on_output, void *context, struct err *err) {
-    call_finish(client_call(client));
-    if (follow) client_allow(client, WORK_UNBOUNDED);
-    const ReadResponse *response;
-    bool exited = false;
-    int got;
-    while ((got = client_receive(client, &response, err)) > 0) {
-        const struct bothy_output *output = output_of(message_clone(response));
-        int stop = output->stream || output->exited ? on_output(context, output) : 0;
-        exited |= output->exited != NULL;
-        bothy_free(output);
-        if (stop) return err_set(err, ERR_CANCELED, 0, "the program's callback cancelled the read");
-    }
-    if (got < 0 || exited || !follow) return got;
-    return err_set(err, ERR_UNAVAILABLE, 0, "the output ended before the command did; read it again");
+struct waiter {
+    struct bothy *client;
+    Bothy__V1__ProcessServiceWaitRequest request;
+    uint64_t timeout_ms, begun_ms;
+    struct attempt attempt;
+    Bothy__V1__ProcessServiceWaitResponse *response;
+};
+
+static int wait_once(void *ctx, struct err *err) {
+    struct waiter *waiter = ctx;
+    scoped(pool_free) struct pool pool = { 0 };
+    uint64_t asked_ms = clock_monotonic_ms(), spent_ms = asked_ms - waiter->begun_ms;
+    if (waiter->timeout_ms)
+        waiter->request.timeout =
+            request_duration(&pool, spent_ms < waiter->timeout_ms ? waiter->timeout_ms - spent_ms : 1);
+    if (client_begin(waiter->client, METHOD_PROCESS_WAIT, &waiter->request, err) < 0) return -1;
+    if (waiter->timeout_ms) client_allow(waiter->client, waiter->timeout_ms);
+    if ((waiter->response = client_answer(waiter->client, err))) return 0;
+    /* No message comes before the answer, so only these show that there is a cluster to come back to. */
+    bool lasted = clock_monotonic_ms() - asked_ms >= SOUND_STREAM_MS;
+    if (lasted || client_was_refused(waiter->client)) attempt_note(&waiter->attempt, lasted);
+    if (err_code(err->reason) != CODE_UNAVAILABLE) waiter->attempt.resumable = false;
+    return -1;
 }
 
-int bothy_process_read(struct bothy *client, const char *workspace, const char *process_id,
-                       const struct bothy_read_options *given, bothy_output_fn *on_output, void *context,
-                       struct bothy_error *error) {
-    struct bothy_read_options options;
+const struct bothy_waited *bothy_process_wait(struct bothy *client, const char *workspace, const char *process_id,
+                                              const struct bothy_wait_options *given, struct bothy_error *error) {
+    struct bothy_wait_options options;
     struct err err;
-    if (options_read(&options, given, &err) < 0) return client_end(client, -1, &err, error);
-    Bothy__V1__ProcessServiceReadRequest request = BOTHY__V1__PROCESS_SERVICE_READ_REQUEST__INIT;
+    if (options_read(&options, given, &err) < 0) return client_refuse(client, &err, error);
+    scoped(pool_free) struct pool pool = { 0 };
+    struct waiter waiter = { client, BOTHY__V1__PROCESS_SERVICE_WAIT_REQUEST__INIT, options.timeout_ms,
+                             clock_monotonic_ms() };
+    waiter.request.workspace = (char *)workspace;
+    waiter.request.process_id = (char *)process_id;
+    waiter.request.port = options.port;
+    waiter.request.output_pattern = request_text(&pool, options.output_pattern);
+    if (persist(client, &waiter.attempt, wait_once, &waiter, error) < 0) return NULL;
+    struct bothy_waited *waited = result_new(sizeof *waited, waiter.response);
+    *waited =
+        (struct bothy_waited){ result_member(result_pool(waited), waiter.response->process, &process_type),
+                               result_bytes(result_pool(waited), waiter.response->line), waiter.response->line.len };
+    return waited;
+}
+
+const struct bothy_written *bothy_process_write(struct bothy *client, const char *workspace, const char *process_id,
+                                                const struct bothy_input *given, struct bothy_error *error) {
+    struct bothy_input input;
+    struct err err;
+    if (options_read(&input, given, &err) < 0) return client_refuse(client, &err, error);
+    Bothy__V1__ProcessServiceWriteRequest request = BOTHY__V1__PROCESS_SERVICE_WRITE_REQUEST__INIT;
     request.workspace = (char *)workspace;
     request.process_id = (char *)process_id;
-    request.stdout_offset_bytes = options.stdout_offset_bytes;
-    request.stderr_offset_bytes = options.stderr_offset_bytes;
-    request.follow = options.follow;
-    int rc = client_begin(client, METHOD_PROCESS_READ, &request, &err) < 0
-                 ? -1
-                 : pass_on(client, options.follow, on_output, context, &err);
-    return client_end(client, rc, &err, error);
+    for (struct slice rest = slice_of(input.data, input.data_size), part = { 0 };;) {
+        slice_take(&rest, MIN(rest.len, WRITE_PART_BYTES), &part);
+        request.stdin = bytes_of_slice(part);
+        request.close_stdin = input.close_stdin && rest.len == 0;
+        Bothy__V1__ProcessServiceWriteResponse *response = client_ask(client, METHOD_PROCESS_WRITE, &request, error);
+        if (!response) return NULL;
+        struct bothy_written *written = result_new(sizeof *written, response);
+        written->stdin_bytes = response->stdin_bytes;
+        if (rest.len == 0) return written;
+        bothy_free(written);
+    }
+}
+
+int bothy_process_resize(struct bothy *client, const char *workspace, const char *process_id, uint32_t columns,
+                         uint32_t rows, struct bothy_error *error) {
+    scoped(pool_free) struct pool pool = { 0 };
+    Bothy__V1__ProcessServiceResizeRequest request = BOTHY__V1__PROCESS_SERVICE_RESIZE_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    request.process_id = (char *)process_id;
+    request.terminal = request_terminal(&pool, columns, rows);
+    return client_tell(client, METHOD_PROCESS_RESIZE, &request, error);
+}
+
+int bothy_process_cancel(struct bothy *client, const char *workspace, const char *process_id,
+                         struct bothy_error *error) {
+    Bothy__V1__ProcessServiceSignalRequest request = BOTHY__V1__PROCESS_SERVICE_SIGNAL_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    request.process_id = (char *)process_id;
+    request.cancel = true;
+    return client_tell(client, METHOD_PROCESS_SIGNAL, &request, error);
 }
 
 static int send_signal(struct bothy *client, const char *workspace, const char *process_id, bool all, int signal,

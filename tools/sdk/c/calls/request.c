@@ -2,9 +2,16 @@
 
 #include "common/base/map.h"
 #include "common/base/text.h"
+#include "tools/sdk/c/calls/mount.h"
 #include "tools/sdk/c/core/member.h"
 
 char *request_text(struct pool *pool, const char *bytes) { return bytes ? pool_keep(pool, text_from_os(bytes)) : ""; }
+
+void *request_message(struct pool *pool, const ProtobufCMessageDescriptor *descriptor) {
+    void *message = pool_alloc(pool, 1, descriptor->sizeof_message);
+    protobuf_c_message_init(descriptor, message);
+    return message;
+}
 
 Google__Protobuf__Duration *request_duration(struct pool *pool, uint64_t ms) {
     Google__Protobuf__Duration duration = duration_from_ms(ms);
@@ -60,8 +67,7 @@ int request_set_pairs(struct pool *pool, void *request, const char *field, const
     struct message_pair **pairs = pool_alloc(pool, values.count + 1, sizeof *pairs);
     size_t count = 0;
     MAP_FOREACH(entry, &values) {
-        struct message_pair *pair = pairs[count++] = pool_alloc(pool, 1, sizeof *pair);
-        protobuf_c_message_init(member_field(request, field)->descriptor, pair);
+        struct message_pair *pair = pairs[count++] = request_message(pool, member_field(request, field)->descriptor);
         pair->key = entry->value;
         pair->value = pair->key + strlen(pair->key) + 1;
     }
@@ -71,8 +77,7 @@ int request_set_pairs(struct pool *pool, void *request, const char *field, const
 }
 
 Bothy__V1__Resources *request_resources(struct pool *pool, const struct bothy_container *container) {
-    Bothy__V1__Resources *resources = pool_alloc(pool, 1, sizeof *resources);
-    bothy__v1__resources__init(resources);
+    Bothy__V1__Resources *resources = request_message(pool, &bothy__v1__resources__descriptor);
     resources->cpu_millicores = container->cpu_millicores;
     resources->memory_bytes = container->memory_bytes;
     resources->disk_bytes = container->disk_bytes;
@@ -86,18 +91,39 @@ int request_set_container(struct pool *pool, void *request, const struct bothy_c
     MEMBER(request, "resources", void *) = request_resources(pool, container);
     MEMBER(request, "image", char *) = request_text(pool, container->image);
     MEMBER(request, "project", char *) = request_text(pool, container->project);
+    if (mounts_set(pool, request, container->mounts, err) < 0) return -1;
     return request_set_pairs(pool, request, "labels", container->labels, NULL, err);
+}
+
+int request_set_program(struct pool *pool, void *request, const struct bothy_command *command,
+                        const char *const *base_env, struct err *err) {
+    bool has_argv = command->argv && command->argv[0];
+    if (!has_argv && !is_set(command->shell))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the command has no argv; name a program to run");
+    if (has_argv && is_set(command->shell))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the command has both argv and a shell line; give one of them");
+    request_set_strings(pool, request, "argv", command->argv);
+    MEMBER(request, "shell", char *) = request_text(pool, command->shell);
+    MEMBER(request, "cwd", char *) = request_text(pool, command->cwd);
+    MEMBER(request, "user", char *) = request_text(pool, command->user);
+    MEMBER(request, "grace_period", void *) = request_duration(pool, command->grace_period_ms);
+    return request_set_pairs(pool, request, "env", base_env, command->env, err);
 }
 
 int request_set_command(struct pool *pool, void *request, const struct bothy_command *command,
                         const char *const *base_env, struct err *err) {
-    if (!command->argv || !command->argv[0])
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the command has no argv; name a program to run");
-    request_set_strings(pool, request, "argv", command->argv);
-    MEMBER(request, "cwd", char *) = request_text(pool, command->cwd);
-    MEMBER(request, "user", char *) = request_text(pool, command->user);
+    struct bothy_terminal terminal;
+    if (options_read(&terminal, command->terminal, err) < 0) return -1;
+    if (command->terminal)
+        MEMBER(request, "terminal", void *) = request_terminal(pool, terminal.columns, terminal.rows);
     MEMBER(request, "timeout", void *) = request_duration(pool, command->timeout_ms);
     MEMBER(request, "cpu_time_limit", void *) = request_duration(pool, command->cpu_time_limit_ms);
-    MEMBER(request, "grace_period", void *) = request_duration(pool, command->grace_period_ms);
-    return request_set_pairs(pool, request, "env", base_env, command->env, err);
+    return request_set_program(pool, request, command, base_env, err);
+}
+
+Bothy__V1__Terminal *request_terminal(struct pool *pool, uint32_t columns, uint32_t rows) {
+    Bothy__V1__Terminal *terminal = request_message(pool, &bothy__v1__terminal__descriptor);
+    terminal->columns = columns;
+    terminal->rows = rows;
+    return terminal;
 }

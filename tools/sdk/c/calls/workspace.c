@@ -1,4 +1,6 @@
 /* WorkspaceService. */
+#include "tools/sdk/c/calls/mount.h"
+#include "tools/sdk/c/calls/policy.h"
 #include "tools/sdk/c/calls/request.h"
 #include "tools/sdk/c/core/member.h"
 
@@ -27,6 +29,12 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .created = member_flag(response, "created"),
         .shm_bytes = resources->shm_bytes,
         .output_bytes = resources->output_bytes,
+        .idle = policy_describe_idle(pool, from->idle),
+        .activity = result_member(pool, from->activity, &activity_type),
+        .retention = policy_describe_retention(pool, from->retention),
+        .mounts = mounts_describe(pool, from->mounts, from->n_mounts),
+        .origin_workspace_id = from->origin_workspace_id,
+        .origin_snapshot = from->origin_snapshot,
     };
 }
 
@@ -39,7 +47,8 @@ const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const
     struct bothy_container container;
     struct err err;
     if (options_read(&container, options, &err) < 0 || request_set_container(&pool, &request, &container, &err) < 0 ||
-        request_set_pairs(&pool, &request, "env", container.env, NULL, &err) < 0)
+        request_set_pairs(&pool, &request, "env", container.env, NULL, &err) < 0 ||
+        policy_set(&pool, &request, &container, &err) < 0)
         return client_refuse(client, &err, error);
     request.name = request_text(&pool, name);
     return client_get(client, METHOD_WORKSPACE_CREATE, &request, &workspace_type, error);
@@ -54,17 +63,19 @@ const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const ch
 
 const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
                                                      const struct bothy_container *given, struct bothy_error *error) {
-    struct bothy_container limits;
+    struct bothy_container changes;
     struct err err;
-    if (options_read(&limits, given, &err) < 0) return client_refuse(client, &err, error);
-    if (limits.image || limits.project || limits.env || limits.labels) {
-        err_set(&err, ERR_INVALID_ARGUMENT, 0, "only limits can change; leave image, project, env and labels NULL");
+    if (options_read(&changes, given, &err) < 0) return client_refuse(client, &err, error);
+    if (changes.image || changes.project || changes.env || changes.labels || changes.mounts) {
+        err_set(&err, ERR_INVALID_ARGUMENT, 0,
+                "only limits and policies can change; leave image, project, env, labels and mounts NULL");
         return client_refuse(client, &err, error);
     }
     scoped(pool_free) struct pool pool = { 0 };
     Bothy__V1__WorkspaceServiceUpdateRequest request = BOTHY__V1__WORKSPACE_SERVICE_UPDATE_REQUEST__INIT;
     request.workspace = (char *)workspace;
-    request.resources = request_resources(&pool, &limits);
+    request.resources = request_resources(&pool, &changes);
+    if (policy_set(&pool, &request, &changes, &err) < 0) return client_refuse(client, &err, error);
     return client_get(client, METHOD_WORKSPACE_UPDATE, &request, &workspace_type, error);
 }
 
@@ -76,6 +87,51 @@ bothy_workspace_list(struct bothy *client, const struct bothy_workspace_filter *
     Bothy__V1__WorkspaceServiceListRequest request = BOTHY__V1__WORKSPACE_SERVICE_LIST_REQUEST__INIT;
     request.project = (char *)filter.project;
     return client_list(client, METHOD_WORKSPACE_LIST, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_start(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error) {
+    Bothy__V1__WorkspaceServiceStartRequest request = BOTHY__V1__WORKSPACE_SERVICE_START_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    return client_get(client, METHOD_WORKSPACE_START, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_stop(struct bothy *client, const char *workspace,
+                                                   const struct bothy_stop_options *given, struct bothy_error *error) {
+    struct bothy_stop_options options;
+    struct err err;
+    if (options_read(&options, given, &err) < 0) return client_refuse(client, &err, error);
+    scoped(pool_free) struct pool pool = { 0 };
+    Bothy__V1__WorkspaceServiceStopRequest request = BOTHY__V1__WORKSPACE_SERVICE_STOP_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    request.grace_period = request_duration(&pool, options.grace_period_ms);
+    request.stay_stopped = options.stay_stopped;
+    return client_get(client, METHOD_WORKSPACE_STOP, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_sleep(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error) {
+    Bothy__V1__WorkspaceServiceSleepRequest request = BOTHY__V1__WORKSPACE_SERVICE_SLEEP_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    return client_get(client, METHOD_WORKSPACE_SLEEP, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace_list *bothy_workspace_fork(struct bothy *client, const char *workspace,
+                                                        const struct bothy_fork_options *given,
+                                                        struct bothy_error *error) {
+    scoped(pool_free) struct pool pool = { 0 };
+    Bothy__V1__WorkspaceServiceForkRequest request = BOTHY__V1__WORKSPACE_SERVICE_FORK_REQUEST__INIT;
+    struct bothy_fork_options options;
+    struct err err;
+    if (options_read(&options, given, &err) < 0 ||
+        request_set_pairs(&pool, &request, "env", options.env, NULL, &err) < 0 ||
+        request_set_pairs(&pool, &request, "labels", options.labels, NULL, &err) < 0)
+        return client_refuse(client, &err, error);
+    request.workspace = (char *)workspace;
+    request.snapshot = request_text(&pool, options.snapshot);
+    request_set_strings(&pool, &request, "names", options.names);
+    request.count = options.count;
+    return result_list(client_ask(client, METHOD_WORKSPACE_FORK, &request, error), &workspace_type);
 }
 
 int bothy_workspace_delete(struct bothy *client, const char *workspace, struct bothy_error *error) {

@@ -10,8 +10,12 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #define DEFAULT_TIMEOUT_MS 120000
+#define LONG_WORK_MS (UINT64_C(60) * 60 * 1000)
+#define WAIT_MS_MAX (24 * LONG_WORK_MS)
+#define SIGNAL_MAX 64
 #define FROM_PROGRAM "the program"
 
 struct credential {
@@ -29,7 +33,12 @@ struct bothy {
     char *acting_for; /* A tenant's name, or NULL. */
     bool as_operator;
 
+    bothy_progress_fn *on_progress;
+    void *progress_context;
+
     atomic_bool cancelled;
+    atomic_ullong pending_signals; /* Bit N - 1 is signal N. */
+    atomic_uint pending_size;      /* Columns in the upper half, rows in the lower. */
     int cancel_fd;
     struct watch *cancel_watch;
 
@@ -134,11 +143,51 @@ void bothy_use_token(struct bothy *client, const char *token) {
     client->tenant.source = FROM_PROGRAM;
 }
 
-void bothy_cancel(struct bothy *client) {
+static void wake(struct bothy *client) {
     int saved = errno;
-    client->cancelled = true;
     (void)eventfd_write(client->cancel_fd, 1);
     errno = saved;
+}
+
+void bothy_cancel(struct bothy *client) {
+    client->cancelled = true;
+    wake(client);
+}
+
+void bothy_stream_signal(struct bothy *client, int signal) {
+    if (signal < 1 || signal > SIGNAL_MAX) return;
+    client->pending_signals |= 1ULL << (signal - 1);
+    wake(client);
+}
+
+void bothy_stream_resize(struct bothy *client, uint32_t columns, uint32_t rows) {
+    client->pending_size = MIN(columns, UINT16_MAX) << 16 | MIN(rows, UINT16_MAX);
+    wake(client);
+}
+
+int client_take_signal(struct bothy *client) {
+    int signal = __builtin_ffsll((long long)client->pending_signals);
+    if (signal) client->pending_signals &= ~(1ULL << (signal - 1));
+    return signal;
+}
+
+bool client_take_size(struct bothy *client, uint32_t *ret_columns, uint32_t *ret_rows) {
+    unsigned size = atomic_exchange(&client->pending_size, 0);
+    if (!size) return false;
+    *ret_columns = size >> 16;
+    *ret_rows = size & UINT16_MAX;
+    return true;
+}
+
+void bothy_set_progress(struct bothy *client, bothy_progress_fn *on_progress, void *context) {
+    client->on_progress = on_progress;
+    client->progress_context = context;
+}
+
+bool client_wants_progress(const struct bothy *client) { return client->on_progress != NULL; }
+
+void client_report_progress(struct bothy *client, uint64_t done_bytes, uint64_t total_bytes) {
+    if (client->on_progress) client->on_progress(client->progress_context, done_bytes, total_bytes);
 }
 
 void bothy_set_idempotency_key(struct bothy *client, const char *key) {
@@ -212,6 +261,24 @@ static int choose_caller(struct bothy *client, enum method_id method, const void
                    header->tenant);
 }
 
+/* How long the cluster may rightly say nothing, whatever the request. */
+static uint64_t silent_work_ms(enum method_id method) {
+    switch (method) {
+    case METHOD_PROCESS_WAIT: return WAIT_MS_MAX;
+    case METHOD_PROCESS_WRITE:
+    case METHOD_SERVICE_CREATE:
+    case METHOD_SERVICE_START:
+    case METHOD_FILE_REMOVE:
+    case METHOD_FILE_MOVE:
+    case METHOD_FILE_SEARCH:
+    case METHOD_SNAPSHOT_DIFF:
+    case METHOD_SNAPSHOT_EXPORT:
+    case METHOD_SNAPSHOT_IMPORT:
+    case METHOD_WORKSPACE_FORK: return LONG_WORK_MS;
+    default: return 0;
+    }
+}
+
 int client_begin(struct bothy *client, enum method_id method, const void *request, struct err *err) {
     CallHeader header = CALL_HEADER_INIT;
     if (client_check_cancel(client, err) < 0 || choose_caller(client, method, request, &header, err) < 0 ||
@@ -225,7 +292,7 @@ int client_begin(struct bothy *client, enum method_id method, const void *reques
     struct call *server;
     client->call = call_open(client->loop, method, &header, &server);
     channel_carry(client->channel, server, client->credential->token);
-    client_allow(client, 0);
+    client_allow_usual(client);
     return client_send(client, request, err);
 }
 
@@ -271,6 +338,15 @@ void client_allow(struct bothy *client, uint64_t work_ms) {
     note_progress(client);
 }
 
+void client_allow_usual(struct bothy *client) { client_allow(client, silent_work_ms(call_method(client->call)->id)); }
+
+void client_hurry(struct bothy *client, uint64_t silence_ms_max) {
+    client->silence_ms_max = silence_ms_max;
+    note_progress(client);
+}
+
+bool client_was_refused(const struct bothy *client) { return channel_refusal(client->channel) != NULL; }
+
 int client_wait(struct bothy *client, struct err *err) {
     if (client_check_cancel(client, err) < 0) return -1;
     if (client->timed_out)
@@ -304,4 +380,20 @@ int client_receive(struct bothy *client, void *ret_response, struct err *err) {
     while ((event = client_poll(client, ret_response, err)) == CALL_WAIT)
         if (client_wait(client, err) < 0) return -1;
     return event == CALL_FAILED ? -1 : event == CALL_MESSAGE;
+}
+
+int client_each(struct bothy *client, response_fn *handle, void *ctx, struct err *err) {
+    call_finish(client->call);
+    const void *response;
+    int got;
+    while ((got = client_receive(client, &response, err)) > 0)
+        if (handle(ctx, response, err) < 0) return -1;
+    return got;
+}
+
+int client_stream(struct bothy *client, enum method_id method, const void *request, response_fn *handle, void *ctx,
+                  struct bothy_error *error) {
+    struct err err;
+    int rc = client_begin(client, method, request, &err) < 0 ? -1 : client_each(client, handle, ctx, &err);
+    return client_end(client, rc, &err, error);
 }

@@ -68,6 +68,24 @@ const char *const *result_pairs(struct pool *pool, struct message_pair **pairs, 
     return list;
 }
 
+const char *result_os_text(struct pool *pool, const char *text) { return pool_keep(pool, text_to_os(text)); }
+
+const char *const *result_os_strings(struct pool *pool, char **strings, size_t count) {
+    const char **list = pool_alloc(pool, count + 1, sizeof *list);
+    for (size_t i = 0; i < count; i++) list[i] = result_os_text(pool, strings[i]);
+    return list;
+}
+
+const char *result_bytes(struct pool *pool, ProtobufCBinaryData bytes) {
+    return bytes.len ? pool_keep(pool, mem_copy(bytes.data, bytes.len)) : "";
+}
+
+uint64_t result_duration_ms(const Google__Protobuf__Duration *duration) {
+    uint64_t ms = 0;
+    struct err ignored;
+    return duration_to_ms(duration, "duration", &ms, &ignored) < 0 ? 0 : ms;
+}
+
 int64_t result_time_us(const Google__Protobuf__Timestamp *time) {
     int64_t us = 0;
     struct err ignored;
@@ -114,6 +132,24 @@ const void *result_item(void *response, const struct result_type *type) {
         protobuf_c_message_init(descriptor, message);
     }
     type->describe(result_pool(item), message, response, item);
+    return item;
+}
+
+const void *result_part(const void *message, const struct result_type *type) {
+    void *copy = message_clone(message), *item = result_new(type->size, copy);
+    type->describe(result_pool(item), copy, copy, item);
+    return item;
+}
+
+int result_handed(const void *result, int returned, struct err *err) {
+    bothy_free(result);
+    return returned ? err_set(err, ERR_CANCELED, 0, "the program's callback cancelled the call") : 0;
+}
+
+const void *result_member(struct pool *pool, const void *message, const struct result_type *type) {
+    if (!message) return NULL;
+    void *item = pool_alloc(pool, 1, type->size);
+    type->describe(pool, message, message, item);
     return item;
 }
 

@@ -20,7 +20,11 @@ struct pool *result_pool(const void *result);
 /* Copies that end with NULL, in the pool. The first borrows the strings; the second makes "KEY=VALUE". */
 const char *const *result_strings(struct pool *pool, char **strings, size_t count);
 const char *const *result_pairs(struct pool *pool, struct message_pair **pairs, size_t count);
-int64_t result_time_us(const Google__Protobuf__Timestamp *time); /* 0 if it is absent or out of range. */
+const char *result_os_text(struct pool *pool, const char *text); /* text_to_os */
+const char *const *result_os_strings(struct pool *pool, char **strings, size_t count);
+const char *result_bytes(struct pool *pool, ProtobufCBinaryData bytes);  /* With a NUL after them. */
+uint64_t result_duration_ms(const Google__Protobuf__Duration *duration); /* As the next. */
+int64_t result_time_us(const Google__Protobuf__Timestamp *time);         /* 0 if it is absent or out of range. */
 /* "running" for WORKSPACE_STATE_RUNNING; "unknown" for zero, or a value from a newer server. */
 const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words, int value);
 const char *const *result_unconfirmed_edges(struct pool *pool, const void *response); /* Of any response. */
@@ -35,5 +39,11 @@ struct result_type {
  * response itself if that field is no message. The second makes any bothy_*_list or bothy_*_page. */
 const void *result_item(void *response, const struct result_type *type);
 const void *result_list(void *response, const struct result_type *type);
+/* A result of its own, made from a copy of one message out of a response. */
+const void *result_part(const void *message, const struct result_type *type);
+/* Frees one that a callback has had, and fails with CANCELED unless that returned 0. */
+int result_handed(const void *result, int returned, struct err *err);
+/* A struct within a result, in its pool. NULL for NULL. */
+const void *result_member(struct pool *pool, const void *message, const struct result_type *type);
 
 extern const struct result_type revocation_type;

@@ -4,7 +4,7 @@
  * Options are structs that start with their own size, so that they can gain fields: make them with BOTHY_OPTIONS. A
  * field left at zero takes its default, and the library keeps no pointer that it is given.
  * Results are made by the library, and gain fields at their end: read them through the pointer, then bothy_free them.
- * Their strings are never NULL. Lists of strings, in both directions, end with NULL.
+ * Their strings are never NULL. Lists of strings or mounts, in both directions, end with NULL.
  * Threads: one call at a time on each client; different clients are independent. Do not use a client across fork. */
 #ifndef BOTHY_H
 #define BOTHY_H
@@ -63,6 +63,10 @@ void bothy_act_as_operator(struct bothy *client);
 void bothy_use_token(struct bothy *client, const char *token);
 /* Fails the call in progress, or else the next, with CANCELED. Safe in a signal handler, a callback or any thread. */
 void bothy_cancel(struct bothy *client);
+/* The transfers that follow call this as their content moves; NULL undoes it. `total_bytes` is 0 if it is not known.
+ * It must make no call on the client. */
+typedef void bothy_progress_fn(void *context, uint64_t done_bytes, uint64_t total_bytes);
+void bothy_set_progress(struct bothy *client, bothy_progress_fn *on_progress, void *context);
 /* Sends the key with the next call only. Repeating a call with the same key does not repeat its effect. */
 void bothy_set_idempotency_key(struct bothy *client, const char *key);
 /* Any unary method, such as "WorkspaceService/Get", with request and response in JSON. bothy_free the response. */
@@ -76,6 +80,32 @@ const struct bothy_settings *bothy_profile_load(const char *path, struct bothy_e
 
 /* ---- Workspaces ---- */
 
+/* Turns a step of an idle policy off. */
+#define BOTHY_NEVER UINT64_MAX
+
+/* What happens to a workspace that nobody uses. Each time counts from its last activity. */
+struct bothy_idle_policy {
+    size_t size;
+    uint64_t sleep_after_ms;  /* Default 15 minutes. */
+    uint64_t stop_after_ms;   /* Default 24 hours, or never if it never sleeps. */
+    uint64_t expire_after_ms; /* Then it is deleted. Default never. */
+};
+
+/* Which of a workspace's snapshots are deleted by themselves. Zero is no limit. */
+struct bothy_retention {
+    size_t size;
+    uint64_t max_age_ms;
+    uint32_t max_count;
+};
+
+/* A volume or a cache, and where a workspace or sandbox sees it. */
+struct bothy_mount {
+    size_t size;
+    const char *path;           /* Absolute. */
+    const char *volume, *cache; /* One of the two. A cache is made if it is new. */
+    bool read_only;
+};
+
 /* What a new workspace or sandbox is made of. */
 struct bothy_container {
     size_t size;
@@ -85,6 +115,18 @@ struct bothy_container {
     const char *const *env, *const *labels; /* "KEY=VALUE" */
     uint64_t shm_bytes;                     /* The size of /dev/shm. Default half of the memory. */
     uint64_t output_bytes;                  /* How much of its started commands' output is kept. */
+    const struct bothy_mount *const *mounts;
+    const struct bothy_idle_policy *idle; /* These two are not for a sandbox. */
+    const struct bothy_retention *retention;
+};
+
+/* How a workspace stands against its idle policy. */
+struct bothy_activity {
+    int64_t time_us;            /* When it was last active. */
+    const char *cause, *detail; /* "STARTED", "COMMAND", "CALL", "HTTP_REQUEST" or "CPU", and a few words. */
+    const char *next_step;      /* "sleep", "stop", "expire" or "unknown"; "" if nothing is due. */
+    int64_t deadline_time_us;   /* When, if nothing else happens; or 0. */
+    bool in_flight;             /* The activity goes on, so nothing is due. */
 };
 
 struct bothy_workspace {
@@ -97,6 +139,11 @@ struct bothy_workspace {
     int64_t create_time_us;                 /* Since 1970, UTC. */
     bool created;                           /* By this call, rather than found. */
     uint64_t shm_bytes, output_bytes;
+    const struct bothy_idle_policy *idle;
+    const struct bothy_activity *activity; /* NULL while its node is away. */
+    const struct bothy_retention *retention;
+    const struct bothy_mount *const *mounts;
+    const char *origin_workspace_id, *origin_snapshot; /* What it is a fork of. */
 };
 
 /* A list holds all of the API's pages. */
@@ -110,17 +157,44 @@ struct bothy_workspace_filter {
     const char *project;
 };
 
-/* `name`, `container` and `filter` may be NULL. `workspace` is a name or an id, here and below. */
+struct bothy_stop_options {
+    size_t size;
+    uint64_t grace_period_ms; /* From SIGTERM to SIGKILL. Default 5 seconds. */
+    bool stay_stopped;        /* Only bothy_workspace_start starts it again. */
+};
+
+struct bothy_fork_options {
+    size_t size;
+    const char *snapshot;                   /* Default the disk as it is now. */
+    const char *const *names;               /* One fork for each. */
+    const char *const *env, *const *labels; /* "KEY=VALUE", added to the origin's. */
+    uint32_t count;                         /* Instead of `names`: so many, each named by its id. Default 1. */
+};
+
+/* `name`, `container`, `filter` and `options` may be NULL. `workspace` is a name or an id, here and below. */
 const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const char *name,
                                                      const struct bothy_container *container,
                                                      struct bothy_error *error);
 const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const char *workspace,
                                                   struct bothy_error *error);
-/* Changes the limits that are set in `limits`, while it runs. Its image, project, env and labels must be NULL. */
+/* Changes the limits and idle times that are set in `changes`, and replaces the retention if that is. Its image,
+ * project, env, labels and mounts must be NULL. */
 const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
-                                                     const struct bothy_container *limits, struct bothy_error *error);
+                                                     const struct bothy_container *changes, struct bothy_error *error);
 const struct bothy_workspace_list *
 bothy_workspace_list(struct bothy *client, const struct bothy_workspace_filter *filter, struct bothy_error *error);
+const struct bothy_workspace *bothy_workspace_start(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error);
+/* Ends its processes and keeps its disk. */
+const struct bothy_workspace *bothy_workspace_stop(struct bothy *client, const char *workspace,
+                                                   const struct bothy_stop_options *options, struct bothy_error *error);
+/* Freezes it until something wakes it. */
+const struct bothy_workspace *bothy_workspace_sleep(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error);
+/* New workspaces, each with a copy of its disk at the same moment: all of them, or none. */
+const struct bothy_workspace_list *bothy_workspace_fork(struct bothy *client, const char *workspace,
+                                                        const struct bothy_fork_options *options,
+                                                        struct bothy_error *error);
 int bothy_workspace_delete(struct bothy *client, const char *workspace, struct bothy_error *error);
 
 /* ---- Projects ---- */
@@ -143,6 +217,12 @@ int bothy_project_delete(struct bothy *client, const char *name, struct bothy_er
 
 /* ---- Commands ---- */
 
+/* A pseudo-terminal. All the output of a command that has one comes as stdout. */
+struct bothy_terminal {
+    size_t size;
+    uint32_t columns, rows; /* Default 80 and 24. */
+};
+
 /* Arguments, environment values and paths may hold any bytes. */
 struct bothy_command {
     size_t size;
@@ -154,6 +234,12 @@ struct bothy_command {
     size_t stdin_size;
     uint64_t cpu_time_limit_ms; /* For the command and its descendants together. */
     uint64_t grace_period_ms;   /* From SIGTERM to SIGKILL, at either time limit. Default 2 seconds. */
+    const char *shell;          /* Instead of `argv`: a command line for bash, or for sh where there is no bash. */
+    const struct bothy_terminal *terminal; /* Default pipes. */
+    /* For bothy_process_exec: how long the command outlasts a lost connection, or the caller's death. Default not at
+     * all; a break inside the cluster always leaves it a minute. */
+    uint64_t resume_window_ms;
+    bool open_stdin; /* For bothy_process_start: keep its stdin open, for bothy_process_write and _attach. */
 };
 
 /* It lands at exactly the destination; or under its own name inside it, if that is NULL or alone ends in "/" or ".". */
@@ -175,6 +261,9 @@ enum { BOTHY_STDIN = 1, BOTHY_STDOUT = 2, BOTHY_STDERR = 4 };
 /* Takes bytes as they arrive. Returns 0, or anything else to cancel the call. It must make no call on the client. */
 typedef int bothy_write_fn(void *context, const void *data, size_t size);
 
+/* Says that the next so many bytes of BOTHY_STDOUT or BOTHY_STDERR are no longer kept. As bothy_write_fn. */
+typedef int bothy_dropped_fn(void *context, unsigned stream, uint64_t dropped_bytes);
+
 /* Each output goes to its descriptor, else to its callback, else into the result. Stdin is the command's `stdin_data`,
  * then the descriptor's bytes. Descriptors may be of any kind, and are neither closed nor made non-blocking. */
 struct bothy_streams {
@@ -183,6 +272,7 @@ struct bothy_streams {
     int stdin_fd, stdout_fd, stderr_fd;
     bothy_write_fn *on_stdout, *on_stderr;
     void *context;
+    bothy_dropped_fn *on_dropped;
 };
 
 /* A command that has ended. One that cannot start, or whose stream breaks, gives an error instead. */
@@ -193,15 +283,17 @@ struct bothy_result {
     const char *interruption_message;
     const char *stdout_data, *stderr_data; /* The first MiB of each, followed by a NUL. */
     size_t stdout_size, stderr_size;
-    uint64_t stdout_dropped_bytes, stderr_dropped_bytes; /* What came after that MiB. */
+    uint64_t stdout_dropped_bytes, stderr_dropped_bytes; /* What came after that MiB, or was no longer kept. */
     const char *sandbox_id;                              /* The workspace_id of a sandbox's usage rows. */
     const char *const *missing_outputs;                  /* Each `remote` that the command did not make. */
     uint64_t limit_bytes, peak_bytes, limit_ms, used_ms; /* The interruption's figures, or 0. */
     uint32_t limit_processes;
+    const char *process_id; /* From bothy_process_exec and _attach. */
+    bool detached;          /* bothy_process_attach met its `detach_key`. The command goes on, and exit_code is -1. */
 };
 
 /* *_run is one request, of at most 8 MiB, and one answer. *_exec streams, at any size. `sandbox` and `streams` may be
- * NULL. */
+ * NULL. bothy_process_exec takes a broken stream up again where it broke, in both directions. */
 const struct bothy_result *bothy_sandbox_run(struct bothy *client, const struct bothy_sandbox *sandbox,
                                              const struct bothy_command *command, struct bothy_error *error);
 const struct bothy_result *bothy_sandbox_exec(struct bothy *client, const struct bothy_sandbox *sandbox,
@@ -212,17 +304,26 @@ const struct bothy_result *bothy_process_run(struct bothy *client, const char *w
 const struct bothy_result *bothy_process_exec(struct bothy *client, const char *workspace,
                                               const struct bothy_command *command, const struct bothy_streams *streams,
                                               struct bothy_error *error);
+/* For the command of the *_exec or bothy_process_attach in progress, or else the next: a signal for it and its
+ * descendants, and its terminal's new size. Both follow the stdin already sent. Safe wherever bothy_cancel is. */
+void bothy_stream_signal(struct bothy *client, int signal);
+void bothy_stream_resize(struct bothy *client, uint32_t columns, uint32_t rows);
 
 /* ---- Commands that outlive their call ---- */
 
 struct bothy_process {
     const char *id; /* Unlike a pid, it is never used again. */
-    uint32_t pid;   /* Inside the workspace. The fields after this are set only in a list. */
+    uint32_t pid;   /* Inside the workspace. bothy_process_start sets no field after this. */
     const char *const *argv;
     int64_t start_time_us, end_time_us;
     const struct bothy_result *exited;                   /* NULL while it runs. It holds no output. */
     uint64_t stdout_bytes, stderr_bytes;                 /* All that it has written, */
     uint64_t stdout_dropped_bytes, stderr_dropped_bytes; /* and how much of that is no longer kept. */
+    const char *kind;                                    /* "foreground", "detached", "service" or "unknown" */
+    const char *service;                                 /* The name of the service, if it is a run of one. */
+    const struct bothy_terminal *terminal;               /* Or NULL. */
+    uint64_t stdin_bytes;                                /* How much input it has been given, */
+    bool stdin_open;                                     /* and whether it can be given more. */
 };
 
 struct bothy_process_list {
@@ -249,22 +350,162 @@ struct bothy_output {
 /* As bothy_write_fn. `output` lasts until it returns, and bothy_json works on it. */
 typedef int bothy_output_fn(void *context, const struct bothy_output *output);
 
-/* The command has no stdin, and the workspace keeps its output. */
+struct bothy_attach_options {
+    size_t size;
+    uint64_t stdout_offset_bytes, stderr_offset_bytes; /* Where to begin. */
+    bool close_stdin; /* End the command's stdin when the descriptor's ends, or at once if there is none. */
+    char detach_key;  /* This byte from the descriptor ends the call instead of being sent. Default none. */
+};
+
+/* With neither `port` nor `output_pattern`, the wait is for the command's end. */
+struct bothy_wait_options {
+    size_t size;
+    const char *output_pattern; /* Until a line of its output matches this POSIX extended regular expression. */
+    uint64_t timeout_ms;        /* Then DEADLINE_EXCEEDED. Default a minute, or 24 hours for the end. */
+    uint32_t port;              /* Until this TCP port of the workspace accepts a connection. */
+};
+
+struct bothy_waited {
+    const struct bothy_process *process; /* NULL if none was named. */
+    const char *line;                    /* The one that matched, without its end, followed by a NUL. */
+    size_t line_size;
+};
+
+struct bothy_input {
+    size_t size;
+    const void *data;
+    size_t data_size;
+    bool close_stdin; /* End its stdin, after these bytes. */
+};
+
+struct bothy_written {
+    uint64_t stdin_bytes; /* All the input that the command has been given. */
+};
+
+/* The workspace keeps its output. It takes no `stdin_data`. */
 const struct bothy_process *bothy_process_start(struct bothy *client, const char *workspace,
                                                 const struct bothy_command *command, struct bothy_error *error);
-/* Oldest first: all that run, and the last 256 to end. */
+/* Oldest first: all that run, and the last to end. Only the second has those from *_run and *_exec that have ended. */
 const struct bothy_process_list *bothy_process_list(struct bothy *client, const char *workspace,
                                                     struct bothy_error *error);
-/* Cancelling this does nothing to the command. `options` may be NULL. */
+const struct bothy_process_list *bothy_process_list_all(struct bothy *client, const char *workspace,
+                                                        struct bothy_error *error);
+/* These three go on after a break, for up to the client's `timeout_ms`. Cancelling one does nothing to a started
+ * command. `options` and `streams` may be NULL, and so may the `process_id` of a wait for a port. */
 int bothy_process_read(struct bothy *client, const char *workspace, const char *process_id,
                        const struct bothy_read_options *options, bothy_output_fn *on_output, void *context,
                        struct bothy_error *error);
+const struct bothy_result *bothy_process_attach(struct bothy *client, const char *workspace, const char *process_id,
+                                                const struct bothy_attach_options *options,
+                                                const struct bothy_streams *streams, struct bothy_error *error);
+const struct bothy_waited *bothy_process_wait(struct bothy *client, const char *workspace, const char *process_id,
+                                              const struct bothy_wait_options *options, struct bothy_error *error);
+/* Adds to a stdin that is open. Over 512 KiB goes in several calls, so a failure may have added a part. */
+const struct bothy_written *bothy_process_write(struct bothy *client, const char *workspace, const char *process_id,
+                                                const struct bothy_input *input, struct bothy_error *error);
+int bothy_process_resize(struct bothy *client, const char *workspace, const char *process_id, uint32_t columns,
+                         uint32_t rows, struct bothy_error *error);
+/* Ends it as a time limit would: SIGTERM and then, after its grace period, SIGKILL. */
+int bothy_process_cancel(struct bothy *client, const char *workspace, const char *process_id,
+                         struct bothy_error *error);
 /* Signals the command and its descendants; 0 is SIGTERM. The second signals every process in the workspace. */
 int bothy_process_signal(struct bothy *client, const char *workspace, const char *process_id, int signal,
                          struct bothy_error *error);
 int bothy_process_signal_all(struct bothy *client, const char *workspace, int signal, struct bothy_error *error);
 
+/* ---- Services: commands that a workspace keeps running ---- */
+
+struct bothy_service_spec {
+    size_t size;
+    const char *const *argv; /* These six are as in bothy_command. */
+    const char *const *env;
+    const char *shell, *cwd, *user;
+    uint64_t grace_period_ms;
+    const char *restart;                 /* "always" (the default), "on_failure" or "never" */
+    uint64_t backoff_ms, max_backoff_ms; /* The wait before a restart, which doubles. Default 100 ms and 30 seconds. */
+    uint32_t max_restarts;               /* In a row. Default no limit. */
+    /* A run is ready once all of these that are set hold: the port accepts a connection, a GET of the path there
+     * succeeds, and a line of its output matches the POSIX extended regular expression. */
+    uint32_t ready_port;
+    const char *ready_http_path, *ready_output_pattern;
+    uint64_t ready_timeout_ms; /* Then the run counts as failed. Default a minute. */
+    uint64_t log_bytes;        /* How much of its log is kept. Default 8 MiB. */
+};
+
+struct bothy_service_options {
+    size_t size;
+    bool replace;    /* For _create: if the name has another definition, stop that and use this one. */
+    bool restart;    /* For _start: if it runs, stop it first. */
+    bool wait_ready; /* Return when it is ready, or fail with SERVICE_FAILED. The service stays either way. */
+};
+
+struct bothy_service {
+    const char *name;
+    const struct bothy_service_spec *spec;
+    const char *state; /* "starting", "ready", "restarting", "stopped", "finished", "failed" or "unknown" */
+    const char *state_message;
+    const char *process_id; /* These three are of the present run, or the last. */
+    int64_t start_time_us;
+    uint32_t pid;
+    uint32_t restart_count; /* Since the workspace started. */
+    int64_t restart_time_us;
+    const struct bothy_result *last_exited;                                          /* NULL until a run has ended. */
+    uint64_t stdout_bytes, stderr_bytes, stdout_dropped_bytes, stderr_dropped_bytes; /* Of its log. */
+    bool created; /* By this call, rather than found. */
+};
+
+struct bothy_service_list {
+    size_t count;
+    const struct bothy_service *const *items;
+};
+
+/* Defines it and starts it, unless it is there with this very definition. `options` may be NULL, here and below. */
+const struct bothy_service *bothy_service_create(struct bothy *client, const char *workspace, const char *name,
+                                                 const struct bothy_service_spec *spec,
+                                                 const struct bothy_service_options *options,
+                                                 struct bothy_error *error);
+const struct bothy_service_list *bothy_service_list(struct bothy *client, const char *workspace,
+                                                    struct bothy_error *error);
+const struct bothy_service *bothy_service_get(struct bothy *client, const char *workspace, const char *service,
+                                              struct bothy_error *error);
+/* Its log, as bothy_process_read gives output. Following ends when it is deleted or its workspace stops. */
+int bothy_service_read(struct bothy *client, const char *workspace, const char *service,
+                       const struct bothy_read_options *options, bothy_output_fn *on_output, void *context,
+                       struct bothy_error *error);
+const struct bothy_service *bothy_service_start(struct bothy *client, const char *workspace, const char *service,
+                                                const struct bothy_service_options *options, struct bothy_error *error);
+/* It stays stopped until bothy_service_start. */
+const struct bothy_service *bothy_service_stop(struct bothy *client, const char *workspace, const char *service,
+                                               struct bothy_error *error);
+int bothy_service_delete(struct bothy *client, const char *workspace, const char *service, struct bothy_error *error);
+
 /* ---- Files ---- */
+
+/* Fills `data` with up to `size` bytes. Returns how many, 0 at the end, or -1 to cancel the call. It must make no call
+ * on the client. */
+typedef ptrdiff_t bothy_read_fn(void *context, void *data, size_t size);
+
+/* Where a transfer's content comes from: the first of these that is set. */
+struct bothy_source {
+    size_t size;
+    const char *path; /* A file here. */
+    bool use_fd;
+    int fd;
+    bothy_read_fn *read;
+    void *context;
+    const void *data;
+    size_t data_size;
+};
+
+/* Where it goes: the first of these that is set. */
+struct bothy_sink {
+    size_t size;
+    const char *path; /* A file here, which appears whole or not at all. */
+    bool use_fd;
+    int fd;
+    bothy_write_fn *write;
+    void *context;
+};
 
 /* A file or tree lands as `cp -r` would put it: inside the destination if that is a directory, else under its name. */
 struct bothy_copy {
@@ -282,6 +523,245 @@ const struct bothy_copied *bothy_file_upload(struct bothy *client, const struct 
                                              struct bothy_error *error);
 const struct bothy_copied *bothy_file_download(struct bothy *client, const struct bothy_copy *copy,
                                                struct bothy_error *error);
+
+/* The calls below take a `path` of any bytes, which starts in /workspace if it is relative. Their `options` may be
+ * NULL. In each, `user` is whose permissions count and who owns what is made; by default `user`. */
+
+struct bothy_file_info {
+    const char *path, *name; /* Absolute, and its last component. */
+    const char *type;        /* "regular", "directory", "symlink", "other" or "unknown" */
+    const char *link_target;
+    const char *owner, *group; /* The names of `uid` and `gid` in the workspace. */
+    uint32_t uid, gid, mode;
+    uint64_t size_bytes;
+    int64_t modify_time_us;
+    bool created; /* By bothy_file_make_directory, rather than found. */
+};
+
+struct bothy_file_list {
+    size_t count;
+    const struct bothy_file_info *const *items;
+};
+
+/* Each call refuses the options that are not for it. */
+struct bothy_file_options {
+    size_t size;
+    const char *user;
+    uint64_t offset_bytes, length_bytes; /* _read: a range. Default all. */
+    uint32_t mode;    /* _write: default that of the file that it replaces, or 0644. _make_directory: default 0755. */
+    bool append;      /* _write: add to the end, in place. A failure may have added a part. */
+    bool exclusive;   /* _write, _move: fail with FILE_EXISTS rather than replace anything. */
+    bool follow_link; /* _stat: describe what a symbolic link points to. */
+    bool recursive;   /* _remove: a directory need not be empty. */
+    bool missing_ok;  /* _remove: succeed if it is not there. */
+    bool gzip;        /* _download_tar: compress it. */
+};
+
+struct bothy_file_content {
+    const struct bothy_file_info *info;
+    uint64_t content_bytes; /* How much was read. */
+    const char *data;       /* With no sink: all of that, followed by a NUL. */
+};
+
+/* With a NULL `sink` the content goes into the result, and over 8 MiB of it is TOO_BIG. */
+const struct bothy_file_content *bothy_file_read(struct bothy *client, const char *workspace, const char *path,
+                                                 const struct bothy_file_options *options,
+                                                 const struct bothy_sink *sink, struct bothy_error *error);
+/* The file appears whole or not at all, with its missing parents. A NULL `source` is empty. */
+const struct bothy_file_info *bothy_file_write(struct bothy *client, const char *workspace, const char *path,
+                                               const struct bothy_file_options *options,
+                                               const struct bothy_source *source, struct bothy_error *error);
+const struct bothy_file_info *bothy_file_stat(struct bothy *client, const char *workspace, const char *path,
+                                              const struct bothy_file_options *options, struct bothy_error *error);
+/* A directory's entries, in the order of their names' bytes. */
+const struct bothy_file_list *bothy_file_list(struct bothy *client, const char *workspace, const char *path,
+                                              const struct bothy_file_options *options, struct bothy_error *error);
+/* With its missing parents. */
+const struct bothy_file_info *bothy_file_make_directory(struct bothy *client, const char *workspace, const char *path,
+                                                        const struct bothy_file_options *options,
+                                                        struct bothy_error *error);
+/* `destination` is the new name itself, never a directory to move into. */
+const struct bothy_file_info *bothy_file_move(struct bothy *client, const char *workspace, const char *path,
+                                              const char *destination, const struct bothy_file_options *options,
+                                              struct bothy_error *error);
+int bothy_file_remove(struct bothy *client, const char *workspace, const char *path,
+                      const struct bothy_file_options *options, struct bothy_error *error);
+/* Unpacks an archive, plain or gzipped, into the directory. */
+const struct bothy_copied *bothy_file_upload_tar(struct bothy *client, const char *workspace, const char *path,
+                                                 const struct bothy_file_options *options,
+                                                 const struct bothy_source *source, struct bothy_error *error);
+/* The archive's top is the last component of `path`. The result has the archive's size, and counts no files. */
+const struct bothy_copied *bothy_file_download_tar(struct bothy *client, const char *workspace, const char *path,
+                                                   const struct bothy_file_options *options,
+                                                   const struct bothy_sink *sink, struct bothy_error *error);
+
+struct bothy_search_options {
+    size_t size;
+    const char *user;
+    const char *pattern; /* A POSIX extended regular expression, for lines. Without one, files match by name. */
+    const char *const *include, *const *exclude; /* Shell patterns, such as "*.py" and "node_modules". */
+    uint32_t max_matches;                        /* Default 1000. */
+    bool literal, ignore_case;
+};
+
+struct bothy_file_match {
+    const char *path, *type;
+    uint64_t line_number;  /* From 1. It is 0 for a match by name. */
+    uint64_t offset_bytes; /* Of the line in the file. */
+    const char *line;      /* Its first KiB, without its end, followed by a NUL. */
+    size_t line_size;
+};
+
+struct bothy_searched {
+    uint64_t match_count;
+    bool truncated; /* There were more than `max_matches`. */
+};
+
+struct bothy_watch_options {
+    size_t size;
+    const char *user;
+    const char *const *exclude; /* As in bothy_search_options. */
+    bool recursive;
+};
+
+struct bothy_file_event {
+    /* "created", "modified", "removed", "moved", "attributes_changed" or "unknown"; "overflowed" if some were lost. */
+    const char *type;
+    const char *path, *old_path;
+    bool directory;
+};
+
+/* Both are as bothy_output_fn. `event` is NULL the first time, which says that the watch is in place. */
+typedef int bothy_file_match_fn(void *context, const struct bothy_file_match *match);
+typedef int bothy_file_event_fn(void *context, const struct bothy_file_event *event);
+
+const struct bothy_searched *bothy_file_search(struct bothy *client, const char *workspace, const char *path,
+                                               const struct bothy_search_options *options,
+                                               bothy_file_match_fn *on_match, void *context, struct bothy_error *error);
+/* Until it is cancelled, or breaks: changes may then be missed, so it is not opened again. */
+int bothy_file_watch(struct bothy *client, const char *workspace, const char *path,
+                     const struct bothy_watch_options *options, bothy_file_event_fn *on_event, void *context,
+                     struct bothy_error *error);
+
+/* ---- Snapshots: a workspace's disk at one moment ---- */
+
+struct bothy_snapshot_options {
+    size_t size;
+    const char *const *labels; /* "KEY=VALUE" */
+    bool keep;                 /* The workspace's retention leaves it alone. */
+    bool replace;              /* If the name is taken, that snapshot is deleted once this one is made. */
+    bool allow_other_image;    /* For _import: take an archive that was made on another image. */
+};
+
+struct bothy_snapshot {
+    const char *id, *name, *workspace_id;
+    const char *const *labels;
+    int64_t create_time_us, expire_time_us; /* 0 for never. */
+    uint64_t size_bytes;                    /* Much of which it may share. */
+    bool keep;
+};
+
+struct bothy_snapshot_list {
+    size_t count;
+    const struct bothy_snapshot *const *items;
+};
+
+struct bothy_diff_options {
+    size_t size;
+    const char *to_snapshot;  /* The new side. Default the disk as it is now. */
+    const char *const *paths; /* Only these, and what lies beneath them. Default the whole root. */
+    bool text;                /* Add a patch for each text file. */
+};
+
+struct bothy_file_version {
+    const char *type, *link_target; /* As in bothy_file_info. */
+    uint32_t uid, gid, mode;
+    uint64_t size_bytes;
+};
+
+struct bothy_file_change {
+    const char *path;
+    const char *type;                                /* "added", "modified", "deleted" or "unknown" */
+    const struct bothy_file_version *before, *after; /* Each is NULL where the file is absent. */
+    const char *patch; /* A unified diff, which `patch -p1` applies in the root, followed by a NUL. */
+    size_t patch_size;
+    const char *no_patch_reason; /* "BINARY", "TOO_BIG" or "" */
+};
+
+typedef int bothy_file_change_fn(void *context, const struct bothy_file_change *change); /* As bothy_output_fn. */
+
+/* `snapshot` is a name or an id. `options` may be NULL, and so may `name`, for one that is named by its id. */
+const struct bothy_snapshot *bothy_snapshot_create(struct bothy *client, const char *workspace, const char *name,
+                                                   const struct bothy_snapshot_options *options,
+                                                   struct bothy_error *error);
+const struct bothy_snapshot_list *bothy_snapshot_list(struct bothy *client, const char *workspace,
+                                                      struct bothy_error *error);
+int bothy_snapshot_delete(struct bothy *client, const char *workspace, const char *snapshot, struct bothy_error *error);
+/* Ends the workspace's processes, and makes its disk a copy of the snapshot. */
+int bothy_snapshot_restore(struct bothy *client, const char *workspace, const char *snapshot,
+                           struct bothy_error *error);
+/* What has changed since the snapshot, parents first. */
+int bothy_snapshot_diff(struct bothy *client, const char *workspace, const char *snapshot,
+                        const struct bothy_diff_options *options, bothy_file_change_fn *on_change, void *context,
+                        struct bothy_error *error);
+/* A NULL `snapshot` is the disk as it is now. The result is as that of bothy_file_download_tar. */
+const struct bothy_copied *bothy_snapshot_export(struct bothy *client, const char *workspace, const char *snapshot,
+                                                 const struct bothy_sink *sink, struct bothy_error *error);
+/* Makes a snapshot from such an archive, whole or not at all. Restore or fork it to use it. */
+const struct bothy_snapshot *bothy_snapshot_import(struct bothy *client, const char *workspace, const char *name,
+                                                   const struct bothy_snapshot_options *options,
+                                                   const struct bothy_source *source, struct bothy_error *error);
+
+/* ---- Volumes and caches: named directories that outlive workspaces ---- */
+
+struct bothy_volume_options {
+    size_t size;
+    const char *project;
+    const char *const *labels; /* "KEY=VALUE" */
+    uint64_t size_bytes;       /* Default 4 GiB. */
+    bool cache;                /* Many may write it at once, and it is emptied when it is full and unused. */
+};
+
+struct bothy_volume_filter {
+    size_t size;
+    const char *project; /* For a list, by default every one; otherwise by default as for a new volume. */
+};
+
+struct bothy_volume_user {
+    const char *workspace, *workspace_id, *path;
+    bool read_only;
+};
+
+struct bothy_volume {
+    const char *id, *name, *tenant, *project;
+    const char *node; /* "" until it is first mounted. */
+    const char *const *labels;
+    const struct bothy_volume_user *const *users; /* The workspaces that have it, up to 100. It ends with NULL. */
+    uint64_t size_bytes, used_bytes;
+    int64_t create_time_us;
+    bool cache;
+    bool created; /* By this call, rather than found. */
+};
+
+struct bothy_volume_list {
+    size_t count;
+    const struct bothy_volume *const *items;
+};
+
+/* `volume` is a name or an id. `options` and `filter` may be NULL. */
+const struct bothy_volume *bothy_volume_create(struct bothy *client, const char *name,
+                                               const struct bothy_volume_options *options, struct bothy_error *error);
+const struct bothy_volume *bothy_volume_get(struct bothy *client, const char *volume,
+                                            const struct bothy_volume_filter *filter, struct bothy_error *error);
+const struct bothy_volume_list *bothy_volume_list(struct bothy *client, const struct bothy_volume_filter *filter,
+                                                  struct bothy_error *error);
+/* In any state of the workspace, and without ending a process. */
+int bothy_volume_attach(struct bothy *client, const char *workspace, const struct bothy_mount *mount,
+                        struct bothy_error *error);
+int bothy_volume_detach(struct bothy *client, const char *workspace, const char *volume, struct bothy_error *error);
+/* With its files. VOLUME_IN_USE while a workspace has it. */
+int bothy_volume_delete(struct bothy *client, const char *volume, const struct bothy_volume_filter *filter,
+                        struct bothy_error *error);
 
 /* ---- Routes ---- */
 
