@@ -66,6 +66,12 @@ struct ending blame_ending(struct ending ending, const Pressure *before, const P
     return ending;
 }
 
+struct ending blame_undo(struct ending ending) {
+    bool is_blamed = ending.reason == ERR_OUT_OF_MEMORY || ending.reason == ERR_TOO_MANY_PROCESSES ||
+                     ending.reason == ERR_DISK_FULL || ending.reason == ERR_SHM_FULL;
+    return is_blamed ? blamed(ending, ERR_NONE, 0, 0) : ending;
+}
+
 /* Init's sentences are "cause; remedy". */
 static void add_limit(struct err *err, enum err_reason reason, const char *limit, const char *new_remedy) {
     const char *remedy = strrchr(err->text, ';') ?: strchr(err->text, '\0');

@@ -25,5 +25,7 @@ bool blame_is_possible(struct ending ending);
 struct ending blame_ending(struct ending ending, const Pressure *before, const Pressure *after,
                            const struct last_words *words);
 
+struct ending blame_undo(struct ending ending); /* Without what blame_ending added. */
+
 /* For a call that init refused or dropped: makes *err name the limit that was in the way, with its figure. */
 void blame_error(struct err *err, const Pressure *before, const Pressure *after);

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #define SIGNALED "SIGNALED"
+#define WORKSPACE_STOPPED "WORKSPACE_STOPPED"
 
 struct ending ending_from_status(int wait_status) {
     if (!WIFSIGNALED(wait_status)) return (struct ending){ .exit_code = WEXITSTATUS(wait_status) };
@@ -20,6 +21,12 @@ struct ending ending_after(struct ending ending, struct overrun overrun) {
                             overrun.used_ms };
 }
 
+struct ending ending_cut_short(struct ending ending, enum err_reason cause) {
+    if (!cause) return ending;
+    if (ending.exit_code == 0) return (struct ending){ EXIT_CODE_SIGNAL_BASE + SIGTERM, SIGTERM, cause };
+    return (struct ending){ ending.exit_code, ending.signal, cause };
+}
+
 bool ending_parse(const Bothy__V1__Exited *exited, struct ending *ret_ending) {
     const Bothy__V1__Interruption *why = exited->interruption;
     *ret_ending = (struct ending){ .exit_code = exited->exit_code };
@@ -28,12 +35,17 @@ bool ending_parse(const Bothy__V1__Exited *exited, struct ending *ret_ending) {
     if (exited->exit_code == 0 || why->signal < 0 || why->signal >= NSIG) return false;
     ret_ending->signal = why->signal;
     if (text_equal(why->reason, SIGNALED)) return why->signal > 0;
+    if (text_equal(why->reason, WORKSPACE_STOPPED)) {
+        ret_ending->reason = ENDING_WORKSPACE_STOPPED;
+        return true;
+    }
     ret_ending->reason = err_reason_from_wire(why->reason, CODE_INTERNAL);
     ret_ending->limit = why->limit_ms ?: why->limit_bytes ?: why->limit_processes;
     ret_ending->used = why->used_ms ?: why->peak_bytes;
     switch (ret_ending->reason) {
     case ERR_DEADLINE_EXCEEDED:
     case ERR_CPU_TIME_EXCEEDED: return exited->exit_code == EXIT_CODE_OVERRUN;
+    case ERR_CANCELED: return !ret_ending->limit && !ret_ending->used;
     case ERR_OUT_OF_MEMORY:
     case ERR_TOO_MANY_PROCESSES:
     case ERR_DISK_FULL:
@@ -66,11 +78,17 @@ static void write_sentence(struct ending ending, struct err *out) {
         SAY("/dev/shm ran out of space (limit %s) while the command ran; remove some files there, or ask for a larger "
             "/dev/shm",
             limit.text);
+    case ERR_CANCELED: SAY("the command was cancelled, or its client went away and did not come back in time");
+    case ENDING_WORKSPACE_STOPPED: SAY("the command ended because its workspace stopped; run it again");
     default:
         if (signal) SAY("the command was ended by SIG%s (%s)", signal, sigdescr_np(ending.signal));
         SAY("the command was ended by signal %d", ending.signal);
     }
 #undef SAY
+}
+
+static const char *reason_name(enum err_reason reason) {
+    return !reason ? SIGNALED : reason == ENDING_WORKSPACE_STOPPED ? WORKSPACE_STOPPED : err_reason_name(reason);
 }
 
 Bothy__V1__Exited *ending_describe(struct ending ending, struct ending_message *room) {
@@ -79,7 +97,7 @@ Bothy__V1__Exited *ending_describe(struct ending ending, struct ending_message *
     if (!ending.reason && !ending.signal) return &room->exited;
     Bothy__V1__Interruption *why = room->exited.interruption = &room->interruption;
     write_sentence(ending, &room->sentence);
-    why->reason = (char *)(ending.reason ? err_reason_name(ending.reason) : SIGNALED);
+    why->reason = (char *)reason_name(ending.reason);
     why->message = room->sentence.text;
     why->signal = ending.signal;
     if (ending.reason == ERR_DEADLINE_EXCEEDED || ending.reason == ERR_CPU_TIME_EXCEEDED) {

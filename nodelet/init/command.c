@@ -18,6 +18,8 @@
  */
 #define KILLING_MS_MAX 10000
 #define SWEEP_MS 20
+#define END_OF_INPUT_PAUSE_MS_MAX 250
+#define TERMINAL_HOLDS_BYTES_MAX MIB /* More than the kernel buffers for one. */
 
 /* Returns the child's end, which blocks, or -1. */
 static int open_pipe(struct port *ours, bool we_write) {
@@ -34,17 +36,37 @@ static void drop_stdio(int (*stdio)[3]) {
     for (size_t i = 0; i < COUNT_OF(*stdio); i++) drop_fd(&(*stdio)[i]);
 }
 
-static int launch(struct command *command, const struct spawn_spec *spec, struct err *err) {
-    scoped(drop_stdio) int stdio[3] = { -1, -1, -1 };
-    scoped(drop_fd) int report_fd = open_pipe(&command->report, false);
-    if (report_fd < 0 || (stdio[0] = open_pipe(&command->input_pipe, true)) < 0 ||
+static int open_pipes(struct command *command, int stdio[3], struct err *err) {
+    if ((stdio[0] = open_pipe(&command->input_pipe, true)) < 0 ||
         (stdio[1] = open_pipe(&command->output_pipes[COMMAND_STDOUT], false)) < 0 ||
         (stdio[2] = open_pipe(&command->output_pipes[COMMAND_STDERR], false)) < 0)
         return child_fail(err, errno, "another command");
-    bool with_keeper = command->kind != COMMAND_SOLE; /* That one has no other family to be told from. */
-    pid_t pid = spawn(spec, stdio, report_fd, with_keeper, err);
+    return 0;
+}
+
+static int open_terminal(struct command *command, struct terminal_size size, int stdio[3], struct err *err) {
+    int *master_fd = &command->output_pipes[COMMAND_STDOUT].fd;
+    if ((stdio[0] = terminal_open(size, master_fd, err)) < 0) return -1;
+    if ((stdio[1] = dup(stdio[0])) < 0 || (stdio[2] = dup(stdio[0])) < 0 ||
+        (command->input_pipe.fd = dup(*master_fd)) < 0)
+        return child_fail(err, errno, "another command");
+    return 0;
+}
+
+static int launch(struct command *command, const struct spawn_spec *spec, struct terminal_size size, struct err *err) {
+    scoped(drop_stdio) int stdio[3] = { -1, -1, -1 };
+    scoped(drop_fd) int report_fd = open_pipe(&command->report, false);
+    if (report_fd < 0) return child_fail(err, errno, "another command");
+    if ((command->terminal.present ? open_terminal(command, size, stdio, err) : open_pipes(command, stdio, err)) < 0)
+        return -1;
+    /* A sole command has no other family to be told from. */
+    struct spawn_options options = { .with_keeper = command->kind != COMMAND_SOLE,
+                                     .leaves_nothing = command->kind == COMMAND_SERVICE,
+                                     .on_terminal = command->terminal.present };
+    pid_t pid = spawn(spec, stdio, report_fd, options, err);
     if (pid < 0) return -1;
-    *(with_keeper ? &command->family.keeper : &command->family.leader) = pid;
+    *(options.with_keeper ? &command->family.keeper : &command->family.leader) = pid;
+    if (options.on_terminal) command->family.session = pid;
     return 0;
 }
 
@@ -61,16 +83,16 @@ static void command_free(struct command *command) {
 }
 
 struct command *command_start(struct commands *commands, const struct spawn_spec *spec, enum command_kind kind,
-                              struct allowance allowance, struct err *err) {
+                              struct allowance allowance, struct terminal_size terminal, struct err *err) {
     struct command *command = mem_new(struct command);
     command->kind = kind;
     command->family.everyone = kind == COMMAND_SOLE;
     command->allowance = allowance;
-    command->input_ended = kind == COMMAND_DETACHED;
+    command->terminal.present = terminal.columns > 0;
     command->report.fd = command->input_pipe.fd = -1;
     command->output_pipes[COMMAND_STDOUT].fd = command->output_pipes[COMMAND_STDERR].fd = -1;
     LIST_INSERT_HEAD(commands, command, link);
-    if (launch(command, spec, err) == 0) return command;
+    if (launch(command, spec, terminal, err) == 0) return command;
     command_free(command);
     return NULL;
 }
@@ -142,6 +164,18 @@ void commands_stop(struct commands *commands) {
         if (can_be_stopped(command)) begin_stop(command, command->allowance.grace_ms);
 }
 
+void commands_note_shutdown(struct commands *commands) {
+    struct command *command;
+    LIST_FOREACH(command, commands, link)
+        if (can_be_stopped(command)) command->cause = ENDING_WORKSPACE_STOPPED;
+}
+
+void command_cancel(struct command *command) {
+    if (!can_be_stopped(command)) return;
+    command->cause = command->cause ?: ERR_CANCELED;
+    begin_stop(command, command->allowance.grace_ms);
+}
+
 void command_signal(struct command *command, int signal) {
     if (signal == SIGKILL && can_be_stopped(command)) return begin_stop(command, 0);
     if (signal == SIGKILL) command->stop.kill_ms = 0; /* Its grace period is over. */
@@ -154,13 +188,12 @@ void command_signal(struct command *command, int signal) {
 }
 
 struct ending command_ending(const struct command *command) {
-    return ending_after(ending_from_status(command->status), command->overrun);
+    struct ending ending = ending_from_status(command->status);
+    return command->cause ? ending_cut_short(ending, command->cause) : ending_after(ending, command->overrun);
 }
 
-static bool has_children(void) { return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0; }
-
 static void sweep(struct command *command, uint64_t now_ms) {
-    if (command->family.everyone && !has_children()) command->stop.done = true;
+    if (command->family.everyone && !family_has_children()) command->stop.done = true;
     if (command->stop.done || now_ms < command->stop.sweep_ms) return;
     struct family_census before = command->stop.census;
     struct family_census after = family_signal(command->family, now_ms >= command->stop.kill_ms ? SIGKILL : 0);
@@ -178,9 +211,8 @@ static void sweep(struct command *command, uint64_t now_ms) {
 void command_release(struct command *command) {
     command->released = true;
     buf_free(&command->input);
-    command->input_ended = true;
+    drop_fd(&command->input_pipe.fd);
     for (int i = 0; i < COMMAND_STREAMS; i++) buf_free(&command->output[i]);
-    if (!has_ended(command) && !command->stop.begun) begin_stop(command, command->allowance.grace_ms);
 }
 
 void command_give_input(struct command *command, struct slice bytes) {
@@ -189,9 +221,21 @@ void command_give_input(struct command *command, struct slice bytes) {
 
 void command_end_input(struct command *command) { command->input_ended = true; }
 
+bool command_takes_input(const struct command *command) { return !command->input_ended && command->input_pipe.fd >= 0; }
+
+void command_resize(struct command *command, struct terminal_size size) {
+    if (command->input_pipe.fd >= 0) terminal_resize(command->input_pipe.fd, size);
+}
+
+bool command_may_write(const struct command *command) {
+    return command->output_pipes[COMMAND_STDOUT].fd >= 0 || command->output_pipes[COMMAND_STDERR].fd >= 0;
+}
+
 bool command_wants_input(const struct command *command) { return command->input.len < QUEUE_BYTES; }
 
 static void write_input(struct command *command) {
+    /* A master whose slaves have all been closed is always ready, and may never have room again. */
+    if (port_take_ready(&command->input_pipe) & POLLHUP) buf_free(&command->input);
     if (command->input.len && command->input_pipe.fd >= 0) {
         ssize_t n = write(command->input_pipe.fd, command->input.ptr, command->input.len);
         if (n >= 0)
@@ -202,21 +246,42 @@ static void write_input(struct command *command) {
     if (command->input_pipe.fd < 0) buf_free(&command->input);
 }
 
+static bool owes_end_of_input(const struct command *command) {
+    return command->terminal.present && command->input_ended && !command->input.len && command->input_pipe.fd >= 0;
+}
+
+static void offer_end_of_input(struct command *command, uint64_t now_ms) {
+    if (now_ms < command->terminal.offer_end_ms) return;
+    terminal_offer_end(command->input_pipe.fd, &command->terminal.typed_end_raw);
+    command->terminal.pause_ms = MIN(2 * command->terminal.pause_ms + 1, END_OF_INPUT_PAUSE_MS_MAX);
+    command->terminal.offer_end_ms = now_ms + command->terminal.pause_ms;
+}
+
+/* A pipe gives all that it has in one read, and a terminal 4 KiB. */
 static void read_output(struct command *command, int stream, size_t bytes) {
     struct buf *queue = &command->output[stream];
-    ssize_t n = read(command->output_pipes[stream].fd, buf_reserve(queue, bytes), bytes);
-    if (n == 0 || (n < 0 && errno != EAGAIN)) drop_fd(&command->output_pipes[stream].fd);
-    if (n > 0 && !command->released) queue->len += (size_t)n;
+    struct port *port = &command->output_pipes[stream];
+    ssize_t n;
+    do {
+        n = read(port->fd, buf_reserve(queue, bytes), bytes);
+        if (n == 0 || (n < 0 && errno != EAGAIN)) drop_fd(&port->fd);
+        if (n <= 0) return;
+        if (!command->released) queue->len += (size_t)n;
+    } while (command->terminal.present && (bytes -= (size_t)n) > 0);
+}
+
+static size_t unread_bytes(const struct command *command, int fd) {
+    if (command->terminal.present) return TERMINAL_HOLDS_BYTES_MAX; /* It counts only a part. */
+    int count = 0;
+    return ioctl(fd, FIONREAD, &count) == 0 ? (size_t)count : 0;
 }
 
 /* All that the command wrote is in the pipes by now, at most the kernel's pipe-max-size in each. Their end may never
  * come, since children that live on hold them too. */
 static void finish(struct command *command) {
     for (int i = 0; i < COMMAND_STREAMS; i++) {
-        int left_bytes = 0;
-        if (command->output_pipes[i].fd >= 0 && ioctl(command->output_pipes[i].fd, FIONREAD, &left_bytes) == 0 &&
-            left_bytes > 0)
-            read_output(command, i, (size_t)left_bytes);
+        size_t bytes = command->output_pipes[i].fd < 0 ? 0 : unread_bytes(command, command->output_pipes[i].fd);
+        if (bytes > 0) read_output(command, i, bytes);
     }
     drop_fd(&command->input_pipe.fd);
     command->state = COMMAND_EXITED;
@@ -242,12 +307,14 @@ static void look_at_time(struct command *command, uint64_t now_ms) {
 static void step(struct command *command, uint64_t now_ms) {
     if (port_take_ready(&command->report)) read_report(command);
     write_input(command);
+    if (owes_end_of_input(command)) offer_end_of_input(command, now_ms);
     for (int i = 0; i < COMMAND_STREAMS; i++)
         if (port_take_ready(&command->output_pipes[i])) read_output(command, i, QUEUE_BYTES);
 
     if (next_look_ms(command) && now_ms >= next_look_ms(command)) look_at_time(command, now_ms);
     bool exited = command->state == COMMAND_RUNNING && command->reaped;
-    if (exited && command->kind == COMMAND_SOLE && !command->stop.begun && has_children()) begin_stop(command, 0);
+    if (exited && command->kind == COMMAND_SOLE && !command->stop.begun && family_has_children())
+        begin_stop(command, 0);
     if (is_stopping(command)) sweep(command, now_ms);
     if (exited && !is_stopping(command)) finish(command);
 }
@@ -265,14 +332,15 @@ static bool wants_output(const struct command *command, int stream) {
 }
 
 static bool is_needed(const struct command *command) {
-    return !command->released || command->state == COMMAND_STARTING || is_stopping(command) ||
-           command->output_pipes[COMMAND_STDOUT].fd >= 0 || command->output_pipes[COMMAND_STDERR].fd >= 0;
+    return !command->released || is_stopping(command) || command_may_write(command);
 }
 
 static void watch(struct command *command, struct poller *poller) {
     poller_watch(poller, &command->report, POLLIN);
     if (command->input.len)
         poller_watch(poller, &command->input_pipe, POLLOUT);
+    else if (owes_end_of_input(command))
+        poller_wake_at(poller, command->terminal.offer_end_ms ?: 1);
     else if (command->input_ended)
         drop_fd(&command->input_pipe.fd);
     for (int i = 0; i < COMMAND_STREAMS; i++)

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 /* Numbered as in proc(5). */
 enum {
@@ -44,8 +45,9 @@ static int compare_pids(const void *a, const void *b) {
 }
 
 static bool is_root(struct family family, const struct family_process *process) {
+    if (process->pid == family.keeper) return false;
     return (family.everyone && process->pid != 1) || (family.keeper && process->parent == family.keeper) ||
-           (family.leader && (process->pid == family.leader || process->session == family.leader));
+           (family.leader && (process->pid == family.leader || process->session == (family.session ?: family.leader)));
 }
 
 void family_mark(struct family family, struct family_process *table, size_t count) {
@@ -83,6 +85,8 @@ static void read_table(struct buf *table) {
         if (read_process(entry->d_name, &process)) buf_append(table, slice_of(&process, sizeof process));
     (void)closedir(proc);
 }
+
+bool family_has_children(void) { return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0; }
 
 /* A stopped process would not act on its SIGTERM. */
 static int deliver(pid_t target, int signal) {

@@ -8,7 +8,8 @@
 
 struct family {
     pid_t keeper;  /* Adopts the orphans, and is no member itself. 0 if there is none, or it has been killed. */
-    pid_t leader;  /* The command, and its session: all there is to go by without a keeper. 0 if not known yet. */
+    pid_t leader;  /* The command, and its process group. 0 if not known yet. */
+    pid_t session; /* If that is not the leader's. With the leader, all there is to go by without a keeper. */
     bool everyone; /* The whole container is this command's, init aside. */
 };
 
@@ -28,5 +29,6 @@ struct family_census {
     size_t members, alive;
     uint64_t cpu_ms; /* Of the members, of those that they have reaped, and of those that the keeper has. */
 };
+bool family_has_children(void); /* Whether this process has any, dead or alive. */
 /* Signal 0 only counts. A member that forks meanwhile can be missed, so repeat it until the census stays the same. */
 struct family_census family_signal(struct family family, int signal);

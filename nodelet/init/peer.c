@@ -29,6 +29,17 @@ void peer_close(struct peer *peer) {
     buf_free(&peer->out);
 }
 
+bool peer_broke(const struct peer *peer) {
+    struct pollfd state = { .fd = peer->port.fd };
+    return peer->gone && poll(&state, 1, 0) > 0;
+}
+
+bool peer_has_frame(const struct peer *peer) {
+    struct frame frame;
+    struct err err;
+    return frame_parse(buf_slice(&peer->in), MESSAGE_BYTES_MAX, &frame, &err) != 0;
+}
+
 /* What one large message made room for would otherwise count against the workspace's memory until the call ends. */
 static void shrink(struct buf *buf) {
     if (buf->cap <= KEPT_BUFFER_BYTES_MAX || buf->len > READ_BYTES) return;
@@ -59,7 +70,9 @@ int peer_take(struct peer *peer, enum frame_type type, const ProtobufCMessageDes
 /* Without a time limit: the nodelet ends a call by closing the connection, and so does its death. */
 static int wait_for(struct peer *peer, short events, struct err *err) {
     if (peer->gone) return err_set(err, ERR_CANCELED, 0, "the call was cancelled");
-    (void)poll(&(struct pollfd){ .fd = peer->port.fd, .events = events }, 1, -1);
+    struct pollfd state = { .fd = peer->port.fd, .events = (short)(events | POLLRDHUP) };
+    /* A reader finds the end for itself, after the frames that came before it. */
+    if (poll(&state, 1, -1) > 0 && events == POLLOUT && state.revents & POLLRDHUP) peer->gone = true;
     return 0;
 }
 

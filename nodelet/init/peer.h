@@ -15,6 +15,9 @@ struct peer {
 void peer_receive(struct peer *peer); /* One read. */
 void peer_flush(struct peer *peer);   /* As much as the socket takes. */
 void peer_close(struct peer *peer);
+/* It went away without a word, as a program does that dies. One that cancels closes only its own direction. */
+bool peer_broke(const struct peer *peer);
+bool peer_has_frame(const struct peer *peer); /* So peer_take would not return 0. */
 
 /* Takes one frame, which must be a FINISH or of the given type: 1, 0 if none has arrived, or -1.
  * *ret_message is for message_free. It is NULL for a FINISH, or if `descriptor` is NULL. */

@@ -19,6 +19,7 @@ struct poller {
 
 void poller_watch(struct poller *poller, struct port *port, short events); /* Ignores a closed port. */
 void poller_wake_at(struct poller *poller, uint64_t monotonic_ms);
+static inline void poller_wake_now(struct poller *poller) { poller_wake_at(poller, 1); }
 void poller_wait(struct poller *poller);
 
 static inline short port_take_ready(struct port *port) {

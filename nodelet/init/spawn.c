@@ -4,18 +4,28 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
 #include "nodelet/init/child.h"
+#include "nodelet/init/family.h"
 #include "nodelet/init/user.h"
 #include "proto/tree/path.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define USUAL_TERM "xterm-256color"
 #define STACK_BYTES (256 * KIB)
+#define SURVIVOR_ROUNDS_MAX 1000
+#define SURVIVOR_PAUSE_US 5000
+
+struct launch {
+    const struct spawn_spec *spec;
+    struct spawn_options options;
+};
 
 /* What is allocated for the exec goes with the process, whether that succeeds or not. */
 struct program {
@@ -35,10 +45,13 @@ static const char *get_variable(const struct program *program, const char *name)
     return NULL;
 }
 
-static void fill_program(struct program *program, const struct spawn_spec *spec, const struct user *user) {
-    const char *const usual[][2] = {
-        { "HOME", user->home }, { "USER", user->name }, { "LOGNAME", user->name }, { "PATH", USUAL_PATH }
-    };
+static void fill_program(struct program *program, const struct launch *launch, const struct user *user) {
+    const struct spawn_spec *spec = launch->spec;
+    const char *const usual[][2] = { { "HOME", user->home },
+                                     { "USER", user->name },
+                                     { "LOGNAME", user->name },
+                                     { "PATH", USUAL_PATH },
+                                     { "TERM", launch->options.on_terminal ? USUAL_TERM : "" } };
     program->argv = mem_alloc(spec->argc + 1, sizeof(char *));
     for (size_t i = 0; i < spec->argc; i++) program->argv[i] = text_to_os(spec->argv[i]);
     program->env = mem_alloc(spec->env_count + COUNT_OF(usual) + 1, sizeof(char *));
@@ -90,58 +103,116 @@ static int exec_from_path(const struct program *program, struct err *err) {
                                      : "install it, or give its full path");
 }
 
+/* Not through the command's PATH, which is its own to change. */
+static int exec_shell(const char *text, const struct program *program, struct err *err) {
+    static const char *const shells[] = { "/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh" };
+    scoped(drop_mem) char *line = text_to_os(text);
+    bool like_option = *line == '-' || *line == '+';
+    for (size_t i = 0; i < COUNT_OF(shells); i++) {
+        char *argv[] = { strrchr(shells[i], '/') + 1, "-c", like_option ? "--" : line, like_option ? line : NULL,
+                         NULL };
+        (void)execve(shells[i], argv, program->env);
+        if (errno != ENOENT) return explain(shells[i], errno, err);
+    }
+    return err_set(err, ERR_COMMAND_NOT_FOUND, 0,
+                   "cannot run a command line: there is no bash and no /bin/sh; install one, or give `argv`");
+}
+
 /* Returns only if it fails. */
-static int become(const struct spawn_spec *spec, struct program *program, struct err *err) {
+static int become(const struct launch *launch, struct program *program, struct err *err) {
+    const struct spawn_spec *spec = launch->spec;
     child_offer_to_oom_killer();
     struct user user;
-    if (user_resolve(spec->user, &user, err) < 0 || user_assume(&user, USER_FOR_GOOD, err) < 0) return -1;
+    if (user_resolve(spec->user, &user, err) < 0) return -1;
+    if (launch->options.on_terminal) (void)!fchown(STDIN_FILENO, user.uid, (gid_t)-1);
+    if (user_assume(&user, USER_FOR_GOOD, err) < 0) return -1;
     scoped(drop_mem) char *cwd = child_path(spec->cwd);
     if (chdir(cwd) < 0) return tree_path_fail(err, errno, "enter the working directory", cwd);
-    fill_program(program, spec, &user);
+    fill_program(program, launch, &user);
 
     sigset_t none;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    if (spawn_uses_shell(spec)) return exec_shell(spec->shell, program, err);
     if (!strchr(program->argv[0], '/')) return exec_from_path(program, err);
     (void)execve(program->argv[0], program->argv, program->env);
     return explain(program->argv[0], errno, err);
 }
 
-static int run_command(void *spec) {
+static void lead_session(const struct launch *launch) {
     (void)setsid();
+    if (launch->options.on_terminal) (void)ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+}
+
+static bool keeper_leads(const struct launch *launch) {
+    return launch->options.on_terminal && launch->options.with_keeper;
+}
+
+static int run_command(void *launch) {
+    if (keeper_leads(launch)) {
+        (void)setpgid(0, 0);
+        (void)tcsetpgrp(STDIN_FILENO, getpid());
+    } else {
+        lead_session(launch);
+    }
     struct spawn_report message = { .pid = getpid() };
     report(message);
     struct program program = { 0 };
-    (void)become(spec, &program, &message.err);
+    (void)become(launch, &program, &message.err);
     report(message);
     _exit(1);
 }
 
-static _Noreturn void run_keeper(const struct spawn_spec *spec) {
+static void keep_until_exit(pid_t command) {
+    for (siginfo_t child; waitid(P_ALL, 0, &child, WEXITED | WSTOPPED | WNOWAIT) == 0;) {
+        bool stopped = child.si_code == CLD_STOPPED || child.si_code == CLD_TRAPPED;
+        if (child.si_pid == command && !stopped) return;
+        (void)waitid(P_PID, (id_t)child.si_pid, &(siginfo_t){ 0 }, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
+        /* Ctrl-Z, with no shell above the command to take it up again. */
+        if (child.si_pid == command && child.si_status == SIGTSTP) (void)kill(-command, SIGCONT);
+    }
+}
+
+/* Nothing is reaped meanwhile, so a fork loop runs dry. */
+static void kill_survivors(pid_t command) {
+    const struct family family = { .keeper = getpid(), .leader = command };
+    for (int round = 0; round < SURVIVOR_ROUNDS_MAX && family_signal(family, SIGKILL).alive; round++)
+        (void)usleep(SURVIVOR_PAUSE_US);
+}
+
+static const char *name_of(const struct spawn_spec *spec) { return spawn_uses_shell(spec) ? "a shell" : spec->argv[0]; }
+
+static _Noreturn void run_keeper(struct launch *launch) {
     sigset_t all;
     (void)sigfillset(&all);
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
     (void)prctl(PR_SET_NAME, "bothy-keeper");
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (keeper_leads(launch)) lead_session(launch);
 
     /* The keeper has nothing to do before the exec, so it lends its memory and saves a second copy. */
     static _Alignas(64) char stack[STACK_BYTES];
-    pid_t command = clone(run_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)spec);
+    pid_t command = clone(run_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (command < 0) {
         struct spawn_report message = { 0 };
-        (void)child_fail(&message.err, errno, spec->argv[0]);
+        (void)child_fail(&message.err, errno, name_of(launch->spec));
         report(message);
         _exit(1);
     }
-    (void)close_range(0, CHILD_KEPT_FD, 0);
-    for (siginfo_t ended; waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 && ended.si_pid != command;)
-        (void)waitpid(ended.si_pid, NULL, 0);
+    (void)close_range(keeper_leads(launch) ? STDOUT_FILENO : STDIN_FILENO, CHILD_KEPT_FD, 0);
+    keep_until_exit(command);
+    if (launch->options.leaves_nothing) kill_survivors(command);
+    /* The end of a session's leader sends SIGHUP to whoever is in the foreground. */
+    if (keeper_leads(launch)) (void)tcsetpgrp(STDIN_FILENO, getpid());
     _exit(0);
 }
 
-static int check(const struct spawn_spec *spec, struct err *err) {
-    if (spec->argc == 0 || !*spec->argv[0])
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`argv` names no program; give one, and then its arguments");
+int spawn_check(const struct spawn_spec *spec, struct err *err) {
+    if (spawn_uses_shell(spec) && spec->argc > 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "the command has both `argv` and `shell`; give one of them");
+    if (!spawn_uses_shell(spec) && (spec->argc == 0 || !*spec->argv[0]))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "`argv` names no program; give one and its arguments, or a command line in `shell`");
     for (size_t i = 0; i < spec->env_count; i++)
         if (!*spec->env[i]->key || strchr(spec->env[i]->key, '='))
             return err_set(err, ERR_INVALID_ARGUMENT, 0,
@@ -150,10 +221,12 @@ static int check(const struct spawn_spec *spec, struct err *err) {
     return 0;
 }
 
-pid_t spawn(const struct spawn_spec *spec, const int stdio[3], int report_fd, bool with_keeper, struct err *err) {
-    if (check(spec, err) < 0) return -1;
-    pid_t pid = child_fork(stdio, report_fd, spec->argv[0], err);
+pid_t spawn(const struct spawn_spec *spec, const int stdio[3], int report_fd, struct spawn_options options,
+            struct err *err) {
+    if (spawn_check(spec, err) < 0) return -1;
+    pid_t pid = child_fork(stdio, report_fd, name_of(spec), err);
     if (pid != 0) return pid;
-    if (with_keeper) run_keeper(spec);
-    return run_command((void *)spec);
+    struct launch launch = { spec, options };
+    if (options.with_keeper) run_keeper(&launch);
+    return run_command(&launch);
 }

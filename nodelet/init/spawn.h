@@ -14,6 +14,7 @@
 struct spawn_spec {
     char **argv;
     size_t argc;
+    const char *shell; /* Instead of `argv`, unless it is NULL or empty. */
     struct message_pair **env;
     size_t env_count;
     const char *cwd, *user;
@@ -26,5 +27,15 @@ struct spawn_report {
     struct err err;
 };
 
+struct spawn_options {
+    bool with_keeper;
+    bool leaves_nothing; /* The keeper kills the survivors instead. */
+    /* `stdio` is one. The keeper leads its session, so that the command's end hangs up on nobody. */
+    bool on_terminal;
+};
+
+static inline bool spawn_uses_shell(const struct spawn_spec *spec) { return spec->shell && *spec->shell; }
+int spawn_check(const struct spawn_spec *spec, struct err *err);
 /* Returns the pid of init's child, the keeper if there is one, or -1. */
-pid_t spawn(const struct spawn_spec *spec, const int stdio[3], int report_fd, bool with_keeper, struct err *err);
+pid_t spawn(const struct spawn_spec *spec, const int stdio[3], int report_fd, struct spawn_options options,
+            struct err *err);

@@ -4,9 +4,11 @@
 #include "common/base/text.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -20,6 +22,7 @@
 
 static struct {
     pid_t pid;
+    int spool_fd;
     struct sockaddr_un address;
     socklen_t address_len;
     struct outcome outcome;
@@ -62,19 +65,23 @@ static _Noreturn void become_init(const char *program, int listener_fd) {
     must(prctl(PR_SET_PDEATHSIG, SIGKILL));
     must(setsid());
     (void)setpriority(PRIO_PROCESS, 0, -1);
+    int spool_fd = fcntl(rig.spool_fd, F_DUPFD_CLOEXEC, 6);
     must(dup2(listener_fd, 3));
     must(fcntl(3, F_SETFD, 0));
+    must(dup2(spool_fd, 4)); /* Only so that nothing below lands there. */
+    must(dup2(spool_fd, 5));
     int program_fd = open(program, O_PATH | O_CLOEXEC), null_fd = open("/dev/null", O_RDWR);
     must(program_fd);
     must(null_fd);
     enter_new_root();
     for (int fd = 0; fd < 3; fd++) must(dup2(null_fd, fd));
+    must(close(4));
     (void)signal(SIGPIPE, SIG_IGN); /* Like the umask and null_fd, something that commands must not inherit. */
     (void)fexecve(program_fd, (char *[]){ "bothy-init", NULL }, (char *[]){ NULL });
     _exit(1);
 }
 
-int rig_start(void **state) {
+static int start_init(void) {
     struct err err;
     scoped(drop_mem) char *here = fs_program_dir(&err);
     scoped(drop_mem) char *program = mem_printf("%s/../bin/bothy-init", here);
@@ -91,6 +98,11 @@ int rig_start(void **state) {
     return rig.pid < 0 ? -1 : 0;
 }
 
+int rig_start(void **state) {
+    rig.spool_fd = memfd_create("spool", MFD_CLOEXEC);
+    return rig.spool_fd < 0 ? -1 : start_init();
+}
+
 static void forget_outcome(void) {
     buf_free(&rig.outcome.stdout_bytes);
     buf_free(&rig.outcome.stderr_bytes);
@@ -99,6 +111,7 @@ static void forget_outcome(void) {
 
 int rig_stop(void **state) {
     forget_outcome();
+    drop_fd(&rig.spool_fd);
     if (waitpid(rig.pid, NULL, WNOHANG) != 0) return -1; /* No test may be the death of it. */
     return kill(rig.pid, SIGKILL) < 0 || waitpid(rig.pid, NULL, 0) < 0 ? -1 : 0;
 }
@@ -158,6 +171,12 @@ void *client_next(struct client *client, struct err *err) {
     *err = (struct err){ 0 };
     (void)call_result_to_err(message, err);
     return NULL;
+}
+
+void client_cancel(struct client *client) {
+    assert_int_equal(shutdown(client->fd, SHUT_WR), 0);
+    assert_int_equal(TEMP_FAILURE_RETRY(poll(&(struct pollfd){ .fd = client->fd }, 1, PATIENCE_S * 1000)), 1);
+    client_close(client);
 }
 
 void client_close(struct client *client) {

@@ -25,6 +25,7 @@ void client_send(struct client *client, const void *message);
 void client_finish(struct client *client);
 /* The next response, for message_free, or NULL at the CLOSE, with *err filled or zeroed. */
 void *client_next(struct client *client, struct err *err);
+void client_cancel(struct client *client); /* Closes too. To close without it is a break. */
 void client_close(struct client *client);
 
 struct outcome {

@@ -21,8 +21,7 @@ static int set_up(void **state) {
 
 static int tear_down(void **state) {
     for (size_t i = 0; i < COUNT_OF(the.streams); i++) spool_forget(&the.spool, &the.streams[i]);
-    buf_free(&the.spool.owners);
-    buf_free(&the.spool.spare);
+    spool_free(&the.spool);
     drop_fd(&the.spool.fd);
     return 0;
 }
@@ -41,7 +40,7 @@ static void assert_keeps(size_t stream, uint64_t begin, uint64_t end) {
     assert_int_equal(the.streams[stream].begin, begin);
     assert_int_equal(the.streams[stream].end, end);
     scoped(buf_free) struct buf kept = { 0 };
-    assert_int_equal(spool_read(&the.spool, &the.streams[stream], begin, end, &kept), 0);
+    assert_true(spool_read(&the.spool, &the.streams[stream], begin, end, &kept));
     assert_int_equal(kept.len, end - begin);
     for (size_t i = 0; i < kept.len; i++)
         if (kept.ptr[i] != byte_at(stream, begin + i)) fail_msg("byte %ju is wrong", (uintmax_t)(begin + i));

@@ -79,14 +79,14 @@ static void timeout_works_while_the_client_is_not_reading(void **state) {
     assert_timed_out(&client, SIGTERM);
 }
 
-static void closing_the_connection_cancels_even_with_input_waiting(void **state) {
+static void cancelling_works_even_with_input_waiting(void **state) {
     static uint8_t input[200000];
     struct client client = begin("user", SCATTER "exec sleep 300", 0, NULL);
     Bothy__V1__ProcessServiceExecRequest more = BOTHY__V1__PROCESS_SERVICE_EXEC_REQUEST__INIT;
     more.stdin = bytes_of_slice(slice_of(input, sizeof input));
     client_send(&client, &more);
     shell_until(UNTIL_SLEEPERS(4));
-    client_close(&client);
+    client_cancel(&client);
     shell_until(UNTIL_SLEEPERS(0));
 }
 
@@ -94,7 +94,7 @@ static void cancelling_at_once_leaves_nothing(void **state) {
     for (int i = 0; i < 50; i++) {
         struct client client = begin("user", "exec sleep 300", 0, NULL);
         (void)usleep((useconds_t)i * 20);
-        client_close(&client);
+        client_cancel(&client);
     }
     shell_until("set -- /proc/[0-9]*; test $# = 3"); /* Init, a keeper and this shell. */
 }
@@ -161,7 +161,7 @@ int main(void) {
         rig_test(stopped_keeper_does_not_hide_its_commands_end),
         rig_test(shortest_timeout_is_still_a_timeout),
         rig_test(timeout_works_while_the_client_is_not_reading),
-        rig_test(closing_the_connection_cancels_even_with_input_waiting),
+        rig_test(cancelling_works_even_with_input_waiting),
         rig_test(cancelling_at_once_leaves_nothing),
         rig_test(sandbox_command_takes_everything_with_it),
         rig_test(detached_command_outlives_its_call_but_not_its_timeout),
