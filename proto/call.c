@@ -36,6 +36,7 @@ struct pair {
     struct call client, server;
     const struct method *method;
     CallHeader *header;
+    bool broken;
 };
 
 static bool is_server(const struct call *call) { return call == &call->pair->server; }
@@ -100,6 +101,19 @@ void call_close(struct call *call, const struct err *err) {
     if (!peer->closed) return;
     message_free(call->pair->header);
     free(call->pair);
+}
+
+void call_break(struct call *client) {
+    if (!client) return;
+    assert(!is_server(client));
+    client->pair->broken = true;
+    call_close(client, NULL);
+}
+
+bool call_peer_broke(const struct call *server) { return server->pair->broken; }
+
+void call_close_like(struct call *client, const struct call *server) {
+    call_peer_broke(server) ? call_break(client) : call_close(client, NULL);
 }
 
 void call_watch(struct call *call, loop_fn *run, void *ctx) {

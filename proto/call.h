@@ -26,6 +26,10 @@ struct call *call_open(struct loop *loop, enum method_id method, const CallHeade
 /* Frees this end. A server gives the result, NULL for success, which the client gets after the messages sent so far.
  * A client gives NULL; if the server is still at work, that cancels the call. Accepts a NULL call. */
 void call_close(struct call *call, const struct err *err);
+/* For a client: closes this end through no wish of the caller's, who may come back for what the call began. */
+void call_break(struct call *client);
+/* For a client that calls on behalf of a server's end, which is still open: breaks if that broke, and else closes. */
+void call_close_like(struct call *client, const struct call *server);
 /* For a client: closes this end once the server has closed its own, and so cancels nothing. */
 void call_close_after_peer(struct call *client);
 /* Replaces the holder's callback, and schedules it once. NULL stops the waking. */
@@ -46,6 +50,7 @@ void call_finish(struct call *call); /* A client has sent its last message. May 
 /* The other end has closed. For a server: the call is cancelled. For a client: sending is pointless, but messages and
  * the result may wait to be received. */
 bool call_peer_closed(const struct call *call);
+bool call_peer_broke(const struct call *server); /* The other end was closed by call_break. */
 
 enum call_event {
     CALL_WAIT,    /* Nothing yet. */

@@ -11,7 +11,7 @@ struct link_server;
 /* Replaces any old socket file. Whoever can open the socket is trusted, so it gets mode 0600 and that owner. */
 struct link_server *link_server_new(struct loop *loop, const char *address, uid_t owner, link_accept_fn *accept,
                                     void *ctx, struct err *err);
-void link_server_free(struct link_server *server); /* Cancels its calls. Accepts NULL. */
+void link_server_free(struct link_server *server); /* Breaks its calls. Accepts NULL. */
 
 struct link_client_options {
     const char *address;
@@ -24,6 +24,8 @@ struct link_client_options {
 struct link_client;
 struct link_client *link_client_new(struct loop *loop, const struct link_client_options *options); /* Copies them. */
 void link_client_free(struct link_client *client); /* Fails its calls with UNAVAILABLE. Accepts NULL. */
+/* For a program that is stopping: from now on, the peer takes a call that is cancelled here as broken. */
+void link_client_begin_leaving(struct link_client *client);
 /* Takes the server's end of a call, and has the peer answer it. A peer that is away gives UNAVAILABLE at once. */
 void link_client_carry(struct link_client *client, struct call *server);
 /* Opens a call, has it carried, and returns the client's end. */

@@ -4,25 +4,33 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+/* Cancellations that the peer has yet to see. Any more reach it as breaks. */
+#define CANCELLING_MAX 256
+
 struct connection {
     LIST_ENTRY(connection) entry;
     struct link_client *client;
     struct link_socket link;
-    struct call *call; /* The server's end. NULL while idle. */
+    struct call *call; /* The server's end. NULL while idle or cancelling. */
     bool finished;     /* FINISH is in the buffer, or sent. */
     bool ended;        /* The peer has closed. */
+    bool cancelling;
 };
 LIST_HEAD(connections, connection);
 
 struct link_client {
     struct loop *loop;
     struct link_client_options options;
-    struct connections busy, idle;
-    unsigned idle_count;
+    struct connections busy, idle, cancelling;
+    unsigned idle_count, cancelling_count;
+    bool leaving;
 };
 
 static void connection_free(struct connection *connection, const struct err *err) {
-    if (!connection->call) connection->client->idle_count--;
+    if (connection->cancelling)
+        connection->client->cancelling_count--;
+    else if (!connection->call)
+        connection->client->idle_count--;
     call_close(connection->call, err);
     LIST_REMOVE(connection, entry);
     link_socket_close(&connection->link);
@@ -58,11 +66,32 @@ static void on_close_frame(struct connection *connection, struct slice body) {
     complete(connection, call_result_to_err(result, &err) < 0 ? &err : NULL);
 }
 
+/* For any other method the two mean the same, and closing is cheaper. */
+static bool outlasts_a_break(enum method_id method) {
+    return method == METHOD_PROCESS_RUN || method == METHOD_PROCESS_EXEC || method == METHOD_PROCESS_ATTACH;
+}
+
+/* A frame could be stuck behind input that the peer has no room for. The closing of one direction cannot. */
+static void cancel(struct connection *connection) {
+    struct link_client *client = connection->client;
+    if (!outlasts_a_break(call_method(connection->call)->id) || client->leaving || call_peer_broke(connection->call) ||
+        client->cancelling_count == CANCELLING_MAX || shutdown(connection->link.fd, SHUT_WR) < 0)
+        return connection_free(connection, NULL);
+    call_close(take_ptr(&connection->call), NULL);
+    buf_free(&connection->link.in);
+    buf_free(&connection->link.out);
+    LIST_REMOVE(connection, entry);
+    LIST_INSERT_HEAD(&client->cancelling, connection, entry);
+    client->cancelling_count++;
+    connection->cancelling = true;
+    watch_set(connection->link.watch, WATCH_HANGUP);
+}
+
 static void pump(void *ctx) {
     struct connection *connection = ctx;
     struct link_socket *link = &connection->link;
     struct err err;
-    if (call_peer_closed(connection->call)) return connection_free(connection, NULL);
+    if (call_peer_closed(connection->call)) return cancel(connection);
     if (!connection->finished && link_socket_drain(link, connection->call, &err) == CALL_DONE) {
         frame_append(&link->out, FRAME_FINISH, slice_of(NULL, 0));
         connection->finished = true;
@@ -84,7 +113,7 @@ static void pump(void *ctx) {
 
 static void on_ready(void *ctx, unsigned events) {
     struct connection *connection = ctx;
-    if (!connection->call) return connection_free(connection, NULL); /* An idle peer has nothing to say but goodbye. */
+    if (!connection->call) return connection_free(connection, NULL); /* Without a call, all it says is goodbye. */
     int fd = -1;
     if (events & WATCH_READ)
         connection->ended = !link_socket_read(&connection->link, connection->client->options.accept_fds ? &fd : NULL);
@@ -139,16 +168,23 @@ struct link_client *link_client_new(struct loop *loop, const struct link_client_
     return client;
 }
 
+void link_client_begin_leaving(struct link_client *client) { client->leaving = true; }
+
+static void free_all(struct connections *connections) {
+    for (struct connection *next = LIST_FIRST(connections), *connection; (connection = next);) {
+        next = LIST_NEXT(connection, entry);
+        connection_free(connection, NULL);
+    }
+}
+
 void link_client_free(struct link_client *client) {
     if (!client) return;
     for (struct connection *next = LIST_FIRST(&client->busy), *connection; (connection = next);) {
         next = LIST_NEXT(connection, entry);
         fail(connection, "it is no longer there");
     }
-    for (struct connection *next = LIST_FIRST(&client->idle), *connection; (connection = next);) {
-        next = LIST_NEXT(connection, entry);
-        connection_free(connection, NULL);
-    }
+    free_all(&client->idle);
+    free_all(&client->cancelling);
     free((char *)client->options.address);
     free((char *)client->options.peer_name);
     free(client);

@@ -3,6 +3,7 @@
 #include "proto/link_socket.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -27,7 +28,7 @@ struct link_server {
 };
 
 static void connection_free(struct connection *connection) {
-    call_close(connection->call, NULL);
+    call_break(connection->call);
     LIST_REMOVE(connection, entry);
     link_socket_close(&connection->link);
     free(connection);
@@ -92,10 +93,17 @@ static void pump(void *ctx) {
     link_socket_wait(link, WATCH_HANGUP | (can_take(connection) ? WATCH_READ : 0));
 }
 
+/* A client that cancels closes only its own direction. One that has died cannot help closing both. */
+static void on_hangup(struct connection *connection) {
+    struct pollfd state = { .fd = connection->link.fd };
+    if (poll(&state, 1, 0) == 0) call_close(take_ptr(&connection->call), NULL);
+    connection_free(connection);
+}
+
 static void on_ready(void *ctx, unsigned events) {
     struct connection *connection = ctx;
     if (events & WATCH_HANGUP || (events & WATCH_READ && !link_socket_read(&connection->link, NULL)))
-        return connection_free(connection);
+        return on_hangup(connection);
     pump(connection);
 }
 

@@ -48,6 +48,7 @@ struct replay {
     void *ctx;
     struct callers arriving;
     struct map by_key, shelves;
+    bool leaving;
     struct attempts running;
     size_t answer_bytes;
     struct timer *sweep;
@@ -94,7 +95,7 @@ static void forget(struct attempt *attempt, const struct err *err) {
     attempt->shelf->count--;
     map_remove(&replay->by_key, attempt->key);
     answer_all(&attempt->callers, NULL, err);
-    call_close(attempt->inner, NULL);
+    replay->leaving ? call_break(attempt->inner) : call_close(attempt->inner, NULL);
     drop_answer(attempt);
     free(attempt->key);
     free(attempt);
@@ -213,7 +214,10 @@ void replay_accept(struct replay *replay, struct call *server) {
         LIST_INSERT_HEAD(&replay->arriving, caller, link);
         return call_watch(server, on_caller, caller);
     }
-    if (find_attempt(replay, server))
+    const struct attempt *earlier = find_attempt(replay, server);
+    if (earlier && earlier->method == METHOD_PROCESS_EXEC && method->id == METHOD_PROCESS_EXEC)
+        return replay->next(replay->ctx, server);
+    if (earlier)
         return call_refuse(server, ERR_ALREADY_EXISTS,
                            "a call with this idempotency key has been made, and a stream cannot be played again");
     keep(attempt_new(replay, server));
@@ -249,6 +253,7 @@ struct replay *replay_new(struct loop *loop, void (*next)(void *ctx, struct call
 void replay_free(struct replay *replay) {
     if (!replay) return;
     answer_all(&replay->arriving, NULL, &stopping);
+    replay->leaving = true;
     expire(replay, UINT64_MAX, true);
     timer_free(replay->sweep);
     free(replay);

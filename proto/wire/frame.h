@@ -2,8 +2,9 @@
  * A frame is a type byte, a 32-bit big-endian length and that many bytes.
  *   client: OPEN (a CallOpen), any MESSAGEs, FINISH (empty).
  *   server: any MESSAGEs, CLOSE (a CallResult), which may come before the client's FINISH.
- * After both FINISH and CLOSE the connection may carry another call, or either side may close it. The client cancels
- * by closing the connection. An init outlives upgrades of its nodelet, so a nodelet must speak every version. */
+ * After both FINISH and CLOSE the connection may carry another call, or either side may close it. A client that
+ * closes the connection before that has broken the call; to cancel, it closes only its own direction, and waits for the
+ * server to close. An init outlives upgrades of its nodelet, so a nodelet must speak every version. */
 #pragma once
 
 #include "proto/wire/message.h"

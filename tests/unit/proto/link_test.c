@@ -73,13 +73,35 @@ static void cancelling_reaches_a_server_that_is_not_reading(void **state) {
     turn_a_while();
     call_close(near, NULL);
     turn_until(call_peer_closed(far));
+    assert_false(call_peer_broke(far));
     assert_ends(far, ERR_CANCELED, "");
     call_close(far, NULL);
+}
+
+static void assert_breaks(struct call *far) {
+    turn_until(call_peer_closed(far));
+    assert_true(call_peer_broke(far));
+    call_close(far, NULL);
+}
+
+static void a_client_that_breaks_dies_or_leaves_has_not_cancelled(void **state) {
+    struct call *far, *near = open_call(&far);
+    call_break(near);
+    assert_breaks(far);
+    near = open_call(&far);
+    connect_with(true); /* Which closes the first client's sockets. */
+    assert_breaks(far);
+    call_close(near, NULL);
+    near = open_call(&far);
+    link_client_begin_leaving(client);
+    call_close(near, NULL);
+    assert_breaks(far);
 }
 
 static void a_broken_connection_is_never_a_success(void **state) {
     struct call *far, *near = open_call(&far);
     link_server_free(take_ptr(&server));
+    assert_true(call_peer_broke(far));
     assert_ends(near, ERR_UNAVAILABLE, "the peer");
     call_close(near, NULL);
     call_close(far, NULL);
@@ -120,6 +142,7 @@ int main(void) {
         test(a_finished_call_leaves_its_connection_for_the_next),
         test(a_reader_that_stalls_holds_the_sender_back),
         test(cancelling_reaches_a_server_that_is_not_reading),
+        test(a_client_that_breaks_dies_or_leaves_has_not_cancelled),
         test(a_broken_connection_is_never_a_success),
         test(an_oversized_answer_ends_the_call),
         test(a_descriptor_is_taken_only_from_a_trusted_peer),

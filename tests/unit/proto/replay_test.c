@@ -82,11 +82,20 @@ static void a_failure_is_tried_again(void **state) {
 }
 
 static void a_stream_is_not_run_twice(void **state) {
-    struct call *call = ask(METHOD_PROCESS_EXEC, "a", "x");
-    expect_error(ask(METHOD_PROCESS_EXEC, "a", "x"), ERR_ALREADY_EXISTS);
+    struct call *call = ask(METHOD_SANDBOX_EXEC, "a", "x");
+    expect_error(ask(METHOD_SANDBOX_EXEC, "a", "x"), ERR_ALREADY_EXISTS);
     answer("out");
     expect(call, "out");
     assert_int_equal(runs, 1);
+}
+
+static void a_repeated_exec_is_left_to_its_workspace(void **state) {
+    for (int i = 1; i <= 2; i++) {
+        struct call *call = ask(METHOD_PROCESS_EXEC, "a", "x");
+        answer("out");
+        expect(call, "out");
+        assert_int_equal(runs, i);
+    }
 }
 
 static void newer_answers_push_out_the_same_tenants_oldest_whose_call_is_still_not_run_again(void **state) {
@@ -111,6 +120,7 @@ int main(void) {
         test(a_key_fits_one_request_of_one_token),
         test(a_failure_is_tried_again),
         test(a_stream_is_not_run_twice),
+        test(a_repeated_exec_is_left_to_its_workspace),
         test(newer_answers_push_out_the_same_tenants_oldest_whose_call_is_still_not_run_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
