@@ -14,6 +14,15 @@ char *tree_path_join(const char *head, const char *tail) {
     return mem_printf("%s%s%s", head, *head && *tail && !ends_in_slash(head) ? "/" : "", tail);
 }
 
+const char *tree_path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool tree_path_wants_directory(const char *path) {
+    return !*tree_path_name(path) || text_equal(tree_path_name(path), ".");
+}
+
 const char *tree_path_beneath(const char *root, const char *path) {
     const char *rest = text_after(path, root);
     if (!rest || !*rest || !*root || ends_in_slash(root)) return rest;
@@ -41,8 +50,8 @@ char *tree_path_clean(const char *path, bool confined, struct err *err) {
             "refusing %.*s, which could lead outside the destination; a tree's paths are relative and have no \"..\"",
             SHOWN_BYTES_MAX, path);
     else if (depth > TREE_DEPTH_MAX || len > TREE_PATH_BYTES_MAX)
-        err_set(err, ERR_TOO_BIG, 0, "the path %.*s... is over %d levels or %d bytes; copy that tree as an archive",
-                SHOWN_BYTES_MAX, path, TREE_DEPTH_MAX, TREE_PATH_BYTES_MAX);
+        err_set(err, ERR_TOO_BIG, 0, "the path %.*s... is over %d levels or %d bytes; shorten it", SHOWN_BYTES_MAX,
+                path, TREE_DEPTH_MAX, TREE_PATH_BYTES_MAX);
     else
         return take_ptr(&clean);
     return NULL;
@@ -50,8 +59,12 @@ char *tree_path_clean(const char *path, bool confined, struct err *err) {
 
 static enum err_reason reason_for(int errnum) {
     switch (errnum) {
-    case ENOENT:
-    case ENOTDIR: return ERR_FILE_NOT_FOUND;
+    case ENOENT: return ERR_FILE_NOT_FOUND;
+    case ENOTDIR: return ERR_NOT_A_DIRECTORY;
+    case EISDIR: return ERR_IS_A_DIRECTORY;
+    case EEXIST: return ERR_FILE_EXISTS;
+    case ENOTEMPTY: return ERR_DIRECTORY_NOT_EMPTY;
+    case ECANCELED: return ERR_CANCELED;
     case EACCES:
     case EPERM:
     case EROFS: return ERR_FILE_ACCESS_DENIED;
@@ -66,9 +79,16 @@ static enum err_reason reason_for(int errnum) {
     }
 }
 
+/* For two of them the C library's words would leave a reader guessing. */
+static const char *cause_of(int errnum) {
+    return errnum == ENXIO   ? "it is a socket, pipe or device"
+           : errnum == EBUSY ? "something is mounted there, such as a volume"
+                             : strerror(errnum);
+}
+
 void tree_path_fill_err(struct err *err, int errnum, const char *verb, const char *path) {
     enum err_reason reason = reason_for(errnum);
     size_t len = strlen(path), cut = len > SHOWN_BYTES_MAX ? len - SHOWN_BYTES_MAX : 0;
-    err_fill(err, reason, 0, "cannot %s %s%s: %s%s", verb, cut ? "..." : "", path + cut, strerror(errnum),
+    err_fill(err, reason, 0, "cannot %s %s%s: %s%s", verb, cut ? "..." : "", path + cut, cause_of(errnum),
              reason == ERR_DISK_FULL ? "; remove some files, or use a larger disk" : "");
 }

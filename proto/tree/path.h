@@ -11,6 +11,10 @@
 
 /* With one slash between them. If either is empty, the other. */
 char *tree_path_join(const char *head, const char *tail) __attribute__((returns_nonnull));
+/* What follows the last slash. */
+const char *tree_path_name(const char *path);
+/* Whether it ends in a slash or in ".", as only a directory's can. */
+bool tree_path_wants_directory(const char *path);
 /* What follows `root` and its slash: "" for the root itself, NULL for a path that is not beneath it. */
 const char *tree_path_beneath(const char *root, const char *path);
 /* Drops empty and "." components, so "./" gives "". If `confined`, refuses an absolute path and any "..". */

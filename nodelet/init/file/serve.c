@@ -36,8 +36,6 @@ static int write_files(struct tree_writer *writer, const Bothy__V1__FileServiceU
     return 0;
 }
 
-static void drop_writer(struct tree_writer **writer) { tree_writer_free(*writer); }
-
 static int upload(struct peer *peer, bool override_permissions, struct err *err) {
     scoped(drop_message) Bothy__V1__FileServiceUploadRequest *request = NULL;
     scoped(drop_fd) int root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -49,7 +47,7 @@ static int upload(struct peer *peer, bool override_permissions, struct err *err)
     struct tree_writer_options options = { .placement = own_paths ? TREE_OWN_PATHS : TREE_LIKE_CP,
                                            .destination = destination,
                                            .keep_setid = true };
-    scoped(drop_writer) struct tree_writer *writer = tree_writer_new(AT_FDCWD, &options);
+    scoped(drop_tree_writer) struct tree_writer *writer = tree_writer_new(AT_FDCWD, &options);
     for (int more = 1; more;) {
         if (write_files(writer, request, own_paths, err) < 0) return -1;
         message_free(take_ptr(&request));
@@ -73,8 +71,6 @@ static int send_batch(struct peer *peer, struct buf *batch, struct err *err) {
     return peer_drain(peer, err);
 }
 
-static void drop_reader(struct tree_reader **reader) { tree_reader_free(*reader); }
-
 static int download(struct peer *peer, struct err *err) {
     scoped(drop_message) Bothy__V1__FileServiceDownloadRequest *request = NULL;
     if (await_request(peer, METHOD_FILE_DOWNLOAD, &request, err) < 0) return -1;
@@ -82,7 +78,7 @@ static int download(struct peer *peer, struct err *err) {
     if (act_as(request->user, USER_FOR_FILES, err) < 0) return -1;
 
     scoped(drop_mem) char *path = child_path(request->path);
-    scoped(drop_reader) struct tree_reader *reader = NULL;
+    scoped(drop_tree_reader) struct tree_reader *reader = NULL;
     if (tree_reader_open(AT_FDCWD, path, NULL, &reader, err) < 0) return -1;
     /* Messages packed one after another read as one message that has all their files. */
     scoped(buf_free) struct buf batch = { 0 };

@@ -83,7 +83,7 @@ static void exact_placement_merges_and_leaves_the_directory_its_mode(void **stat
     assert_int_equal(mode_of("to"), 0700);
 
     assert_int_equal(copy_tree("from/f", TREE_EXACT, "to", &err), -1);
-    assert_err(&err, ERR_FAILED_PRECONDITION, "cannot write to: Is a directory");
+    assert_err(&err, ERR_IS_A_DIRECTORY, "cannot write to: Is a directory");
     assert_int_equal(entries_in("."), 2);
 }
 
@@ -126,7 +126,7 @@ static void failures_name_the_path_and_the_cause(void **state) {
     assert_err(&err, ERR_FILE_NOT_FOUND, "cannot read absent: No such file");
     assert_int_equal(mkfifo("pipe", 0600), 0);
     assert_int_equal(copy_tree("pipe", TREE_EXACT, "to", &err), -1);
-    assert_err(&err, ERR_INVALID_ARGUMENT, "pipe is a socket, pipe or device");
+    assert_err(&err, ERR_FAILED_PRECONDITION, "cannot read pipe: it is a socket, pipe or device");
 
     make_dir("from");
     make_file("from/secret", "", 0200);
