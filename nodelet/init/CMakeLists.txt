@@ -1,6 +1,7 @@
 # Static, so that it needs nothing from the image. Sanitizers cannot be linked statically, so the shared sources are
 # compiled again here without them.
 find_library(PROTOBUF_C_STATIC libprotobuf-c.a REQUIRED)
+find_library(ARCHIVE_STATIC libarchive.a REQUIRED)
 find_library(ZLIB_STATIC libz.a REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.c file/*.c service/*.c ../ending/*.c
   ${PROJECT_SOURCE_DIR}/common/base/*.c ${PROJECT_SOURCE_DIR}/proto/wire/*.c ${PROJECT_SOURCE_DIR}/proto/tree/*.c)
@@ -8,9 +9,11 @@ add_executable(bothy-init ${sources})
 target_include_directories(bothy-init PRIVATE
   ${CMAKE_BINARY_DIR}/include/common ${CMAKE_BINARY_DIR}/include/proto ${CMAKE_BINARY_DIR}/include/nodelet)
 target_compile_options(bothy-init PRIVATE $<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2>)
-target_link_libraries(bothy-init PRIVATE bothy_schema ${PROTOBUF_C_STATIC} ${ZLIB_STATIC})
+target_link_libraries(bothy-init PRIVATE bothy_schema ${PROTOBUF_C_STATIC} ${ARCHIVE_STATIC} ${ZLIB_STATIC})
 # Not position-independent: relocating the schema's tables would give every container its own copy of their pages.
 target_link_options(bothy-init PRIVATE -static)
+# See file/tar.c.
+target_link_options(bothy-init PRIVATE LINKER:--wrap=iconv_open)
 install(TARGETS bothy-init)
 
 # The tests call these parts directly, and reach the rest through the program.

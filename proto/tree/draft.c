@@ -68,6 +68,12 @@ int draft_set_attributes(int fd, struct draft_attributes attributes) {
     return unless_unsupported(fchmod(fd, attributes.mode)) < 0 ? -1 : unless_unsupported(futimens(fd, times));
 }
 
+mode_t draft_inherit_owner(int fd, const struct stat *original) {
+    if (fchown(fd, original->st_uid, original->st_gid) == 0) return original->st_mode & ALLPERMS;
+    bool group_kept = fchown(fd, (uid_t)-1, original->st_gid) == 0;
+    return original->st_mode & ALLPERMS & ~(mode_t)(S_ISUID | (group_kept ? 0 : S_ISGID));
+}
+
 static int finish_file(struct draft *draft, struct draft_attributes attributes, bool sync) {
     if (!*draft->temporary) {
         char self[32];

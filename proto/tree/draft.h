@@ -18,7 +18,7 @@ struct draft {
     bool in_place, hard_link;
 };
 
-/* A draft of nothing yet, for `name` in that directory. One of the next five makes it something. */
+/* A draft of nothing yet, for `name` in that directory. One of the next few makes it something. */
 struct draft draft_for(int dir_fd, const char *name);
 /* A `large` file stays nameless where the file system allows, so that nothing is left even if we are killed. */
 int draft_open_file(struct draft *draft, bool large);
@@ -38,6 +38,10 @@ void draft_discard(struct draft *draft);
 
 /* Of any open file or directory. A file system that stores no modes or times is no error. */
 int draft_set_attributes(int fd, struct draft_attributes attributes);
+
+/* Gives an open file the owner and group of the one that it stands for, as far as we may. Returns the mode to go with
+ * them, for a setuid bit must not pass to a new owner. */
+mode_t draft_inherit_owner(int fd, const struct stat *original);
 
 /* What a name says to one who watches a directory, and sees a draft come and go. */
 enum draft_name { DRAFT_NAME_NONE, DRAFT_NAME_NEW, DRAFT_NAME_REPLACING };

@@ -1,111 +1,106 @@
 #include "nodelet/init/file/serve.h"
 
-#include "common/base/text.h"
+#include "common/base/clock.h"
 #include "nodelet/init/child.h"
+#include "nodelet/init/file/handlers.h"
 #include "nodelet/init/user.h"
-#include "proto/tree/path.h"
-#include "proto/tree/reader.h"
-#include "proto/tree/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 
-/* Small files share a message, up to about this size. */
-#define BATCH_BYTES (32 * KIB)
+/* What a transfer may leave unwritten is a share of the container's memory. */
+#define WINDOW_SHARE 16
+#define WINDOW_BYTES_MIN (2 * MIB)
+#define WINDOW_BYTES_MAX (64 * MIB)
 
-static int act_as(const char *name, enum user_role role, struct err *err) {
+static file_handler_fn *const handlers[METHOD_COUNT] = {
+    [METHOD_FILE_READ] = file_read,
+    [METHOD_FILE_WRITE] = file_write,
+    [METHOD_FILE_STAT] = file_stat,
+    [METHOD_FILE_LIST] = file_list,
+    [METHOD_FILE_MAKE_DIRECTORY] = file_make_directory,
+    [METHOD_FILE_MOVE] = file_move,
+    [METHOD_FILE_REMOVE] = file_remove,
+    [METHOD_FILE_SEARCH] = file_search,
+    [METHOD_FILE_WATCH] = file_watch,
+    [METHOD_FILE_UPLOAD_TAR] = file_upload_tar,
+    [METHOD_FILE_DOWNLOAD_TAR] = file_download_tar,
+    [METHOD_FILE_UPLOAD] = file_upload,
+    [METHOD_FILE_DOWNLOAD] = file_download,
+};
+
+static volatile sig_atomic_t terminated;
+
+/* To the handler it looks like a cancelled call, so it leaves no draft behind. */
+static void on_termination(int number) {
+    int cause = errno;
+    terminated = true;
+    (void)shutdown(CHILD_KEPT_FD, SHUT_RD);
+    errno = cause;
+}
+
+/* With init's right to trace, a call as root could reach init's memory and spool through /proc/1. */
+static int give_up_tracing(struct err *err) {
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    if (syscall(SYS_capget, &header, sets) == 0) {
+        sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_PTRACE);
+        sets[0].permitted &= ~CAP_TO_MASK(CAP_SYS_PTRACE);
+        if (syscall(SYS_capset, &header, sets) == 0) return 0;
+    }
+    return err_set(err, ERR_INTERNAL, errno, "cannot drop a capability");
+}
+
+static int run(struct file_job *job, enum user_role role, struct err *err) {
+    scoped(drop_message) void *request = NULL;
+    int rc = file_job_receive(job, &request, err);
+    if (rc == 0) return err_set(err, ERR_INVALID_ARGUMENT, 0, "the call ended before its first message");
     struct user user;
-    return user_resolve(name, &user, err) < 0 ? -1 : user_assume(&user, role, err);
+    if (rc < 0 || give_up_tracing(err) < 0 || user_resolve(message_get_string(request, "user"), &user, err) < 0 ||
+        user_assume(&user, role, err) < 0)
+        return -1;
+    return handlers[job->method->id](job, request, err);
 }
 
-static int await_request(struct peer *peer, enum method_id method, void *ret_request, struct err *err) {
-    int rc = peer_await(peer, method_request(method_get(method)), ret_request, err);
-    return rc == 0 ? err_set(err, ERR_INVALID_ARGUMENT, 0, "the call ended before its first message") : rc;
+static struct flush_policy policy_for(const Bothy__Internal__V1__CallHeader *header) {
+    uint64_t share_bytes = header->pressure ? header->pressure->memory_limit_bytes / WINDOW_SHARE : 0;
+    /* A sandbox's inputs need no commit: nothing there outlasts a power cut. */
+    return (struct flush_policy){ .durable = !header->override_permissions,
+                                  .window_bytes = MIN(MAX(share_bytes, WINDOW_BYTES_MIN), WINDOW_BYTES_MAX) };
 }
 
-static int write_files(struct tree_writer *writer, const Bothy__V1__FileServiceUploadRequest *request, bool own_paths,
-                       struct err *err) {
-    for (size_t i = 0; i < request->n_files; i++) {
-        Bothy__V1__File file = *request->files[i];
-        bool from_work_dir = own_paths && *file.path && *file.path != '/';
-        scoped(drop_mem) char *path = tree_path_join(from_work_dir ? WORK_DIR : "", file.path);
-        file.path = path;
-        if (tree_writer_add(writer, &file, err) < 0) return -1;
+static void conclude(struct peer *peer, int rc, struct err *err) {
+    if (rc < 0 && terminated) {
+        peer->gone = false;
+        err_set(err, ERR_ABORTED, 0, "the call was cut short, because the workspace's processes were told to end");
     }
-    return 0;
-}
-
-static int upload(struct peer *peer, bool override_permissions, struct err *err) {
-    scoped(drop_message) Bothy__V1__FileServiceUploadRequest *request = NULL;
-    scoped(drop_fd) int root_fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (await_request(peer, METHOD_FILE_UPLOAD, &request, err) < 0) return -1;
-    if (act_as(request->user, override_permissions ? USER_FOR_FILES_OWNED : USER_FOR_FILES, err) < 0) return -1;
-
-    bool own_paths = !*request->destination;
-    scoped(drop_mem) char *destination = child_path(request->destination);
-    struct tree_writer_options options = { .placement = own_paths ? TREE_OWN_PATHS : TREE_LIKE_CP,
-                                           .destination = destination,
-                                           .keep_setid = true };
-    scoped(drop_tree_writer) struct tree_writer *writer = tree_writer_new(AT_FDCWD, &options);
-    for (int more = 1; more;) {
-        if (write_files(writer, request, own_paths, err) < 0) return -1;
-        message_free(take_ptr(&request));
-        if ((more = peer_await(peer, &bothy__v1__file_service_upload_request__descriptor, &request, err)) < 0)
-            return -1;
-    }
-    if (tree_writer_finish(writer, err) < 0) return -1;
-    /* One commit for the whole tree. A sandbox's inputs need none: nothing there outlasts a power cut. */
-    if (!override_permissions && syncfs(root_fd) < 0) return tree_path_fail(err, errno, "save", "the uploaded files");
-
-    Bothy__V1__FileServiceUploadResponse response = BOTHY__V1__FILE_SERVICE_UPLOAD_RESPONSE__INIT;
-    response.file_count = tree_writer_totals(writer).file_count;
-    response.content_bytes = tree_writer_totals(writer).content_bytes;
-    frame_append_message(&peer->out, FRAME_MESSAGE, &response);
-    return 0;
-}
-
-static int send_batch(struct peer *peer, struct buf *batch, struct err *err) {
-    if (batch->len) frame_append(&peer->out, FRAME_MESSAGE, buf_slice(batch));
-    buf_consume(batch, batch->len);
-    return peer_drain(peer, err);
-}
-
-static int download(struct peer *peer, struct err *err) {
-    scoped(drop_message) Bothy__V1__FileServiceDownloadRequest *request = NULL;
-    if (await_request(peer, METHOD_FILE_DOWNLOAD, &request, err) < 0) return -1;
-    if (!*request->path) return err_set(err, ERR_INVALID_ARGUMENT, 0, "`path` is empty; name a file or a directory");
-    if (act_as(request->user, USER_FOR_FILES, err) < 0) return -1;
-
-    scoped(drop_mem) char *path = child_path(request->path);
-    scoped(drop_tree_reader) struct tree_reader *reader = NULL;
-    if (tree_reader_open(AT_FDCWD, path, NULL, &reader, err) < 0) return -1;
-    /* Messages packed one after another read as one message that has all their files. */
-    scoped(buf_free) struct buf batch = { 0 };
-    int rc;
-    for (const Bothy__V1__File *file; (rc = tree_reader_next(reader, &file, err)) > 0;) {
-        Bothy__V1__FileServiceDownloadResponse response = BOTHY__V1__FILE_SERVICE_DOWNLOAD_RESPONSE__INIT;
-        response.files = (Bothy__V1__File **)&file;
-        response.n_files = 1;
-        message_pack(&response, &batch);
-        if (batch.len >= BATCH_BYTES && send_batch(peer, &batch, err) < 0) return -1;
-    }
-    return rc < 0 ? -1 : send_batch(peer, &batch, err);
-}
-
-int file_serve(struct peer *peer, enum method_id method, const Bothy__Internal__V1__CallHeader *header,
-               struct err *err) {
-    pid_t pid = child_fork(NULL, peer->port.fd, "the transfer", err);
-    if (pid != 0) return pid < 0 ? -1 : 0;
-
-    peer->port.fd = CHILD_KEPT_FD;
-    (void)prctl(PR_SET_NAME, "bothy-files");
-    child_offer_to_oom_killer();
-    int rc = method == METHOD_FILE_UPLOAD ? upload(peer, header->override_permissions, err) : download(peer, err);
     frame_append_close(&peer->out, rc < 0 ? err : NULL);
     /* Closing before the FINISH would fail the nodelet's writes, perhaps before it has read the result. */
     void *ignored;
     if (peer_drain(peer, err) == 0)
         while (!peer->finished && peer_await(peer, NULL, &ignored, err) > 0) continue;
+}
+
+int file_serve(struct peer *peer, enum method_id method, const Bothy__Internal__V1__CallHeader *header,
+               struct err *err) {
+    if (!handlers[method])
+        return err_set(err, ERR_UNIMPLEMENTED, 0, "bothy-init does not answer %s",
+                       method_name(method_get(method)).text);
+    pid_t pid = child_fork(NULL, peer->port.fd, "the file call", err);
+    if (pid != 0) return pid < 0 ? -1 : 0;
+
+    peer->port.fd = CHILD_KEPT_FD;
+    (void)prctl(PR_SET_NAME, "bothy-files");
+    (void)sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_termination, .sa_flags = SA_RESTART }, NULL);
+    child_offer_to_oom_killer();
+    struct file_job job = {
+        .peer = peer, .method = method_get(method), .flush = policy_for(header), .sent_ms = clock_monotonic_ms()
+    };
+    conclude(peer, run(&job, header->override_permissions ? USER_FOR_FILES_OWNED : USER_FOR_FILES, err), err);
     _exit(0);
 }
