@@ -38,6 +38,7 @@ int command_complete(const ExecRequest *request, const struct image *image,
     ExecRequest complete = *request; /* With Start's own fields, which are unknown ones here. */
     complete.workspace = "";
     complete.stdin.len = 0;
+    complete.close_stdin = false;
     complete.signal = 0;
     complete.cwd = cwd;
     complete.user = request->user[0] ? request->user : image->user;

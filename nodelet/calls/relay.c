@@ -1,7 +1,6 @@
 #include "nodelet/calls/relay.h"
 
 #include "common/base/clock.h"
-#include "common/crypto.h"
 #include "nodelet/calls/first.h"
 #include "nodelet/calls/manner.h"
 #include "nodelet/calls/parts.h"
@@ -45,7 +44,7 @@ struct relay {
 };
 
 static void end(struct relay *relay, const struct err *err) {
-    call_close(relay->init, NULL);
+    call_close_like(relay->init, relay->client);
     call_close(relay->client, err);
     hold_release(relay->hold);
     timer_free(relay->timer);
@@ -82,11 +81,10 @@ static void call_init(struct relay *relay) {
         relay->before = pressure_read(relay->hold);
         header.pressure = &relay->before;
     }
-    /* Init outlasts us, so it is what keeps a command from running twice. It need not learn whose the key is. */
     scoped(drop_mem) char *key = replay_key(call_header(relay->client));
     struct sha256_hex digest;
-    if (key) {
-        digest = crypto_sha256_hex(slice_str(key));
+    if (key && relay->request.command.len) {
+        digest = request_retry_key(&relay->request, key);
         header.idempotency_key = digest.text;
     }
     relay->init = hold_call_init(relay->hold, relay->audit.method, &header);
@@ -104,15 +102,18 @@ static int begin(struct relay *relay, struct err *err) {
     }
     int rc = hold_ready(relay->hold, err);
     if (rc <= 0) return rc;
-    const struct image *image = hold_image(relay->hold, err);
-    if (!image) return -1;
-    call_init(relay);
     if (relay->is_repeat) {
+        call_init(relay);
         request_repeat(&relay->request, &relay->audit, relay->init);
         return 0;
     }
+    const struct image *image = hold_image(relay->hold, err);
+    if (!image || request_complete(&relay->request, relay->audit.method, image, hold_placement(relay->hold), err) < 0)
+        return -1;
     if (relay->audit.method == METHOD_PROCESS_WAIT) set_deadline(relay);
-    return request_send(&relay->request, image, hold_placement(relay->hold), relay->init, err);
+    call_init(relay);
+    request_send(&relay->request, relay->init);
+    return 0;
 }
 
 static int repeat(struct relay *relay, uint64_t after_ms) {

@@ -45,26 +45,32 @@ int request_take(struct request *request, struct slice packed, struct audit *aud
     return 0;
 }
 
-static int send_command(const ExecRequest *command, const struct image *image,
-                        const Bothy__Internal__V1__Placement *placement, struct call *init, struct err *err) {
-    scoped(buf_free) struct buf packed = { 0 };
-    if (command_complete(command, image, placement, &packed, err) < 0) return -1;
-    if (call_method(init)->id == METHOD_PROCESS_START || command->stdin.len == 0) {
-        call_send_bytes(init, buf_slice(&packed));
-        return 0;
-    }
-    scoped(drop_message) ExecRequest *complete = message_unpack(command->base.descriptor, buf_slice(&packed), err);
-    if (!complete) return -1;
-    ExecRequest with_input = *complete;
-    with_input.stdin = command->stdin;
-    parts_send(init, &with_input);
-    return 0;
+int request_complete(struct request *request, enum method_id method, const struct image *image,
+                     const Bothy__Internal__V1__Placement *placement, struct err *err) {
+    request->default_user = image->user;
+    return starts_command(method) ? command_complete(request->message, image, placement, &request->command, err) : 0;
 }
 
-static void send_as_user(const void *message, const struct image *image, struct call *init) {
-    scoped(drop_mem) void *complete = shallow_copy(message);
+struct sha256_hex request_retry_key(const struct request *request, const char *callers_key) {
+    scoped(drop_mem) char *both =
+        mem_printf("%s/%s", crypto_sha256_hex(buf_slice(&request->command)).text, callers_key);
+    return crypto_sha256_hex(slice_str(both));
+}
+
+static void send_command(const struct request *request, struct call *init) {
+    const ExecRequest *given = request->message;
+    call_send_bytes(init, buf_slice(&request->command));
+    ExecRequest input = EXEC_REQUEST_INIT;
+    input.stdin = given->stdin;
+    input.close_stdin = given->close_stdin;
+    if (call_method(init)->id == METHOD_PROCESS_EXEC && (input.stdin.len || input.close_stdin))
+        parts_send(init, &input);
+}
+
+static void send_as_user(const struct request *request, struct call *init) {
+    scoped(drop_mem) void *complete = shallow_copy(request->message);
     char **user = member_named(complete, "user");
-    if (user && !**user) *user = image->user;
+    if (user && !**user) *user = request->default_user;
     parts_send(init, complete);
 }
 
@@ -76,14 +82,12 @@ static void *part_to_repeat(enum method_id method, const void *message) {
     return message_clone(&bare);
 }
 
-int request_send(struct request *request, const struct image *image, const Bothy__Internal__V1__Placement *placement,
-                 struct call *init, struct err *err) {
-    scoped(drop_message) void *message = take_ptr(&request->message);
+void request_send(struct request *request, struct call *init) {
     enum method_id method = call_method(init)->id;
-    if (starts_command(method)) return send_command(message, image, placement, init, err);
-    send_as_user(message, image, init);
-    request->message = part_to_repeat(method, message);
-    return 0;
+    starts_command(method) ? send_command(request, init) : send_as_user(request, init);
+    scoped(drop_message) void *sent = request->message;
+    request->message = part_to_repeat(method, sent);
+    buf_free(&request->command);
 }
 
 void request_repeat(const struct request *request, const struct audit *audit, struct call *init) {
@@ -96,5 +100,6 @@ void request_repeat(const struct request *request, const struct audit *audit, st
 
 void request_free(struct request *request) {
     message_free(request->message);
+    buf_free(&request->command);
     free(request->download_root);
 }

@@ -177,6 +177,7 @@ static void start_command(struct sandbox *sandbox) {
     ExecRequest command = command_of(sandbox->request);
     command.timeout = command.cpu_time_limit = NULL;
     command.stdin = latest(sandbox)->stdin;
+    command.close_stdin = sandbox->request->close_stdin || latest(sandbox)->close_stdin;
     sandbox->warden = warden_new(sandbox->hold, sandbox->client, sandbox->allowance, wake, sandbox);
     /* Seeing a grant, init ends every other process with the command. So nothing writes to an output as it is read, and
      * the cgroup shows whether the command still runs. */
@@ -201,6 +202,7 @@ static int pass_stdin(struct sandbox *sandbox, struct call *command, struct err 
         ExecRequest input = EXEC_REQUEST_INIT;
         input.stdin = request->stdin;
         input.terminal = request->terminal;
+        input.close_stdin = request->close_stdin;
         input.signal = request->signal;
         if (command) call_send(command, &input);
     }
