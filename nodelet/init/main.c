@@ -6,6 +6,7 @@
 #include "nodelet/init/child.h"
 #include "nodelet/init/cores.h"
 #include "nodelet/init/init.h"
+#include "nodelet/init/service/services.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,6 +50,7 @@ static int set_up(struct init *init) {
     child_prepare();
     processes_open(&init->processes, take_spool());
     index_load(&init->index, &init->processes);
+    init->services = services_new(&init->processes);
     sigset_t signals;
     (void)sigemptyset(&signals);
     (void)sigaddset(&signals, SIGCHLD);
@@ -90,6 +92,7 @@ static void turn(struct init *init) {
         poller_wake_at(poller, own.accept_again_ms);
     calls_watch(&init->calls, poller);
     processes_watch(&init->processes, poller);
+    services_watch(init->services, poller);
     index_watch(&init->index, &init->processes, poller);
     poller_wait(poller);
 
@@ -98,6 +101,7 @@ static void turn(struct init *init) {
     if (port_take_ready(&own.cores)) cores_answer(&own.cores);
     if (port_take_ready(&own.listener)) accept_call(init);
     processes_step(&init->processes);
+    services_step(init->services);
     calls_step(init);
     index_step(&init->index, &init->processes);
     /* An idle workspace should not hold what its busiest moment needed. */
