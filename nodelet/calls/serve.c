@@ -5,6 +5,7 @@
 #include "nodelet/calls/manner.h"
 #include "nodelet/calls/relay.h"
 #include "nodelet/calls/sandbox.h"
+#include "nodelet/calls/snapshot.h"
 
 static void relay_to_workspace(const struct served *served, struct call *call, size_t kept_bytes_max) {
     struct err err;
@@ -48,11 +49,18 @@ static const struct route {
     void (*held)(struct hold *hold, struct call *call);
     call_handler_fn *handle; /* Its context is the workspaces. */
 } routes[METHOD_COUNT] = {
-    [METHOD_SANDBOX_RUN] = { .serve = serve_sandbox_run }, [METHOD_SANDBOX_EXEC] = { .serve = serve_sandbox_exec },
+    [METHOD_SANDBOX_RUN] = { .serve = serve_sandbox_run },
+    [METHOD_SANDBOX_EXEC] = { .serve = serve_sandbox_exec },
 
     [METHOD_PROCESS_RUN] = { .serve = serve_process_run },
 
-    [METHOD_PROXY_DIAL] = { .held = dial_serve },          [METHOD_PROXY_REPORT] = { .handle = on_traffic },
+    [METHOD_SNAPSHOT_CREATE] = { .handle = snapshot_handle_create },
+    [METHOD_SNAPSHOT_LIST] = { .handle = snapshot_handle_list },
+    [METHOD_SNAPSHOT_DELETE] = { .handle = snapshot_handle_delete },
+    [METHOD_SNAPSHOT_RESTORE] = { .handle = snapshot_handle_restore },
+
+    [METHOD_PROXY_DIAL] = { .held = dial_serve },
+    [METHOD_PROXY_REPORT] = { .handle = on_traffic },
 };
 
 static void serve_held(const struct served *served, const struct route *route, struct call *call) {

@@ -12,9 +12,22 @@
 
 #define RECORD_KIND "bothy-disk"
 
+static int check_record(struct slice record, struct err *err) {
+    if (record.len <= CONTAINER_RECORD_BYTES_MAX) return 0;
+    return err_set(err, ERR_TOO_BIG, 0, "the workspace's record is too big; give it fewer variables and labels");
+}
+
+bool disk_exists(const struct pool *pool, const char *id) {
+    return faccessat(pool->root_fd, pool_path(POOL_RECORDS, id).text, F_OK, 0) == 0;
+}
+
+int disk_write_record(const struct pool *pool, const char *id, struct slice record, struct err *err) {
+    if (check_record(record, err) < 0) return -1;
+    return stamp_write(pool->root_fd, pool_path(POOL_RECORDS, id).text, RECORD_KIND, record, err);
+}
+
 static int write_record(const struct job *job, struct err *err) {
-    return stamp_write(job->runtime->host.pool.root_fd, job_path(job, POOL_RECORDS).text, RECORD_KIND,
-                       buf_slice(&job->record), err);
+    return disk_write_record(&job->runtime->host.pool, job->id, buf_slice(&job->record), err);
 }
 
 static int create(const struct job *job, struct err *err) {
@@ -27,7 +40,8 @@ static int create(const struct job *job, struct err *err) {
 
 static int destroy(const struct job *job, struct err *err) {
     const struct pool *pool = &job->runtime->host.pool;
-    if (subvolume_destroy(pool->root_fd, job_path(job, POOL_SPOOLS).text, err) < 0 ||
+    if (copy_clear(pool, job->id, err) < 0 ||
+        subvolume_destroy(pool->root_fd, job_path(job, POOL_SPOOLS).text, err) < 0 ||
         subvolume_destroy(pool->root_fd, job_path(job, POOL_DISKS).text, err) < 0)
         return -1;
     if (unlinkat(pool->root_fd, job_path(job, POOL_RECORDS).text, 0) < 0 && errno != ENOENT)
@@ -36,10 +50,7 @@ static int destroy(const struct job *job, struct err *err) {
 }
 
 static void submit_with_record(struct job *job, struct slice record) {
-    if (record.len > CONTAINER_RECORD_BYTES_MAX)
-        err_set(&job->failure, ERR_TOO_BIG, 0, "the workspace's record is too big; give it fewer variables and labels");
-    else
-        buf_append(&job->record, record);
+    if (check_record(record, &job->failure) == 0) buf_append(&job->record, record);
     job_submit(job);
 }
 
@@ -122,5 +133,6 @@ int disks_recover(struct runtime *runtime, struct err *err) {
     }
     int result = kernel_each_entry(pool->root_fd, POOL_SANDBOXES, clear_if_unused, &sweep, err);
     map_clear(&sweep.in_use, NULL);
-    return result < 0 ? -1 : kernel_each_entry(pool->root_fd, POOL_DISKS, tidy_disk, pool, err);
+    if (result < 0 || copies_recover(pool, err) < 0) return -1;
+    return kernel_each_entry(pool->root_fd, POOL_DISKS, tidy_disk, pool, err);
 }

@@ -4,6 +4,7 @@
 #include "common/base/map.h"
 #include "nodelet/container/check.h"
 #include "nodelet/container/life.h"
+#include "nodelet/container/work.h"
 
 #define SPARE_DISKS_MAX 8
 
@@ -48,6 +49,7 @@ typedef int job_fn(const struct job *job, struct err *err); /* On a pool thread.
 struct job {
     struct runtime *runtime;
     job_fn *run;
+    work_fn *work; /* For work_submit. */
     char id[CONTAINER_ID_MAX + 1];
     struct container_limits limits, old_limits;
     const struct life *life; /* NULL if the workspace has no container. */
@@ -106,11 +108,8 @@ void containers_free(struct runtime *runtime);
 /* job.c */
 
 struct job *job_new(struct runtime *runtime, const char *id, job_fn *run, disk_done_fn *done, void *ctx);
-void job_submit(struct job *job); /* Frees it after `done`. */
-/* "FOLDER/ID", in the pool. */
-struct job_path {
-    char text[SPAWN_DISK_PATH_BYTES];
-} job_path(const struct job *job, const char *folder);
+void job_submit(struct job *job);                                     /* Frees it after `done`. */
+struct pool_path job_path(const struct job *job, const char *folder); /* "FOLDER/ID" */
 
 /* round.c */
 
@@ -121,6 +120,12 @@ void round_make(void *runtime);
 
 /* Destroys the disks that belong to no workspace and no running sandbox. Blocks. */
 int disks_recover(struct runtime *runtime, struct err *err);
+
+/* copy.c: these block. */
+
+/* Removes what a fork or a restore that was cut short has left: of one disk, or of all. */
+int copy_clear(const struct pool *pool, const char *id, struct err *err);
+int copies_recover(const struct pool *pool, struct err *err);
 
 /* probe.c: these need no runtime, and fail with ERR_UNSUPPORTED_MACHINE. */
 

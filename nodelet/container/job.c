@@ -2,8 +2,6 @@
 #include "common/base/mem.h"
 #include "nodelet/container/internal.h"
 
-#include <stdio.h>
-
 /* Of the loop's four threads. However many commits wait for a busy pool, a sandbox's start and the journal find one. */
 #define JOBS_AT_ONCE_MAX 2
 
@@ -48,8 +46,22 @@ void job_submit(struct job *job) {
     start_jobs(job->runtime);
 }
 
-struct job_path job_path(const struct job *job, const char *folder) {
-    struct job_path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", folder, job->id);
-    return path;
+struct pool_path job_path(const struct job *job, const char *folder) { return pool_path(folder, job->id); }
+
+static int run_work(const struct job *job, struct err *err) {
+    return job->work(job->ctx, work_pool(job->runtime), err);
+}
+
+void work_submit(struct runtime *runtime, work_fn *run, disk_done_fn *done, void *ctx) {
+    struct job *job = job_new(runtime, "pool", run_work, done, ctx);
+    job->work = run;
+    job_submit(job);
+}
+
+const struct pool *work_pool(const struct runtime *runtime) { return &runtime->host.pool; }
+
+int work_check_room(const struct runtime *runtime, struct err *err) {
+    if (!runtime->crowding.reason) return 0;
+    *err = runtime->crowding;
+    return -1;
 }

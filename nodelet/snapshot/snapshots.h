@@ -10,7 +10,8 @@ struct snapshots;
 struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
 void snapshots_close(struct snapshots *snapshots); /* After runtime_close. Accepts NULL. */
 
-/* A workspace's placement, whenever one comes into force and at start-up: for its retention and its limits. Copies it. */
+/* A workspace's placement, whenever one comes into force and at start-up: for its retention and its limits. Copies it.
+ */
 void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement);
 
 /* As in SnapshotServiceCreateRequest, and not yet checked. */

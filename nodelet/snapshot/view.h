@@ -20,9 +20,9 @@ void snapshot_view_open(struct snapshots *snapshots, const char *id, const char 
 void snapshot_view_open_draft(struct snapshots *snapshots, const char *id, const struct snapshot_request *request,
                               snapshot_view_fn *opened, void *ctx);
 
-/* The overlay's upper directory, with the container's own uids as owners. It is on a mount of its own (nodev, nosuid),
- * so ".." leads to no other disk. The view owns the descriptor. */
-int snapshot_view_fd(const struct snapshot_view *view);
+/* Returns a descriptor, for the caller to close, of a detached mount (nodev, nosuid) whose root is the subvolume. That
+ * holds the overlay's directory "upper", with the container's own uids as owners. It can be attached once. */
+int snapshot_view_mount(const struct snapshot_view *view, struct err *err);
 /* Fails once the workspace is being deleted: what was read may then be incomplete. */
 int snapshot_view_check(const struct snapshot_view *view, struct err *err);
 

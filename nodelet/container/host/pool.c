@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <linux/btrfs.h>
+#include <linux/btrfs_tree.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -24,6 +25,13 @@
 #define POOL_FREE_PERCENT_MIN 5
 #define HOST_FREE_BYTES_MIN (256 * MIB)
 #define HOST_SHARE_PERCENT_MAX 90 /* Of what is free when the pool is made. */
+
+struct pool_path pool_path(const char *folder, const char *name) {
+    struct pool_path path;
+    int len = snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    if (len < 0 || (size_t)len >= sizeof path.text) path.text[0] = '\0'; /* Cut, it could name something else. */
+    return path;
+}
 
 static uint64_t free_bytes(const struct statvfs *system) { return (uint64_t)system->f_bavail * system->f_frsize; }
 
@@ -72,7 +80,8 @@ static int make_file(const char *file, uint64_t size_bytes, struct err *err) {
 
 /* The stamp goes in last, so a pool that was left half furnished is finished next time. */
 static int furnish(const struct pool *pool, struct err *err) {
-    static const char *const folders[] = { POOL_DISKS, POOL_RECORDS, POOL_SPOOLS, POOL_SANDBOXES };
+    static const char *const folders[] = { POOL_DISKS,     POOL_RECORDS, POOL_SPOOLS, POOL_SANDBOXES,
+                                           POOL_SNAPSHOTS, POOL_SCRATCH, POOL_VOLUMES };
     scoped(buf_free) struct buf rest = { 0 };
     bool stamped = stamp_read(pool->root_fd, "format", POOL_KIND, &rest, err) == 0;
     if (!stamped && err->reason != ERR_FILE_NOT_FOUND) return err_wrap(err, "in the pool of disks");
@@ -113,10 +122,15 @@ void pool_close(struct pool *pool) {
     drop_fd(&pool->root_fd);
 }
 
-int pool_mount(const struct pool *pool, struct err *err) {
+int pool_mount_subvolume(const struct pool *pool, uint64_t subvolume_id, struct err *err) {
     /* Discards give freed space back to the host. Quota counters move only at a commit, hence the short interval. */
-    scoped(drop_mem) char *options = mem_printf("source=%s,discard=async,commit=5", pool->device.text);
+    scoped(drop_mem) char *options =
+        mem_printf("source=%s,subvolid=%ju,discard=async,commit=5", pool->device.text, (uintmax_t)subvolume_id);
     return mounts_new("btrfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, err);
+}
+
+int pool_mount(const struct pool *pool, struct err *err) {
+    return pool_mount_subvolume(pool, BTRFS_FS_TREE_OBJECTID, err);
 }
 
 int pool_commit(const struct pool *pool, struct err *err) {
@@ -148,6 +162,10 @@ static struct short_text quota_file(uint64_t subvolume_id, const char *name) {
     struct short_text path;
     snprintf(path.text, sizeof path.text, "0_%ju/%s", (uintmax_t)subvolume_id, name);
     return path;
+}
+
+int pool_read_size(const struct pool *pool, uint64_t subvolume_id, uint64_t *ret_bytes, struct err *err) {
+    return kernel_read_counter_at(pool->quotas_fd, quota_file(subvolume_id, "referenced").text, NULL, ret_bytes, err);
 }
 
 int pool_open_usage(const struct pool *pool, uint64_t subvolume_id, struct err *err) {

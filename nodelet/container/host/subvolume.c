@@ -28,10 +28,15 @@ static int failed(const char *verb, const char *path, struct err *err) {
 }
 
 /* btrfs makes and destroys a subvolume by its name, through the directory that holds it. */
+static int open_parent(int dir_fd, const char *path, const char **ret_name) {
+    *ret_name = strrchr(path, '/') + 1;
+    scoped(drop_mem) char *parent = mem_copy(path, (size_t)(*ret_name - path));
+    return openat(dir_fd, parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 static int ask_parent(int dir_fd, const char *path, unsigned long request) {
-    const char *name = strrchr(path, '/') + 1;
-    scoped(drop_mem) char *parent = mem_copy(path, (size_t)(name - path));
-    scoped(drop_fd) int parent_fd = openat(dir_fd, parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *name;
+    scoped(drop_fd) int parent_fd = open_parent(dir_fd, path, &name);
     struct btrfs_ioctl_vol_args args = { 0 };
     text_copy(args.name, name);
     return parent_fd < 0 ? -1 : ioctl(parent_fd, request, &args);
@@ -64,6 +69,34 @@ int subvolume_open(int dir_fd, const char *path, uint64_t *ret_id, struct err *e
     if (fd < 0 || ioctl(fd, BTRFS_IOC_INO_LOOKUP, &lookup) < 0) return failed("open", path, err);
     *ret_id = lookup.treeid;
     return take_fd(&fd);
+}
+
+int subvolume_copy(int dir_fd, const char *source, const char *path, enum subvolume_access access, struct err *err) {
+    uint64_t id;
+    const char *name;
+    scoped(drop_fd) int source_fd = subvolume_open(dir_fd, source, &id, err);
+    if (source_fd < 0) return -1;
+    scoped(drop_fd) int parent_fd = open_parent(dir_fd, path, &name);
+    if (parent_fd < 0) return failed("make", path, err);
+    /* It joins no higher quota group. That would need a rescan, before which Linux 6.1 counts nothing in the pool. */
+    struct btrfs_ioctl_vol_args_v2 args = { .fd = source_fd,
+                                            .flags = access == SUBVOLUME_READ_ONLY ? BTRFS_SUBVOL_RDONLY : 0 };
+    text_copy(args.name, name);
+    (void)pthread_rwlock_rdlock(&making);
+    int rc = ioctl(parent_fd, BTRFS_IOC_SNAP_CREATE_V2, &args) < 0 ? failed("copy", source, err) : 0;
+    (void)pthread_rwlock_unlock(&making);
+    return rc;
+}
+
+int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret_facts, struct err *err) {
+    scoped(drop_fd) int fd = subvolume_open(dir_fd, path, &ret_facts->id, err);
+    if (fd < 0) return -1;
+    struct btrfs_ioctl_get_subvol_info_args info = { 0 };
+    if (ioctl(fd, BTRFS_IOC_GET_SUBVOL_INFO, &info) < 0) return failed("examine", path, err);
+    ret_facts->generation = info.otransid;
+    text_hex(slice_of(info.uuid, BTRFS_UUID_SIZE), ret_facts->uuid);
+    text_hex(slice_of(info.parent_uuid, BTRFS_UUID_SIZE), ret_facts->origin_uuid);
+    return 0;
 }
 
 int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err) {

@@ -16,6 +16,17 @@ int subvolume_pool_is_full(struct err *err);
 /* These make whatever of it is missing; a bare one has no directories. */
 int subvolume_create_bare(int dir_fd, const char *path, struct err *err);
 int subvolume_create(int dir_fd, const char *path, struct err *err);
+/* Copies it without copying its data, and with its quota. The copy has all that had been written, synced or not, and is
+ * made by a commit, so it and every earlier change to the pool are durable. */
+enum subvolume_access { SUBVOLUME_WRITABLE, SUBVOLUME_READ_ONLY };
+int subvolume_copy(int dir_fd, const char *source, const char *path, enum subvolume_access access, struct err *err);
+
+struct subvolume_facts {
+    uint64_t id;
+    uint64_t generation;            /* The transaction that made it. */
+    char uuid[33], origin_uuid[33]; /* The second is of what it is a copy of, or all zeros. */
+};
+int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret_facts, struct err *err);
 /* Returns a descriptor. ERR_FILE_NOT_FOUND if it is missing. */
 int subvolume_open(int dir_fd, const char *path, uint64_t *ret_id, struct err *err);
 int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err);
