@@ -82,7 +82,6 @@ def test_every_command_has_help_and_json_and_is_in_the_manual():
     ("run --input /absent:in true", "/absent"),
     ("run --output a:out --output b:out/b true", "overlap"),
     ("run --output a:/etc/passwd/a true", "Not a directory"),
-    ("exec a -d -i true", "-i or -d"),
     ("cp a b", "NAME:PATH"),
     ("expose a 70000", "65535"),
     ("usage export --from yesterday", "--from"),

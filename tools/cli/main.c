@@ -31,6 +31,8 @@ static const struct command *const own_commands[] = {
 
 static const struct section sections[] = {
     { "Sandboxes and workspaces", workspace_commands },
+    { "Commands in a workspace", process_commands },
+    { "Files, snapshots and volumes", storage_commands },
     { "Projects, people and keys", access_commands },
     { "History", history_commands },
     { "For the operator", operator_commands },

@@ -47,8 +47,9 @@ struct command {
     const char *details;                  /* More lines for its --help, each ending in a newline. May be NULL. */
     const struct command_option *options; /* May be NULL. */
     size_t words_min, words_max;
-    bool takes_argv; /* Its words are followed by a program and its arguments. */
-    bool hidden;     /* Neither listed nor suggested. */
+    bool takes_argv;             /* Its words are followed by a program and its arguments. */
+    const char *instead_of_argv; /* An option that stands for those. May be NULL. */
+    bool hidden;                 /* Neither listed nor suggested. */
     /* Returns the exit status; or -1, and the caller reports *err, as JSON if asked, and exits with 125. */
     int (*run)(const struct args *args, struct err *err);
     /* In its place, for a client of the API, which fails into its session's `err`. */
@@ -57,6 +58,7 @@ struct command {
 };
 
 #define ONE_WORD(name) .words = (name), .words_min = 1, .words_max = 1
+#define TWO_WORDS(names) .words = (names), .words_min = 2, .words_max = 2
 
 /* A heading of the help, and the commands beneath it. Both lists end with NULL. */
 struct section {

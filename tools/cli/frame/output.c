@@ -40,6 +40,18 @@ void output_field(const char *name, const char *fmt, ...) {
     if (text[0]) printf("%s:%*s%s\n", name, FIELD_NAME_WIDTH - (int)strlen(name), "", text);
 }
 
+void output_text(const char *text, size_t size) {
+    static int is_terminal = -1;
+    if (is_terminal < 0) is_terminal = isatty(STDOUT_FILENO);
+    scoped(drop_mem) char *safe = is_terminal ? mem_copy(text, size) : NULL;
+    for (size_t at = 0; safe && at < size; at += strlen(safe + at) + 1) text_make_printable(safe + at);
+    for (size_t i = 0; safe && i < size; i++) {
+        bool ends_line = text[i] == '\n' || (text[i] == '\r' && i + 1 < size && text[i + 1] == '\n');
+        safe[i] = ends_line || text[i] == '\t' ? text[i] : safe[i] ?: '?';
+    }
+    (void)fwrite(safe ?: text, 1, size, stdout);
+}
+
 char *output_join(const char *const *list, const char *separator) {
     scoped(buf_free) struct buf text = { 0 };
     for (size_t i = 0; list[i]; i++) buf_printf(&text, "%s%s", i ? separator : "", list[i]);

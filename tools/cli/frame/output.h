@@ -11,6 +11,9 @@
 void output_line(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 void output_note(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 void output_field(const char *name, const char *fmt, ...) __attribute__((format(printf, 2, 3))); /* If not empty. */
+/* A workspace's own text, such as a patch, on stdout: exact, except that a terminal gets no control character but tabs
+ * and line ends. */
+void output_text(const char *text, size_t size);
 void output_json(json_t *value); /* One line on stdout. Releases the value. */
 /* "bothy: SENTENCE" on stderr; or, as the API writes it, {"code":"not_found","reason":...,"message":...}.
  * Both say when to try again, if that is known. */

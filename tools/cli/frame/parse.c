@@ -82,9 +82,23 @@ static int refuse_command(const struct command *const *commands, const char *gro
                        word);
     /* What people type who know other tools. */
     static const char *const habits[][2] = {
-        { "list", "ls" },        { "delete", "rm" },           { "remove", "rm" },       { "inspect", "get" },
-        { "copy", "cp" },        { "tenant", "admin tenant" }, { "node", "admin node" }, { "key", "token" },
-        { "user", "principal" }, { "update", "resize" },
+        { "list", "ls" },
+        { "delete", "rm" },
+        { "remove", "rm" },
+        { "inspect", "get" },
+        { "copy", "cp" },
+        { "tenant", "admin tenant" },
+        { "node", "admin node" },
+        { "key", "token" },
+        { "user", "principal" },
+        { "wake", "start" },
+        { "pause", "sleep" },
+        { "clone", "fork" },
+        { "cat", "file cat" },
+        { "grep", "file search" },
+        { "export", "snapshot export" },
+        { "import", "snapshot import" },
+        { "ssh", "shell" },
     };
     struct nearest nearest = { .typed = word };
     scoped(drop_words) char **words = next_words(commands, "");
@@ -108,7 +122,7 @@ static size_t tenant_option_words(const char *const *argv) {
 static int parse_name(const struct command *const *commands, const char *const **argv, const char **early,
                       struct args *args, struct err *err) {
     args->group = mem_strdup("");
-    for (; **argv && !args->command; ++*argv) {
+    for (; **argv; ++*argv) {
         size_t count = tenant_option_words(*argv);
         if (count == 2) *early++ = *(*argv)++;
         if (count) *early++ = **argv;
@@ -120,6 +134,7 @@ static int parse_name(const struct command *const *commands, const char *const *
             known |= command_in_group(*command, longer);
             if (text_equal((*command)->name, longer)) args->command = *command;
         }
+        if (!known && args->command) break; /* Not before, since `snapshot` and `snapshot ls` are both commands. */
         if (!known) return refuse_command(commands, args->group, word, err);
         free(args->group);
         args->group = take_ptr(&longer);
@@ -202,7 +217,12 @@ static int check_words(const struct args *args, struct err *err) {
                        args->words[command->words_max], usage);
     if (args->word_count < command->words_min)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "an argument is missing; %s", usage);
-    if (command->takes_argv && !args->argv[0])
+    bool replaced = command->instead_of_argv && args_flag(args, command->instead_of_argv);
+    if (replaced && args->argv[0])
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "\"%.60s\" follows --%s, which is the whole command; quote it as one word", args->argv[0],
+                       command->instead_of_argv);
+    if (command->takes_argv && !args->argv[0] && !replaced)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "there is no command to run; %s", usage);
     return 0;
 }

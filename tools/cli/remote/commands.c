@@ -2,8 +2,28 @@
 
 /* clang-format off */
 const struct command *const workspace_commands[] = {
-    &run_command, &create_command, &exec_command, &cp_command, &ls_command, &get_command, &resize_command, &rm_command,
-    &ps_command, &logs_command, &kill_command, &expose_command, &unexpose_command,
+    &run_command, &create_command, &ls_command, &get_command, &update_command, &resize_command, &start_command,
+    &stop_command, &sleep_command, &fork_command, &rm_command, &expose_command, &unexpose_command,
+    NULL,
+};
+
+const struct command *const process_commands[] = {
+    &exec_command, &shell_command, &ps_command, &logs_command, &attach_command, &wait_command, &send_command,
+    &kill_command,
+    &service_create_command, &service_ls_command, &service_get_command, &service_logs_command, &service_start_command,
+    &service_stop_command, &service_restart_command, &service_rm_command,
+    NULL,
+};
+
+const struct command *const storage_commands[] = {
+    &cp_command,
+    &file_cat_command, &file_write_command, &file_ls_command, &file_stat_command, &file_mkdir_command,
+    &file_mv_command, &file_rm_command, &file_search_command, &file_watch_command, &file_tar_command,
+    &file_untar_command,
+    &snapshot_command, &snapshot_create_command, &snapshot_ls_command, &snapshot_rm_command, &snapshot_export_command,
+    &snapshot_import_command, &restore_command, &diff_command,
+    &volume_create_command, &volume_ls_command, &volume_get_command, &volume_attach_command, &volume_detach_command,
+    &volume_rm_command,
     NULL,
 };
 

@@ -4,13 +4,26 @@
 #include "tools/cli/frame/command.h"
 
 /* The sections of the help, in its order. Each ends with NULL. */
-extern const struct command *const workspace_commands[], *const access_commands[], *const history_commands[],
-                                                                                       *const operator_commands[];
+extern const struct command *const workspace_commands[];
+extern const struct command *const process_commands[];
+extern const struct command *const storage_commands[];
+extern const struct command *const access_commands[];
+extern const struct command *const history_commands[];
+extern const struct command *const operator_commands[];
 
-extern const struct command run_command, exec_command;
-extern const struct command create_command, ls_command, get_command, resize_command, rm_command;
-extern const struct command ps_command, logs_command, kill_command;
-extern const struct command cp_command;
+extern const struct command run_command, exec_command, shell_command, attach_command;
+extern const struct command create_command, ls_command, get_command, update_command, resize_command, fork_command;
+extern const struct command start_command, stop_command, sleep_command, rm_command;
+extern const struct command ps_command, logs_command, wait_command, send_command, kill_command;
+extern const struct command service_create_command, service_ls_command, service_get_command, service_logs_command,
+    service_start_command, service_stop_command, service_restart_command, service_rm_command;
+extern const struct command cp_command, file_cat_command, file_write_command, file_tar_command, file_untar_command;
+extern const struct command file_ls_command, file_stat_command, file_mkdir_command, file_mv_command, file_rm_command;
+extern const struct command file_search_command, file_watch_command;
+extern const struct command snapshot_command, snapshot_create_command, snapshot_ls_command, snapshot_rm_command,
+    snapshot_export_command, snapshot_import_command, restore_command, diff_command;
+extern const struct command volume_create_command, volume_ls_command, volume_get_command, volume_attach_command,
+    volume_detach_command, volume_rm_command;
 extern const struct command expose_command, unexpose_command;
 extern const struct command project_create_command, project_ls_command, project_rm_command;
 extern const struct command principal_create_command, principal_ls_command, principal_update_command,

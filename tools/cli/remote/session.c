@@ -1,5 +1,7 @@
 #include "tools/cli/remote/session.h"
 
+#include "tools/cli/remote/terminal.h"
+
 #include <errno.h>
 #include <signal.h>
 
@@ -9,6 +11,7 @@ static volatile sig_atomic_t caught_signal;
 
 static void on_signal(int signal) {
     caught_signal = signal;
+    terminal_restore(); /* Now, since a second signal leaves no time for it. */
     if (client_to_cancel) bothy_cancel(client_to_cancel);
 }
 
@@ -22,24 +25,28 @@ static void handle_signals(void (*handler)(int)) {
     }
 }
 
-static int choose_audience(struct session *session, const struct args *args) {
-    enum audience audience = args->command->audience;
-    const char *tenant = audience == FOR_THE_OPERATOR ? NULL : args_value(args, "tenant", NULL);
-    session->across_tenants = audience == FOR_ANY_TENANT && args_flag(args, "all-tenants");
-    if (tenant && session->across_tenants)
-        return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
-                       "--tenant names one tenant; leave out that or --all-tenants");
-    if (tenant) bothy_act_for(session->client, tenant);
-    if (audience == FOR_THE_OPERATOR || session->across_tenants) bothy_act_as_operator(session->client);
-    return 0;
+static bool across_tenants(const struct args *args) {
+    return args->command->audience == FOR_ANY_TENANT && args_flag(args, "all-tenants");
+}
+
+struct bothy *session_open_client(const struct args *args, struct bothy_error *error) {
+    struct bothy *client = bothy_open(NULL, error);
+    if (!client) return NULL;
+    if (args->command->audience == FOR_THE_OPERATOR || across_tenants(args))
+        bothy_act_as_operator(client);
+    else if (args_flag(args, "tenant"))
+        bothy_act_for(client, args_value(args, "tenant", NULL));
+    return client;
 }
 
 int session_run(const struct args *args, struct err *err) {
-    struct session session = { .json = args->json, .err = err };
-    if (!(session.client = bothy_open(NULL, &session.error))) return session_fail(&session);
+    struct session session = { .json = args->json, .across_tenants = across_tenants(args), .err = err };
+    if (session.across_tenants && args_flag(args, "tenant"))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "--tenant names one tenant; leave out that or --all-tenants");
+    if (!(session.client = session_open_client(args, &session.error))) return session_fail(&session);
     client_to_cancel = session.client;
     handle_signals(on_signal);
-    int status = choose_audience(&session, args) < 0 ? -1 : args->command->call(&session, args);
+    int status = args->command->call(&session, args);
     handle_signals(SIG_DFL);
     client_to_cancel = NULL;
     for (size_t i = 0; i < session.results.len / sizeof(void *); i++) bothy_free(((void **)session.results.ptr)[i]);
@@ -82,6 +89,25 @@ int session_done(struct session *session, int rc) {
     if (rc < 0) return session_fail(session);
     if (session->json) output_json(json_object());
     return 0;
+}
+
+int session_check(struct session *session, int rc) { return rc < 0 ? session_fail(session) : 0; }
+
+int session_each(struct session *session, const struct args *args, const char *const *words, enum err_reason missing,
+                 word_fn *act) {
+    int status = 0;
+    for (; *words; words++) {
+        if (act(session, args, *words) == 0) continue;
+        if (session->err->reason != missing) return -1;
+        output_error(session->err, session->json);
+        status = EXIT_BOTHY_FAILED;
+    }
+    return status;
+}
+
+int session_item(struct session *session, const void *item, void (*print)(const void *item)) {
+    session_show(session, item, print);
+    return session_flush(session);
 }
 
 struct table session_table(const struct session *session, const char *heading) {

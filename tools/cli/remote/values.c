@@ -8,9 +8,10 @@
 #include <strings.h>
 
 #define SIGNAL_MAX 64
+#define MODE_MAX 07777
 
 /* The API takes zero as "the default", which is not what someone who types it means. */
-static int refuse_zero(const char *name, struct err *err) {
+int refuse_zero(const char *name, struct err *err) {
     return err_set(err, ERR_INVALID_ARGUMENT, 0, "--%s is zero; give more, or leave it out for the default", name);
 }
 
@@ -26,30 +27,64 @@ int duration_from_args(const struct args *args, const char *name, uint64_t *ret_
     return read_amount(args, name, text_parse_duration, ret_ms, err);
 }
 
-int limits_from_args(const struct args *args, struct bothy_container *container, struct err *err) {
-    container->size = sizeof *container;
-    const char *cpu = args_value(args, "cpu", NULL);
-    if (cpu && text_parse_cores(cpu, &container->cpu_millicores, err) < 0) return err_wrap(err, "--cpu");
-    if (cpu && container->cpu_millicores == 0) return refuse_zero("cpu", err);
-    if (read_amount(args, "memory", text_parse_size, &container->memory_bytes, err) < 0 ||
-        read_amount(args, "disk", text_parse_size, &container->disk_bytes, err) < 0 ||
-        read_amount(args, "shm", text_parse_size, &container->shm_bytes, err) < 0 ||
-        read_amount(args, "keep-output", text_parse_size, &container->output_bytes, err) < 0)
-        return -1;
-    return args_number(args, "processes", 1, UINT32_MAX, &container->processes, err);
+struct bothy_file_options file_options_from_args(const struct args *args) {
+    return (struct bothy_file_options){ .size = sizeof(struct bothy_file_options),
+                                        .user = args_value(args, "user", NULL) };
 }
 
-int container_from_args(const struct args *args, struct bothy_container *container, struct err *err) {
-    container->image = args_value(args, "image", NULL);
-    container->project = args_value(args, "project", NULL);
-    container->env = args_values(args, "env");
-    container->labels = args_values(args, "label");
-    return limits_from_args(args, container, err);
+int size_from_args(const struct args *args, const char *name, uint64_t *ret_bytes, struct err *err) {
+    return read_amount(args, name, text_parse_size, ret_bytes, err);
 }
 
-void container_free(struct bothy_container *container) {
-    free((void *)container->env);
-    free((void *)container->labels);
+int offset_from_args(const struct args *args, const char *name, uint64_t *ret_bytes, struct err *err) {
+    const char *text = args_value(args, name, NULL);
+    return text && text_parse_size(text, ret_bytes, err) < 0 ? err_wrap(err, "--%s", name) : 0;
+}
+
+int duration_or_never_from_args(const struct args *args, const char *name, uint64_t *ret_ms, struct err *err) {
+    const char *text = args_value(args, name, NULL);
+    if (!text) return 0;
+    if (text_equal(text, "never") || text_equal(text, "off"))
+        *ret_ms = BOTHY_NEVER;
+    else if (text_parse_duration(text, ret_ms, err) < 0 || *ret_ms == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "--%s is \"%.60s\"; give a time such as 10m, or `never`", name,
+                       text);
+    return 0;
+}
+
+int mode_from_args(const struct args *args, uint32_t *ret_mode, struct err *err) {
+    const char *text = args_value(args, "mode", NULL);
+    if (!text) return 0;
+    unsigned long mode = text[strspn(text, "01234567")] ? 0 : strtoul(text, NULL, 8);
+    if (mode == 0 || mode > MODE_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "--mode is \"%.60s\"; give octal from 1 to 7777, such as 755",
+                       text);
+    *ret_mode = (uint32_t)mode;
+    return 0;
+}
+
+int port_from_args(const struct args *args, const char *name, uint32_t *ret_port, struct err *err) {
+    return args_number(args, name, 1, UINT16_MAX, ret_port, err);
+}
+
+int refuse_empty_words(const struct args *args, struct err *err) {
+    for (size_t i = 0; i < args->word_count; i++)
+        if (!args->words[i][0])
+            return err_set(err, ERR_INVALID_ARGUMENT, 0, "argument %zu is empty; write `bothy %s %s`", i + 1,
+                           args->command->name, args->command->words);
+    return 0;
+}
+
+int tty_size_parse(const char *text, struct bothy_terminal *ret_terminal, struct err *err) {
+    const char *cross = strchrnul(text, 'x');
+    scoped(drop_mem) char *first = mem_copy(text, (size_t)(cross - text));
+    uint64_t columns, rows;
+    if (!*cross || !text_parse_u64(first, &columns) || !text_parse_u64(cross + 1, &rows) || columns == 0 || rows == 0 ||
+        columns > UINT16_MAX || rows > UINT16_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0,
+                       "\"%.60s\" is not a terminal's size; write COLUMNSxROWS, such as 120x40", text);
+    *ret_terminal = (struct bothy_terminal){ sizeof *ret_terminal, (uint32_t)columns, (uint32_t)rows };
+    return 0;
 }
 
 int port_parse(const char *text, uint32_t *ret_port, struct err *err) {
@@ -123,6 +158,34 @@ struct short_text cores_text(uint64_t millicores) {
 }
 
 struct short_text time_text(int64_t wall_us) { return clock_format(wall_us / US_PER_S * US_PER_S); }
+
+struct short_text duration_text(uint64_t ms) {
+    static const struct {
+        const char *name;
+        uint64_t ms;
+    } units[] = { { "d", 86400000 }, { "h", 3600000 }, { "m", 60000 }, { "s", 1000 }, { "ms", 1 } };
+    if (ms == BOTHY_NEVER) return (struct short_text){ "never" };
+    struct short_text out = { "0s" };
+    for (size_t i = 0, len = 0; i < COUNT_OF(units); ms %= units[i++].ms)
+        if (ms >= units[i].ms)
+            len += (size_t)snprintf(out.text + len, sizeof out.text - len, "%" PRIu64 "%s", ms / units[i].ms,
+                                    units[i].name);
+    return out;
+}
+
+struct short_text mode_text(const char *type, uint32_t mode) {
+    struct short_text out = { "?rwxrwxrwx" };
+    out.text[0] = text_equal(type, "regular")     ? '-'
+                  : text_equal(type, "directory") ? 'd'
+                  : text_equal(type, "symlink")   ? 'l'
+                                                  : '?';
+    for (size_t bit = 0; bit < 9; bit++)
+        if (!(mode & 0400U >> bit)) out.text[1 + bit] = '-';
+    /* setuid, setgid and sticky each show in an x's place, as a capital where that is unset. */
+    for (size_t i = 0; i < 3; i++)
+        if (mode & 04000U >> i) out.text[3 + 3 * i] = (out.text[3 + 3 * i] == 'x' ? "sst" : "SST")[i];
+    return out;
+}
 
 struct short_text age_text(int64_t then_us, int64_t now_us) {
     static const struct {

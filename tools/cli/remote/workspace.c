@@ -1,13 +1,15 @@
-/* `bothy create`, `ls`, `get`, `resize` and `rm`. */
+/* `bothy create`, `ls`, `get`, `update`, `resize` and `fork`. */
 #include "common/base/clock.h"
 #include "tools/cli/remote/commands.h"
+#include "tools/cli/remote/container.h"
 #include "tools/cli/remote/session.h"
 #include "tools/cli/remote/values.h"
 
 static int create(struct session *session, const struct args *args) {
-    scoped(container_free) struct bothy_container container = { 0 };
-    if (container_from_args(args, &container, session->err) < 0) return -1;
-    const struct bothy_workspace *workspace = ASK(session, bothy_workspace_create, args->words[0], &container);
+    scoped(container_free) struct container container = { 0 };
+    if (container_from_args(args, &container, session->err) < 0 || policy_from_args(args, &container, session->err) < 0)
+        return -1;
+    const struct bothy_workspace *workspace = ASK(session, bothy_workspace_create, args->words[0], &container.options);
     if (!workspace) return -1;
     args->json ? output_json(result_json(workspace)) : output_line("%s", workspace->name);
     if (!args->json && !workspace->created)
@@ -20,8 +22,8 @@ const struct command create_command = {
     .words = "[NAME]",
     .summary = "make a workspace, whose files and processes last",
     .details = "Prints its name once it is running. Without NAME, it is named after its id. If the name is taken\n"
-               "by a workspace that has what the options ask for, that one is kept.\n",
-    .options = (const struct command_option[]){ CONTAINER_OPTIONS, { 0 } },
+               "by a workspace that has what the options ask for, that one is kept.\n\n" IDLE_HELP,
+    .options = (const struct command_option[]){ CONTAINER_OPTIONS, POLICY_OPTIONS(WITH_DEFAULT), { 0 } },
     .words_max = 1,
     .call = create,
     .audience = FOR_A_TENANT,
@@ -64,19 +66,53 @@ static void print_limits(const void *result) {
     output_field("kept output", "%s", text_size(workspace->output_bytes).text);
 }
 
+static void print_settings(const void *result) {
+    const struct bothy_workspace *workspace = result;
+    const struct bothy_retention *retention = workspace->retention;
+    print_limits(workspace);
+    output_field("sleep after", "%s", duration_text(workspace->idle->sleep_after_ms).text);
+    output_field("stop after", "%s", duration_text(workspace->idle->stop_after_ms).text);
+    output_field("expire after", "%s", duration_text(workspace->idle->expire_after_ms).text);
+    if (retention->max_count) output_field("snapshots", "the newest %u are kept", retention->max_count);
+    if (retention->max_age_ms)
+        output_field("snapshots", "each is kept for %s", duration_text(retention->max_age_ms).text);
+}
+
+static void print_activity(const struct bothy_activity *activity) {
+    int64_t now_us = clock_wall_us();
+    if (activity->time_us)
+        output_field("last active", "%s (%s ago), by %s%s%s", time_text(activity->time_us).text,
+                     age_text(activity->time_us, now_us).text, activity->cause, activity->detail[0] ? ": " : "",
+                     activity->detail);
+    if (activity->deadline_time_us)
+        output_field("deadline", "%s at %s (in %s)", activity->next_step, time_text(activity->deadline_time_us).text,
+                     age_text(now_us, activity->deadline_time_us).text);
+    else
+        output_field("deadline", "none%s", activity->in_flight ? " while that goes on" : "");
+}
+
 static void print_workspace(const struct bothy_workspace *workspace, const struct bothy_route_list *routes) {
     output_field("name", "%s", workspace->name);
     output_field("id", "%s", workspace->id);
     output_field("state", "%s (%s)", workspace->state,
                  workspace->state_message[0] ? workspace->state_message : workspace->state_reason);
+    if (workspace->activity) print_activity(workspace->activity);
     output_field("tenant", "%s", workspace->tenant);
     output_field("project", "%s", workspace->project);
     output_field("image", "%s", workspace->image);
-    print_limits(workspace);
+    output_field("fork of", "%s%s%s", workspace->origin_workspace_id, workspace->origin_snapshot[0] ? " at " : "",
+                 workspace->origin_snapshot);
+    print_settings(workspace);
     output_field("node", "%s", workspace->node);
     output_field("created", "%s", time_text(workspace->create_time_us).text);
     for (const char *const *pair = workspace->env; *pair; pair++) output_field("env", "%s", *pair);
     for (const char *const *pair = workspace->labels; *pair; pair++) output_field("label", "%s", *pair);
+    for (const struct bothy_mount *const *at = workspace->mounts; *at; at++) {
+        const struct bothy_mount *mount = *at;
+        bool cache = mount->cache[0];
+        output_field(cache ? "cache" : "volume", "%s:%s%s", cache ? mount->cache : mount->volume, mount->path,
+                     mount->read_only ? ":ro" : "");
+    }
     for (size_t i = 0; i < routes->count; i++)
         output_field("route", "%s (%s)", routes->items[i]->url, routes->items[i]->is_public ? "public" : "private");
 }
@@ -99,20 +135,56 @@ static int get(struct session *session, const struct args *args) {
 
 const struct command get_command = {
     .name = "get",
-    .summary = "show a workspace and its routes",
+    .summary = "show a workspace, its idle deadline and its routes",
+    .details = "It neither wakes the workspace nor moves its deadline. `last active` is what moved that last.\n",
     ONE_WORD("NAME"),
     .call = get,
     .audience = FOR_A_TENANT,
 };
 
+/* The API replaces a retention whole, so the half that was not typed is read first. */
+static int complete_retention(struct session *session, const struct args *args, struct bothy_retention *retention) {
+    bool has_count = args_flag(args, "keep-snapshots"), has_age = args_flag(args, "snapshots-expire-after");
+    if (has_count == has_age) return 0;
+    const struct bothy_workspace *workspace = ASK(session, bothy_workspace_get, args->words[0]);
+    if (!workspace) return -1;
+    if (has_count) retention->max_age_ms = workspace->retention->max_age_ms;
+    if (has_age) retention->max_count = workspace->retention->max_count;
+    return 0;
+}
+
+static int change(struct session *session, const struct args *args, const struct bothy_container *changes,
+                  void (*print)(const void *result)) {
+    if (!(changes->cpu_millicores | changes->memory_bytes | changes->disk_bytes | changes->processes |
+          changes->shm_bytes | changes->output_bytes) &&
+        !changes->idle && !changes->retention)
+        return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
+                       "there is nothing to change; give an option, such as --memory 2G");
+    return session_show(session, ASK(session, bothy_workspace_update, args->words[0], changes), print);
+}
+
+static int update(struct session *session, const struct args *args) {
+    struct container changes = { 0 };
+    if (limits_from_args(args, &changes.options, session->err) < 0 ||
+        policy_from_args(args, &changes, session->err) < 0 || complete_retention(session, args, &changes.retention) < 0)
+        return -1;
+    return change(session, args, &changes.options, print_settings);
+}
+
+const struct command update_command = {
+    .name = "update",
+    .summary = "change a workspace's limits, idle times or retention",
+    .details = "In any state. Prints them once they are in force. Those that are not given stay.\n\n" IDLE_HELP,
+    .options =
+        (const struct command_option[]){ LIMIT_OPTIONS(WITHOUT_DEFAULT), POLICY_OPTIONS(WITHOUT_DEFAULT), { 0 } },
+    ONE_WORD("NAME"),
+    .call = update,
+    .audience = FOR_A_TENANT,
+};
+
 static int resize(struct session *session, const struct args *args) {
     struct bothy_container limits = { 0 };
-    if (limits_from_args(args, &limits, session->err) < 0) return -1;
-    if (!(limits.cpu_millicores | limits.memory_bytes | limits.disk_bytes | limits.processes | limits.shm_bytes |
-          limits.output_bytes))
-        return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
-                       "there is nothing to change; give a limit, such as --memory 2G");
-    return session_show(session, ASK(session, bothy_workspace_update, args->words[0], &limits), print_limits);
+    return limits_from_args(args, &limits, session->err) < 0 ? -1 : change(session, args, &limits, print_limits);
 }
 
 const struct command resize_command = {
@@ -126,26 +198,46 @@ const struct command resize_command = {
     .audience = FOR_A_TENANT,
 };
 
-static int rm(struct session *session, const struct args *args) {
-    int status = 0;
-    for (const char **name = args->words; *name; name++) {
-        if (bothy_workspace_delete(session->client, *name, &session->error) == 0) continue;
-        session_fail(session);
-        /* One wrong name does not spare the others, but any other failure would only repeat. */
-        if (session->err->reason != ERR_WORKSPACE_NOT_FOUND) return -1;
-        output_error(session->err, args->json);
-        status = EXIT_BOTHY_FAILED;
-    }
-    return status ?: session_done(session, 0);
+static void print_names(const void *result) {
+    const struct bothy_workspace_list *list = result;
+    for (size_t i = 0; i < list->count; i++) output_line("%s", list->items[i]->name);
 }
 
-const struct command rm_command = {
-    .name = "rm",
-    .words = "NAME...",
-    .summary = "delete workspaces, with their files and routes",
-    .details = "Their processes are ended, and their usage stays on record.\n",
+static int make_forks(struct session *session, const struct args *args) {
+    scoped(drop_mem) const char **env = args_values(args, "env");
+    scoped(drop_mem) const char **labels = args_values(args, "label");
+    struct bothy_fork_options options = { .size = sizeof options,
+                                          .snapshot = args_value(args, "snapshot", NULL),
+                                          .names = args->words + 1,
+                                          .env = env,
+                                          .labels = labels };
+    if (refuse_empty_words(args, session->err) < 0 ||
+        args_number(args, "count", 1, UINT32_MAX, &options.count, session->err) < 0)
+        return -1;
+    if (options.count && options.names[0])
+        return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
+                       "each name makes one fork; leave out the names or --count");
+    return session_show(session, ASK(session, bothy_workspace_fork, args->words[0], &options), print_names);
+}
+
+const struct command fork_command = {
+    .name = "fork",
+    .words = "NAME [NEW]...",
+    .summary = "make new workspaces from a copy of one's disk",
+    .details = "  bothy fork dev try-a try-b\n"
+               "  bothy fork dev --count 20 --snapshot clean\n\n"
+               "Prints their names once all are running. If one cannot be made, none is kept. A fork has its\n"
+               "origin's settings and services, and none of its processes, snapshots or routes.\n",
+    .options =
+        (const struct command_option[]){
+            { "count", "N", "instead of names: so many, each named after its id (default 1)", 'n' },
+            { "snapshot", "SNAP", "copy this snapshot (default the disk as it is now)", 0 },
+            ENV_OPTION,
+            LABEL_OPTION,
+            { 0 },
+        },
     .words_min = 1,
     .words_max = SIZE_MAX,
-    .call = rm,
+    .call = make_forks,
     .audience = FOR_A_TENANT,
 };

@@ -73,6 +73,11 @@ static void note_started(struct exec *exec, const void *response, const Bothy__V
     attempt_note(&exec->attempt, true);
 }
 
+static int announce(const struct exec *exec, const Bothy__V1__Started *started, struct err *err) {
+    if (!exec->process_id || !exec->streams.on_started) return 0;
+    return result_handed(NULL, exec->streams.on_started(exec->streams.context, exec->process_id, started->pid), err);
+}
+
 static int note_attached(struct exec *exec, const Bothy__V1__Process *process, struct err *err) {
     bool first = !exec->attempt.resumable;
     exec->awaiting_attached = false;
@@ -91,7 +96,9 @@ static int handle(struct exec *exec, const void *response, struct err *err) {
         return note_attached(exec, event, err);
     if ((event = message_get_message(response, "started")) && !exec->sandbox_id) {
         note_started(exec, response, event);
-    } else if ((event = message_get_message(response, "exited")) && !exec->exited) {
+        return announce(exec, event, err);
+    }
+    if ((event = message_get_message(response, "exited")) && !exec->exited) {
         exec->exited = message_clone(event);
         client_allow(exec->client, 0);
     }

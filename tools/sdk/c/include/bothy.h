@@ -264,6 +264,9 @@ typedef int bothy_write_fn(void *context, const void *data, size_t size);
 /* Says that the next so many bytes of BOTHY_STDOUT or BOTHY_STDERR are no longer kept. As bothy_write_fn. */
 typedef int bothy_dropped_fn(void *context, unsigned stream, uint64_t dropped_bytes);
 
+/* Says that a command in a workspace has started, so that another client can act on it. As bothy_write_fn. */
+typedef int bothy_started_fn(void *context, const char *process_id, uint32_t pid);
+
 /* Each output goes to its descriptor, else to its callback, else into the result. Stdin is the command's `stdin_data`,
  * then the descriptor's bytes. Descriptors may be of any kind, and are neither closed nor made non-blocking. */
 struct bothy_streams {
@@ -273,6 +276,7 @@ struct bothy_streams {
     bothy_write_fn *on_stdout, *on_stderr;
     void *context;
     bothy_dropped_fn *on_dropped;
+    bothy_started_fn *on_started;
 };
 
 /* A command that has ended. One that cannot start, or whose stream breaks, gives an error instead. */

@@ -1,0 +1,51 @@
+/* The options that say what a workspace or sandbox is made of. Pure. */
+#pragma once
+
+#include "tools/cli/remote/values.h"
+
+/* The rows for what the functions below read. DEFAULT drops or keeps its text. */
+/* clang-format off */
+#define LIMIT_OPTIONS(DEFAULT) \
+    { "cpu", "CORES", "its CPU limit, such as 0.5 or 2" DEFAULT(" (default 1)"), 0 }, \
+    { "memory", "SIZE", "its memory limit" DEFAULT(" (default 512M)"), 0 }, \
+    { "disk", "SIZE", "how much it may write" DEFAULT(" (default 4G)"), 0 }, \
+    { "processes", "N", "its limit of processes and threads" DEFAULT(" (default 1024)"), 0 }, \
+    { "shm", "SIZE", "the size of /dev/shm" DEFAULT(" (default half of the memory)"), 0 }, \
+    { "keep-output", "SIZE", "how much of its commands' output is kept" DEFAULT(" (default 64M)"), 0 }
+#define POLICY_OPTIONS(DEFAULT) \
+    { "idle", "TIME", "put it to sleep when it has been idle this long" DEFAULT(" (default 15m)"), 0 }, \
+    { "stop-after", "TIME", "stop it when idle this long" DEFAULT(" (default 24h, or never if it never sleeps)"), 0 }, \
+    { "expire-after", "TIME", "delete it when idle this long" DEFAULT(" (default never)"), 0 }, \
+    { "keep-snapshots", "N", "delete all but its newest N snapshots, or keep `all`" DEFAULT(" (the default)"), 0 }, \
+    { "snapshots-expire-after", "TIME", "delete its snapshots at this age" DEFAULT(" (default never)"), 0 }
+#define WITH_DEFAULT(text) text
+#define WITHOUT_DEFAULT(text)
+#define CONTAINER_OPTIONS \
+    { "image", "IMAGE", "what it starts from (default `default`)", 0 }, \
+    LIMIT_OPTIONS(WITH_DEFAULT), \
+    ENV_OPTION, \
+    { "volume", "VOLUME:PATH[:ro]", "mount a volume there; may be repeated", 'v' }, \
+    { "cache", "CACHE:PATH[:ro]", "mount one of the project's caches, made if it is new; may be repeated", 0 }, \
+    { "project", "NAME", "the project that it belongs to (default `default`)", 0 }, \
+    LABEL_OPTION
+/* clang-format on */
+#define IDLE_HELP \
+    "Idle times count from its last activity, and each may be `never`. A command, a file call or an HTTP\n" \
+    "request wakes a workspace that is asleep or stopped.\n"
+
+/* Starts zeroed, must not be moved, and borrows from args. Free it after a failure too. */
+struct container {
+    struct bothy_container options;
+    struct bothy_idle_policy idle;
+    struct bothy_retention retention;
+    struct bothy_mount **mounts;
+};
+
+int container_from_args(const struct args *args, struct container *container, struct err *err);
+void container_free(struct container *container);
+/* These two leave nothing to free. */
+int limits_from_args(const struct args *args, struct bothy_container *options, struct err *err);
+int policy_from_args(const struct args *args, struct container *container, struct err *err);
+
+/* "NAME:PATH", with ":ro" or ":rw" after it or not. The caller frees the result, which holds its strings. */
+struct bothy_mount *mount_parse(const char *text, bool is_cache, struct err *err);
