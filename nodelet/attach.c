@@ -1,6 +1,7 @@
 #include "nodelet/attach.h"
 
 #include "common/base/log.h"
+#include "nodelet/volume/volumes.h"
 
 #include <sched.h>
 
@@ -18,25 +19,39 @@ typedef Bothy__Internal__V1__NodeInfo__ImagesEntry ImageName;
 struct attach {
     struct attach_options options;
     struct loop *loop;
+    struct volumes *volumes;
     struct bus_stream *stream;
     struct call *call; /* NULL while the stream is closed. */
     /* The ids to report. Only orders and grants add new ones, so it does not grow while the scheduler is away. */
-    struct map unreported;
+    struct map unreported, unreported_volumes;
+    uint64_t enquiry_number; /* The last on this stream. */
     struct timer *timer;
     enum { DUE_NEVER, DUE_SOON, DUE_NOW } due;
     bool deaf;
 };
 
-/* Protobuf merges messages that follow each other, so a page is built by appending reports of one status each. */
-static void add_status(struct attach *attach, struct buf *page, PlacementStatus status) {
-    PlacementStatus *statuses[] = { &status };
-    Report report = REPORT_INIT;
-    report.n_statuses = 1;
-    report.statuses = statuses;
+/* Protobuf merges messages that follow each other, so a page is built by appending reports of one item each. */
+static void add_to_page(struct attach *attach, struct buf *page, Report report) {
+    if (page->len == 0) report.enquiry_number = attach->enquiry_number;
     message_pack(&report, page);
     if (page->len < PAGE_BYTES) return;
     call_send_bytes(attach->call, buf_slice(page));
     buf_consume(page, page->len);
+}
+
+static void add_status(struct attach *attach, struct buf *page, PlacementStatus status) {
+    Report report = REPORT_INIT;
+    report.n_statuses = 1;
+    report.statuses = (PlacementStatus *[]){ &status };
+    add_to_page(attach, page, report);
+}
+
+static void add_volume(struct attach *attach, struct buf *page, const char *id) {
+    VolumeStatus status = volumes_status(attach->volumes, id);
+    Report report = REPORT_INIT;
+    report.n_volumes = 1;
+    report.volumes = (VolumeStatus *[]){ &status };
+    add_to_page(attach, page, report);
 }
 
 static void send_changes(struct attach *attach) {
@@ -46,7 +61,9 @@ static void send_changes(struct attach *attach) {
         status.placement = NULL;
         add_status(attach, &page, status);
     }
+    MAP_FOREACH(entry, &attach->unreported_volumes) add_volume(attach, &page, entry->key);
     map_clear(&attach->unreported, NULL);
+    map_clear(&attach->unreported_volumes, NULL);
     if (page.len > 0) call_send_bytes(attach->call, buf_slice(&page));
 }
 
@@ -64,6 +81,12 @@ static void on_changed(void *ctx, const char *id, bool sandbox) {
     if (attach->due >= (sandbox ? DUE_SOON : DUE_NOW)) return;
     attach->due = sandbox ? DUE_SOON : DUE_NOW;
     timer_start(attach->timer, sandbox ? SANDBOX_REPORT_DELAY_MS : 0);
+}
+
+static void on_volume_changed(void *ctx, const char *id) {
+    struct attach *attach = ctx;
+    map_put(&attach->unreported_volumes, id, attach);
+    on_changed(attach, NULL, false);
 }
 
 static uint32_t count_cores(void) {
@@ -105,11 +128,13 @@ static void on_opened(void *ctx, struct call *call) {
     const struct workspaces *set = attach->options.workspaces;
     scoped(buf_free) struct buf page = { 0 };
     attach->call = call;
+    attach->enquiry_number = 0;
     add_info(attach, &page);
     for (const char *id = NULL; (id = workspaces_next(set, id));) {
         add_status(attach, &page, workspaces_status(set, id));
         map_remove(&attach->unreported, id);
     }
+    for (const char *id = NULL; (id = volumes_next(attach->volumes, id));) add_volume(attach, &page, id);
     Report closing = REPORT_INIT;
     closing.listed = true;
     message_pack(&closing, &page);
@@ -122,11 +147,17 @@ static void on_order(void *ctx, const void *response) {
     const Order *order = response;
     struct err err;
     int rc = 0;
+    if (order->order_case == ORDER(ENQUIRE)) {
+        attach->enquiry_number = order->enquire->number;
+        return on_changed(attach, order->enquire->id, false);
+    }
     if (attach->deaf) return;
     if (order->order_case == ORDER(RUN))
         rc = workspaces_run(attach->options.workspaces, order->run, &err);
     else if (order->order_case == ORDER(DELETE))
         rc = workspaces_delete(attach->options.workspaces, order->delete_, &err);
+    else if (order->order_case == ORDER(DELETE_VOLUME))
+        volumes_delete(attach->volumes, order->delete_volume);
     else
         rc = err_set(&err, ERR_UNSUPPORTED_VERSION, 0, "it is of an unknown kind; upgrade this nodelet");
     if (rc < 0) log_error("ignored an order from the scheduler: %s", err.text);
@@ -144,10 +175,11 @@ struct attach *attach_new(struct loop *loop, const struct attach_options *option
         .opened = on_opened, .received = on_order, .has_room = on_room, .closed = on_closed
     };
     struct attach *attach = mem_new(struct attach);
-    *attach = (struct attach){ .options = *options, .loop = loop };
+    *attach = (struct attach){ .options = *options, .loop = loop, .volumes = workspaces_volumes(options->workspaces) };
     attach->timer = timer_new(loop, report, attach);
     attach->stream = bus_stream_new(options->scheduler, METHOD_PLACEMENT_ATTACH, &events, attach);
     workspaces_watch(options->workspaces, on_changed, attach);
+    volumes_watch(attach->volumes, on_volume_changed, attach);
     return attach;
 }
 
@@ -164,8 +196,10 @@ void attach_free(struct attach *attach) {
         loop_turn(attach->loop);
     }
     workspaces_watch(attach->options.workspaces, NULL, NULL);
+    volumes_watch(attach->volumes, NULL, NULL);
     bus_stream_free(attach->stream);
     timer_free(attach->timer);
     map_clear(&attach->unreported, NULL);
+    map_clear(&attach->unreported_volumes, NULL);
     free(attach);
 }

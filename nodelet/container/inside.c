@@ -13,14 +13,14 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-static int open_root(const struct life *life, struct err *err) {
+int life_open_proc(const struct life *life, const char *name, int flags, struct err *err) {
     scoped(drop_mem) char *info_path = mem_printf("/proc/self/fdinfo/%d", life->pidfd);
     scoped(buf_free) struct buf info = { 0 };
     if (fs_read(AT_FDCWD, info_path, 4 * KIB, &info, err) < 0) return -1;
     const char *line = strstr(buf_cstr(&info), "\nPid:");
-    scoped(drop_mem) char *path = mem_printf("/proc/%ld/root", line ? strtol(line + strlen("\nPid:"), NULL, 10) : -1);
-    scoped(drop_fd) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno != ENOENT && errno != ESRCH) return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);
+    scoped(drop_mem) char *path = mem_printf("/proc/%ld/%s", line ? strtol(line + strlen("\nPid:"), NULL, 10) : -1, name);
+    scoped(drop_fd) int fd = open(path, flags | O_CLOEXEC);
+    if (fd < 0 && errno != ENOENT && errno != ESRCH && errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);
     /* If init is still there now, the pid was still its own. */
     if (fd >= 0 && !kernel_await(life->pidfd, 0)) return take_fd(&fd);
     return err_set(err, ERR_WORKSPACE_NOT_RUNNING, 0, "the container has ended");
@@ -29,7 +29,7 @@ static int open_root(const struct life *life, struct err *err) {
 /* The tenant can move no mount, but init is not trusted to have kept its root: so no link is followed, and whatever is
  * found must be the root of a tmpfs mount, which the tenant cannot make. */
 int life_open_inside(const struct life *life, const char *path, int flags, struct err *err) {
-    scoped(drop_fd) int root_fd = open_root(life, err);
+    scoped(drop_fd) int root_fd = life_open_proc(life, "root", O_PATH | O_DIRECTORY, err);
     if (root_fd < 0) return -1;
     struct open_how how = { .flags = (uint64_t)flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NONBLOCK | O_NOCTTY),
                             .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };

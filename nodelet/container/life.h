@@ -40,8 +40,10 @@ int life_confirm(const struct host *host, struct life *life, int report_fd, stru
 /* For one whose entry an earlier nodelet wrote. ERR_FILE_NOT_FOUND if too little is left of it to give a reading. */
 int life_recover(const struct host *host, struct life *life, struct err *err);
 
-/* These three need one that has started, run on any thread, and fail with ERR_WORKSPACE_NOT_RUNNING after its end. */
+/* These need one that has started, run on any thread, and fail with ERR_WORKSPACE_NOT_RUNNING after its end. */
 
+/* Opens a file of its init's directory in the host's /proc. */
+int life_open_proc(const struct life *life, const char *name, int flags, struct err *err);
 /* Opens one of the tmpfs mounts that the spawner gave it, by its path from the container's root. */
 int life_open_inside(const struct life *life, const char *path, int flags, struct err *err);
 /* Rewrite the files of view.h. */

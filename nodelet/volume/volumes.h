@@ -12,7 +12,7 @@ struct volumes;
 struct volumes *volumes_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
 void volumes_close(struct volumes *volumes); /* After runtime_close. Accepts NULL. */
 
-/* Gives a container the placement's attachments and no others, or changes nothing. It makes those that are missing.
+/* Gives a container the placement's attachments and no others; one more or one fewer is all or nothing. It makes those that are missing.
  * Call it when a container has started, before any of the tenant's code runs, and at a revision that changes them. With
  * a NULL container, as for a workspace that is stopped, it only makes them. Copies the placement. `done` runs from the
  * loop; until then ask nothing more for that id, and do not remove its container. */
@@ -24,7 +24,7 @@ void volumes_adopt(struct volumes *volumes, const Bothy__Internal__V1__Placement
 void volumes_release(struct volumes *volumes, const char *id);
 
 /* The scheduler's order, which may be repeated. It leads to a `changed`. */
-int volumes_delete(struct volumes *volumes, const char *id, struct err *err);
+void volumes_delete(struct volumes *volumes, const char *id);
 /* It must not call back in. NULL stops it. */
 typedef void volumes_changed_fn(void *ctx, const char *id);
 void volumes_watch(struct volumes *volumes, volumes_changed_fn *changed, void *ctx);

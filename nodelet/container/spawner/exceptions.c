@@ -3,7 +3,10 @@
 #include "common/base/mem.h"
 
 #include <errno.h>
+#include <linux/btrfs.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
+#include <linux/fsverity.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
@@ -30,8 +33,17 @@ static const struct sock_filter on_prlimit[] = {
     FAIL(EPERM), /* We cannot give it the old limit. */
 };
 
-/* Asking for a rare line discipline or protocol loads its module on the host. */
-static const struct sock_filter on_ioctl[] = { LOAD_LOW(1), IF_EQUAL(TIOCSETD, 0, PASS), FAIL(EPERM) };
+/* A volume is the pool's btrfs with no overlay in between. There anyone could make a subvolume, which has no quota, or
+ * turn on a feature for the whole pool. Cloning a file shares btrfs's numbers, and stays. */
+static const struct sock_filter on_ioctl[] = {
+    LOAD_LOW(1), IF_EQUAL(TIOCSETD, 0, 1), FAIL(EPERM),
+    IF_EQUAL(FICLONE, PASS, 0), IF_EQUAL(FICLONERANGE, PASS, 0), IF_EQUAL(FS_IOC_ENABLE_VERITY, 2, 0),
+    BPF_STMT(BPF_ALU | BPF_AND | BPF_K, _IOC_TYPEMASK << _IOC_TYPESHIFT),
+    IF_EQUAL(BTRFS_IOCTL_MAGIC << _IOC_TYPESHIFT, 0, PASS),
+    FAIL(ENOTTY),
+};
+
+/* Asking for a rare protocol loads its module on the host, as asking for a line discipline does above. */
 static const struct sock_filter on_socket[] = {
     LOAD_LOW(0), IF_EQUAL(AF_INET, 1, 0), IF_EQUAL(AF_INET6, 0, PASS),
     LOAD_LOW(1), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xf), /* The type, without its flags. */
