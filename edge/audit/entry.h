@@ -8,8 +8,8 @@
 /* The keys of AuditItem.target. */
 /* clang-format off */
 #define ENTRY_TARGETS(X) \
-    X(port) X(principal) X(program) X(project) X(public) X(role) X(sandbox_id) X(tenant) X(token_id) X(workspace) \
-    X(workspace_id)
+    X(port) X(principal) X(program) X(project) X(public) X(role) X(sandbox_id) X(service) X(snapshot) X(tenant) \
+    X(token_id) X(volume) X(workspace) X(workspace_id)
 /* clang-format on */
 
 enum entry_text {
