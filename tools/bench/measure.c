@@ -4,8 +4,9 @@
 #include "common/base/mem.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
-#define WARM_UP_ROUNDS 10
+#define WARM_UP_ROUNDS_MAX 10
 
 struct bothy *measure_client(void) {
     static struct bothy *client;
@@ -22,19 +23,28 @@ size_t measure_parse_rounds(const char *text) {
     exit(2);
 }
 
-bool measure_succeeded(const struct bothy_result *result, const struct bothy_error *error) {
-    bool ok = result && result->exit_code == 0;
+bool measure_made(const void *result, const struct bothy_error *error) {
     if (!result) (void)fprintf(stderr, "%s\n", error->message);
-    if (result && !ok) (void)fprintf(stderr, "exit status %d: %s\n", result->exit_code, result->stderr_data);
     bothy_free(result);
-    return ok;
+    return result;
+}
+
+static bool succeeded(const struct bothy_result *result, const struct bothy_error *error) {
+    bool failed = result && result->exit_code != 0;
+    if (failed) (void)fprintf(stderr, "exit status %d: %s\n", result->exit_code, result->stderr_data);
+    return measure_made(result, error) && !failed;
+}
+
+bool measure_command(const char *const *argv) {
+    struct bothy_error error;
+    return succeeded(bothy_process_run(measure_client(), MEASURE_WORKSPACE, BOTHY_OPTIONS(bothy_command, .argv = argv), &error), &error);
 }
 
 bool measure_sandbox(const char *const *argv) {
     const struct bothy_container *limits =
         BOTHY_OPTIONS(bothy_container, .cpu_millicores = 1000, .memory_bytes = 512 * MIB, .processes = 1024);
     struct bothy_error error;
-    return measure_succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
+    return succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
                                                BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
                              &error);
 }
@@ -48,13 +58,15 @@ void measure_rounds(struct series *series, size_t series_count, size_t rounds, u
     struct series *const end = series + series_count;
     uint64_t deadline_ms = clock_monotonic_ms() + 1000ULL * seconds_max;
     for (struct series *each = series; each < end; each++) each->ms = mem_alloc(rounds, sizeof(double));
-    for (size_t round = 0; round < WARM_UP_ROUNDS + rounds && clock_monotonic_ms() < deadline_ms; round++) {
+    size_t warm_up = MIN(WARM_UP_ROUNDS_MAX, rounds / 10 + 1);
+    for (size_t round = 0; round < warm_up + rounds && clock_monotonic_ms() < deadline_ms; round++) {
         for (struct series *each = series; each < end; each++) {
+            bool prepared = !each->prepare || each->prepare();
             (void)usleep(pause_ms * 1000);
             uint64_t start_us = clock_monotonic_us();
-            if (!each->run(each->argv))
+            if (!prepared || !each->run(each->argv))
                 each->failures++;
-            else if (round >= WARM_UP_ROUNDS)
+            else if (round >= warm_up)
                 each->ms[each->count++] = (double)(clock_monotonic_us() - start_us) / 1000;
         }
     }
@@ -74,4 +86,12 @@ size_t measure_print(const char *title, const struct series *series, size_t seri
         failures += each->failures;
     }
     return failures;
+}
+
+bool measure_judge(const struct series *ours, const struct series *peer, double target_ratio, size_t failures) {
+    double ratio = measure_percentile(ours, 50) / measure_percentile(peer, 50);
+    bool met = failures == 0 && ratio <= target_ratio;
+    printf("The median of %s is %.3f times that of %s; the target is %.3f, with no failure: %s\n", ours->name, ratio,
+           peer->name, target_ratio, met ? "met" : "MISSED");
+    return met;
 }

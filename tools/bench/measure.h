@@ -4,12 +4,14 @@
 #include <bothy.h>
 
 #define MEASURE_ROUNDS_MAX 100000
+#define MEASURE_WORKSPACE "bench" /* tools/bench/run makes it. */
 
 /* One way of doing a thing, and how long it took each time. */
 struct series {
     const char *name;
     bool (*run)(const char *const *argv); /* False if it failed. */
     const char *const *argv;
+    bool (*prepare)(void); /* Optional: before each run, and not timed. */
     double *ms; /* In order of size. */
     size_t count, failures;
 };
@@ -18,8 +20,10 @@ struct series {
 struct bothy *measure_client(void);
 size_t measure_parse_rounds(const char *text);
 
-/* Frees the result. If it is no success, says why and returns false. */
-bool measure_succeeded(const struct bothy_result *result, const struct bothy_error *error);
+/* Frees what the SDK returned. If that is NULL, says why and returns false. */
+bool measure_made(const void *result, const struct bothy_error *error);
+/* A `run`: ProcessService/Run, in the workspace. */
+bool measure_command(const char *const *argv);
 /* A `run`: SandboxService/Run, with the default limits spelled out. */
 bool measure_sandbox(const char *const *argv);
 
@@ -29,3 +33,5 @@ void measure_rounds(struct series *series, size_t series_count, size_t rounds, u
 double measure_percentile(const struct series *series, size_t percent); /* 0 if it has no runs. */
 /* Prints a table, and returns the number of failures. */
 size_t measure_print(const char *title, const struct series *series, size_t series_count);
+/* Prints the ratio of the medians, and returns whether it is at most the target, with no failure. */
+bool measure_judge(const struct series *ours, const struct series *peer, double target_ratio, size_t failures);

@@ -7,17 +7,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define WORKSPACE "neighbour"
 #define PAUSE_MS 5
 #define SECONDS_MAX 200 /* For each of two measurements, which the noise must outlast. */
 #define SYNCING_SECONDS_MAX 20
 #define TARGET_RATIO 3.0
-
-static bool run_in_workspace(const char *const *argv) {
-    struct bothy_error error;
-    return measure_succeeded(
-        bothy_process_run(measure_client(), WORKSPACE, BOTHY_OPTIONS(bothy_command, .argv = argv), &error), &error);
-}
 
 static const char *const nothing[] = { "true", NULL };
 static const char *const writes[] = { "dd", "if=/dev/zero", "of=file", "bs=4k", "count=1", "conv=notrunc", NULL };
@@ -31,10 +24,10 @@ struct scene {
 /* The one that syncs runs apart, so that its long waits do not thin out the others' rounds. */
 static struct scene measure_scene(size_t rounds) {
     struct scene scene = { {
-        { "exec of `true`", run_in_workspace, nothing },
-        { "exec that writes 4 KiB", run_in_workspace, writes },
+        { "exec of `true`", measure_command, nothing },
+        { "exec that writes 4 KiB", measure_command, writes },
         { "sandbox of `true`", measure_sandbox, nothing },
-        [SYNCING] = { "exec that writes and fsyncs", run_in_workspace, syncs },
+        [SYNCING] = { "exec that writes and fsyncs", measure_command, syncs },
     } };
     measure_rounds(scene.series, SYNCING, rounds, PAUSE_MS, SECONDS_MAX);
     measure_rounds(&scene.series[SYNCING], 1, rounds, PAUSE_MS, SYNCING_SECONDS_MAX);
@@ -85,13 +78,6 @@ int main(int argc, char **argv) {
         return 2;
     }
     size_t rounds = measure_parse_rounds(argv[1]);
-    struct bothy_error error;
-    const struct bothy_workspace *workspace = bothy_workspace_create(measure_client(), WORKSPACE, NULL, &error);
-    if (!workspace) {
-        (void)fprintf(stderr, "%s\n", error.message);
-        return 2;
-    }
-    bothy_free(workspace);
 
     /* Static, as their timings are kept to the end. */
     static struct scene quiet, noisy;

@@ -36,9 +36,5 @@ int main(int argc, char **argv) {
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
 
     size_t failures = measure_print("`true` by", series, COUNT_OF(series));
-    double ratio = measure_percentile(&series[0], 50) / measure_percentile(&series[1], 50);
-    bool met = failures == 0 && ratio <= TARGET_RATIO;
-    printf("\nbothy's median is %.3f of runc's; the target is %.3f, with no failure: %s\n", ratio, TARGET_RATIO,
-           met ? "met" : "MISSED");
-    return met ? 0 : 1;
+    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
 }

@@ -1,0 +1,33 @@
+/* Times `true` in a running workspace beside a local fork and exec, turn and turn about. */
+#include "common/base/mem.h"
+#include "tools/bench/measure.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+
+#define PAUSE_MS 5
+#define SECONDS_MAX 3600
+#define TARGET_RATIO 3.0
+
+static bool fork_and_exec(const char *const *argv) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        execvp(argv[0], (char *const *)argv);
+        _exit(127);
+    }
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2) {
+        (void)fputs("usage: bothy-bench-exec ROUNDS\n", stderr);
+        return 2;
+    }
+    const char *const nothing[] = { "true", NULL };
+    static struct series series[] = { { "ProcessService/Run", measure_command }, { "fork and exec", fork_and_exec } };
+    series[0].argv = series[1].argv = nothing;
+    measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
+    size_t failures = measure_print("`true` by", series, COUNT_OF(series));
+    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+}
