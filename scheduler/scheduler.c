@@ -169,7 +169,7 @@ static int check_settings(const struct settings *settings, struct err *err) {
     if (strlen(hash) != 64 || hash[strspn(hash, "0123456789abcdef")])
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`operator_token_sha256` must be 64 lower-case hex digits");
     MAP_FOREACH(entry, &settings->nodes)
-        if (spec_check_name("a node's name", entry->key, err) < 0) return -1;
+        if (name_check("a node's name", entry->key, err) < 0) return -1;
     return 0;
 }
 

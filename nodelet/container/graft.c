@@ -79,9 +79,7 @@ static int make_mount(const struct pool *pool, const struct life *life, const st
                       struct err *err) {
     scoped(drop_fd) int user_ns_fd = life_open_proc(life, "ns/user", O_RDONLY, err);
     if (user_ns_fd < 0) return -1;
-    scoped(drop_mem) char *options = mem_printf("source=%s,subvol=" POOL_VOLUMES "/%s", pool->device.text, wanted->id);
-    scoped(drop_fd) int fd =
-        mounts_new("btrfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, err);
+    scoped(drop_fd) int fd = pool_mount_subvolume(pool, wanted->subvolume_id, err);
     if (fd < 0) return -1;
     struct mount_attr mapped = { .attr_set = MOUNT_ATTR_IDMAP | (wanted->read_only ? MOUNT_ATTR_RDONLY : 0),
                                  .propagation = MS_PRIVATE,
@@ -133,7 +131,8 @@ static int open_place(const char *path, struct err *err) {
         return err_set(err, errno == ENOTDIR ? ERR_NOT_A_DIRECTORY : ERR_FAILED_PRECONDITION, errno,
                        "%s cannot be a directory", name);
     }
-    if (holds_tenants_files(fd) && fstat(fd, &place) == 0 && (place.st_dev != root.st_dev || place.st_ino != root.st_ino))
+    if (holds_tenants_files(fd) && fstat(fd, &place) == 0 &&
+        (place.st_dev != root.st_dev || place.st_ino != root.st_ino))
         return take_fd(&fd);
     return err_set(err, ERR_FAILED_PRECONDITION, 0, "a link there leads to the root, /proc, /sys or /dev");
 }
@@ -157,10 +156,11 @@ static int take_off(const struct graft *graft, struct err *err) {
                    found.stx_mnt_id == graft->mount_id && (found.stx_attributes & STATX_ATTR_MOUNT_ROOT);
     if (reached && umount2(name, UMOUNT_NOFOLLOW) == 0) return 0;
     if (reached && errno != EBUSY) return err_set(err, ERR_INTERNAL, errno, "cannot unmount %s", graft->path);
-    return err_set(err, ERR_VOLUME_IN_USE, 0,
-                   "%.200s is in use: a process has a file or its working directory there, or another volume is mounted "
-                   "in it; end that, or stop the workspace first",
-                   graft->path);
+    return err_set(
+        err, ERR_VOLUME_IN_USE, 0,
+        "%.200s is in use: a process has a file or its working directory there, or another volume is mounted "
+        "in it; end that, or stop the workspace first",
+        graft->path);
 }
 
 static int change_inside(struct work *work, struct err *err) {

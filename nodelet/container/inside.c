@@ -18,9 +18,11 @@ int life_open_proc(const struct life *life, const char *name, int flags, struct 
     scoped(buf_free) struct buf info = { 0 };
     if (fs_read(AT_FDCWD, info_path, 4 * KIB, &info, err) < 0) return -1;
     const char *line = strstr(buf_cstr(&info), "\nPid:");
-    scoped(drop_mem) char *path = mem_printf("/proc/%ld/%s", line ? strtol(line + strlen("\nPid:"), NULL, 10) : -1, name);
+    scoped(drop_mem) char *path =
+        mem_printf("/proc/%ld/%s", line ? strtol(line + strlen("\nPid:"), NULL, 10) : -1, name);
     scoped(drop_fd) int fd = open(path, flags | O_CLOEXEC);
-    if (fd < 0 && errno != ENOENT && errno != ESRCH && errno != EINVAL) return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);
+    if (fd < 0 && errno != ENOENT && errno != ESRCH && errno != EINVAL)
+        return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);
     /* If init is still there now, the pid was still its own. */
     if (fd >= 0 && !kernel_await(life->pidfd, 0)) return take_fd(&fd);
     return err_set(err, ERR_WORKSPACE_NOT_RUNNING, 0, "the container has ended");

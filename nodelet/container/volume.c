@@ -39,7 +39,7 @@ static int remove_both(const struct pool *pool, const char *id, struct err *err)
 static int make(const struct job *job, struct err *err) {
     struct volume_disk *disk = ((const struct request *)job->ctx)->disk;
     const struct pool *pool = &job->runtime->host.pool;
-    struct job_path path = job_path(job, POOL_VOLUMES);
+    struct pool_path path = job_path(job, POOL_VOLUMES);
     if (remove_both(pool, job->id, err) < 0 || subvolume_create_bare(pool->root_fd, path.text, err) < 0) return -1;
     scoped(drop_fd) int fd = subvolume_open(pool->root_fd, path.text, &disk->subvolume_id, err);
     if (fd < 0) return -1;
@@ -76,7 +76,8 @@ static int list_entry(void *ctx, const char *name, struct err *err) {
     const struct listing *listing = ctx;
     int root_fd = listing->pool->root_fd;
     scoped(drop_mem) char *id = mem_copy(name, strcspn(name, ".")), *entry = mem_printf(POOL_VOLUMES "/%s", name),
-                          *path = mem_printf(POOL_VOLUMES "/%s", id), *record_path = mem_printf("%s" RECORD_SUFFIX, path);
+                          *path = mem_printf(POOL_VOLUMES "/%s", id),
+                          *record_path = mem_printf("%s" RECORD_SUFFIX, path);
     if (!text_equal(entry, path)) {
         /* A record whose volume was being deleted, or the draft of one. */
         if (!text_equal(entry, record_path) || (faccessat(root_fd, path, F_OK, 0) < 0 && errno == ENOENT))
@@ -110,8 +111,8 @@ static int set_mounts(const struct job *job, struct err *err) {
     return graft_volumes(&job->runtime->host.pool, job->life, request->mounts, request->count, err);
 }
 
-void volume_set_mounts(struct container *container, const struct volume_mount *mounts, size_t count,
-                       disk_done_fn *done, void *ctx) {
+void volume_set_mounts(struct container *container, const struct volume_mount *mounts, size_t count, disk_done_fn *done,
+                       void *ctx) {
     struct request request = { .mounts = mounts, .count = count, .done = done, .ctx = ctx };
     struct job *job =
         job_new(container->runtime, container_id(container), set_mounts, finish, mem_copy(&request, sizeof request));

@@ -18,15 +18,17 @@ void volume_delete(struct runtime *runtime, const char *id, disk_done_fn *done, 
 /* Blocks, so it is for start-up. It clears away what a crash left half made or half deleted. It leaves size_bytes 0. */
 typedef int volume_found_fn(void *ctx, const struct volume_disk *disk, struct err *err);
 int volume_list(struct runtime *runtime, volume_found_fn *found, void *ctx, struct err *err);
-int volume_read_usage(struct runtime *runtime, uint64_t subvolume_id, uint64_t *ret_bytes, struct err *err); /* Quick. */
+int volume_read_usage(struct runtime *runtime, uint64_t subvolume_id, uint64_t *ret_bytes,
+                      struct err *err); /* Quick. */
 
 struct volume_mount {
     const char *id;
+    uint64_t subvolume_id;
     const char *path; /* Absolute, with no . or .. */
     bool read_only;
 };
 
 /* Gives a running container these volumes, in this order, and no others. ERR_VOLUME_IN_USE if one that is to go is
  * busy. The container must not be removed before `done`. */
-void volume_set_mounts(struct container *container, const struct volume_mount *mounts, size_t count,
-                       disk_done_fn *done, void *ctx);
+void volume_set_mounts(struct container *container, const struct volume_mount *mounts, size_t count, disk_done_fn *done,
+                       void *ctx);

@@ -90,7 +90,8 @@ static int check_sharing(const struct volumes *volumes, const struct change *cha
 /* ---- Changing a container's attachments ---- */
 
 static void change_free(struct change *change) {
-    for (size_t i = 0; change->mounts && i < change->placement->n_attachments; i++) free((void *)change->mounts[i].path);
+    for (size_t i = 0; change->mounts && i < change->placement->n_attachments; i++)
+        free((void *)change->mounts[i].path);
     free(change->mounts);
     buf_free(&change->record);
     message_free(change->placement);
@@ -136,8 +137,9 @@ static void mount_all(struct volumes *volumes, struct change *change) {
     change->mounts = mem_alloc(count + 1, sizeof *change->mounts);
     for (size_t i = 0; i < count; i++) {
         const Attachment *each = change->placement->attachments[i];
-        change->mounts[i] =
-            (struct volume_mount){ each->volume->id, text_to_os(each->mount->path), each->mount->read_only };
+        const struct volume *volume = map_get(&volumes->by_id, each->volume->id);
+        change->mounts[i] = (struct volume_mount){ each->volume->id, volume->subvolume_id,
+                                                   text_to_os(each->mount->path), each->mount->read_only };
     }
     volume_set_mounts(change->container, change->mounts, count, finish_change, volumes);
 }

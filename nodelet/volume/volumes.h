@@ -1,5 +1,5 @@
-/* This node's volumes and caches: which exist, and which containers have them. A volume is mounted into a container that
- * has started, so a start and a later attachment are the same thing. Threads: the loop's only. */
+/* This node's volumes and caches: which exist, and which containers have them. A volume is mounted into a container
+ * that has started, so a start and a later attachment are the same thing. Threads: the loop's only. */
 #pragma once
 
 #include "nodelet/container/container.h"
@@ -12,10 +12,10 @@ struct volumes;
 struct volumes *volumes_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
 void volumes_close(struct volumes *volumes); /* After runtime_close. Accepts NULL. */
 
-/* Gives a container the placement's attachments and no others; one more or one fewer is all or nothing. It makes those that are missing.
- * Call it when a container has started, before any of the tenant's code runs, and at a revision that changes them. With
- * a NULL container, as for a workspace that is stopped, it only makes them. Copies the placement. `done` runs from the
- * loop; until then ask nothing more for that id, and do not remove its container. */
+/* Gives a container the placement's attachments and no others; one more or one fewer is all or nothing. It makes those
+ * that are missing. Call it when a container has started, before any of the tenant's code runs, and at a revision that
+ * changes them. With a NULL container, as for a workspace that is stopped, it only makes them. Copies the placement.
+ * `done` runs from the loop; until then ask nothing more for that id, and do not remove its container. */
 void volumes_apply(struct volumes *volumes, const Bothy__Internal__V1__Placement *placement,
                    struct container *container, disk_done_fn *done, void *ctx);
 /* For a container that an earlier nodelet left. */

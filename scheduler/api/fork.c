@@ -51,7 +51,7 @@ static int check_request(const struct state *state, const char *tenant, const Fo
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "one call makes at most %d forks; ask for fewer", FORKS_MAX);
     for (size_t i = 0; i < request->n_names; i++) {
         const char *name = request->names[i];
-        if (spec_check_name("a workspace's name", name, err) < 0) return -1;
+        if (name_check("a workspace's name", name, err) < 0) return -1;
         if (map_get(&state->names, state_key(tenant, name).text))
             return err_set(err, ERR_ALREADY_EXISTS, 0,
                            "there is already a workspace \"%s\"; choose another name, or delete it", name);
@@ -59,7 +59,7 @@ static int check_request(const struct state *state, const char *tenant, const Fo
             if (text_equal(name, request->names[j]))
                 return err_set(err, ERR_INVALID_ARGUMENT, 0, "two forks are named \"%s\"; give each its own", name);
     }
-    return request->snapshot[0] ? spec_check_name("a snapshot's name", request->snapshot, err) : 0;
+    return request->snapshot[0] ? name_check("a snapshot's name", request->snapshot, err) : 0;
 }
 
 /* Returns the entries of both, for free(). Where a key is in both, the added one wins. */

@@ -112,7 +112,7 @@ void api_tenant_suspend(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
     const Bothy__V1__TenantServiceSuspendRequest *request = message;
     struct err err;
-    if (spec_check_text("`message`", request->message, &err) < 0) return call_close(call, &err);
+    if (name_check_text("`message`", request->message, &err) < 0) return call_close(call, &err);
     Bothy__V1__TenantServiceSuspendResponse response = BOTHY__V1__TENANT_SERVICE_SUSPEND_RESPONSE__INIT;
     response.tenant = describe(&scheduler->state,
                                tenancy_suspend(&scheduler->state, named_tenant(scheduler, call), request->message));

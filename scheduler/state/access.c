@@ -111,7 +111,7 @@ static void make_room(struct state *state, const char *tenant, bool minting, int
 
 static const StoredToken *store_token(struct state *state, Token token, const char *id, const char *hash,
                                       int64_t now_us, int64_t expire_us, struct err *err) {
-    if (spec_check_text("a token's name", token.name, err) < 0) return NULL;
+    if (name_check_text("a token's name", token.name, err) < 0) return NULL;
     if (is_full(state, token.tenant, token.parent_id[0])) {
         err_set(
             err, ERR_RESOURCE_EXHAUSTED, 0,

@@ -127,7 +127,7 @@ static int check_listed(const struct node *node, const PlacementStatus *status, 
                        status->id);
     if (!state_attachments_are_whole(draft.attachments, draft.n_attachments))
         return err_set(err, ERR_MALFORMED, 0, "%s lists %s with a damaged attachment", node->name, status->id);
-    return spec_check_name("a tenant's name", draft.tenant, err) < 0 ? -1 : spec_complete(&draft, &resources, err);
+    return name_check("a tenant's name", draft.tenant, err) < 0 ? -1 : spec_complete(&draft, &resources, err);
 }
 
 /* Redis has forgotten the workspace, or its last revisions. */

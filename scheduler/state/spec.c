@@ -2,50 +2,16 @@
 
 #include "common/base/mem.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
-#define LABELS_MAX 32
-#define TEXT_BYTES_MAX 256
-
-static int check_name(const char *what, const char *name, const char *marks, struct err *err) {
-    size_t len = 0;
-    while (isalnum((unsigned char)name[len]) || (len && name[len] && strchr(marks, name[len]))) len++;
-    if (len && len <= NAME_CHARS_MAX && !name[len]) return 0;
-    return err_set(
-        err, ERR_INVALID_ARGUMENT, 0,
-        "\"%.80s\" cannot be %s; use 1 to %d letters, digits and the marks %s, starting with a letter or digit", name,
-        what, NAME_CHARS_MAX, marks);
-}
-
-int spec_check_name(const char *what, const char *name, struct err *err) { return check_name(what, name, "._-", err); }
-
 int spec_check_principal_name(const char *name, struct err *err) {
-    return check_name("a principal's name", name, "._-+@", err);
-}
-
-int spec_check_text(const char *what, const char *text, struct err *err) {
-    scoped(drop_mem) char *printable = mem_strdup(text);
-    text_make_printable(printable);
-    if (strlen(text) <= TEXT_BYTES_MAX && text_equal(text, printable)) return 0;
-    return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s must be at most %d bytes, with no control characters", what,
-                   TEXT_BYTES_MAX);
+    return name_check_with_marks("a principal's name", name, "._-+@", err);
 }
 
 int spec_check_disk(const char *what, uint64_t size_bytes, struct err *err) {
     if (size_bytes >= 16 * MIB && size_bytes <= 65536 * GIB) return 0;
     return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s cannot be %s; ask for between 16M and 64T", what,
                    text_size(size_bytes).text);
-}
-
-int spec_check_labels(struct message_pair *const *labels, size_t count, struct err *err) {
-    if (count > LABELS_MAX)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%zu labels are too many; use at most %d", count, LABELS_MAX);
-    for (size_t i = 0; i < count; i++)
-        if (spec_check_name("a label's key", labels[i]->key, err) < 0 ||
-            spec_check_text("a label's value", labels[i]->value, err) < 0)
-            return -1;
-    return 0;
 }
 
 static int complete_resources(Bothy__V1__Resources *resources, struct err *err) {
@@ -94,7 +60,7 @@ static int check_maps(const Placement *draft, struct err *err) {
             return err_set(err, ERR_INVALID_ARGUMENT, 0,
                            "\"%.80s\" cannot name an environment variable; use a name with no = in it",
                            draft->env[i]->key);
-    return spec_check_labels(MESSAGE_PAIRS(draft->labels), draft->n_labels, err);
+    return name_check_labels(MESSAGE_PAIRS(draft->labels), draft->n_labels, err);
 }
 
 int spec_confine(char **project, const CallHeader *caller, struct err *err) {
@@ -111,8 +77,8 @@ int spec_complete(Placement *draft, Bothy__V1__Resources *resources, struct err 
     if (!draft->name[0]) draft->name = draft->id;
     if (!draft->project[0]) draft->project = "default";
     if (!draft->image[0]) draft->image = "default";
-    if (spec_check_name("a workspace's name", draft->name, err) < 0 ||
-        spec_check_name("a project's name", draft->project, err) < 0 || check_maps(draft, err) < 0)
+    if (name_check("a workspace's name", draft->name, err) < 0 ||
+        name_check("a project's name", draft->project, err) < 0 || check_maps(draft, err) < 0)
         return -1;
     return complete_resources(resources, err);
 }

@@ -3,11 +3,7 @@
 
 #include "scheduler/state/state.h"
 
-/* `what` is for the error: "a workspace's name". */
-int spec_check_name(const char *what, const char *name, struct err *err);
 int spec_check_principal_name(const char *name, struct err *err);
-int spec_check_text(const char *what, const char *text, struct err *err); /* A label's value, a token's name. */
-int spec_check_labels(struct message_pair *const *labels, size_t count, struct err *err);
 int spec_check_disk(const char *what, uint64_t size_bytes, struct err *err);
 
 /* Keeps a request's project to the one that the caller's token is limited to, which is then its default. */

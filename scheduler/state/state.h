@@ -8,8 +8,8 @@
 #include "common/base/text.h"
 #include "proto/wire/message.h"
 #include "proto/wire/method.h"
+#include "proto/wire/name.h"
 
-#define NAME_CHARS_MAX 63
 #define PORTS_MAX 128
 #define MOUNTS_MAX 16
 

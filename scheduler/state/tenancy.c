@@ -55,8 +55,8 @@ const Tenant *tenancy_create(struct state *state, const Bothy__V1__TenantService
     admin.tenant = tenant.name;
     admin.name = FIRST_ADMIN_NAME;
     admin.role = ROLE(ADMIN);
-    if (spec_check_name("a tenant's name", tenant.name, err) < 0 ||
-        spec_check_text("an external id", tenant.external_id, err) < 0 ||
+    if (name_check("a tenant's name", tenant.name, err) < 0 ||
+        name_check_text("an external id", tenant.external_id, err) < 0 ||
         !access_add_principal(state, admin, now_us, err) ||
         !tenancy_ensure_project(state, tenant.name, "default", now_us, err))
         return NULL;
@@ -219,7 +219,7 @@ int tenancy_admit_resize(const struct state *state, const Placement *placement, 
 const Project *tenancy_ensure_project(struct state *state, const char *tenant, const char *name, int64_t now_us,
                                       struct err *err) {
     const Project *existing = state_get(state, KIND_PROJECT, state_key(tenant, name).text);
-    if (existing || spec_check_name("a project's name", name, err) < 0) return existing;
+    if (existing || name_check("a project's name", name, err) < 0) return existing;
     if (state_account(state, tenant)->counts[KIND_PROJECT] >= PROJECTS_MAX) {
         err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "a tenant has at most %d projects; delete one first", PROJECTS_MAX);
         return NULL;

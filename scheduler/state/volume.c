@@ -22,9 +22,9 @@ const StoredVolume *volume_find(const struct state *state, const char *tenant, c
 
 int volume_complete(Volume *draft, struct err *err) {
     draft->size_bytes = draft->size_bytes ?: VOLUME_SIZE_DEFAULT_BYTES;
-    if (spec_check_name(draft->cache ? "a cache's name" : "a volume's name", draft->name, err) < 0 ||
-        spec_check_name("a project's name", draft->project, err) < 0 ||
-        spec_check_labels(MESSAGE_PAIRS(draft->labels), draft->n_labels, err) < 0)
+    if (name_check(draft->cache ? "a cache's name" : "a volume's name", draft->name, err) < 0 ||
+        name_check("a project's name", draft->project, err) < 0 ||
+        name_check_labels(MESSAGE_PAIRS(draft->labels), draft->n_labels, err) < 0)
         return -1;
     return spec_check_disk("a volume", draft->size_bytes, err);
 }
@@ -88,8 +88,8 @@ int volume_adopt(struct state *state, const struct node *node, const Volume *lis
     if (state_get(state, KIND_VOLUME, listed->id)) return 0;
     Volume volume = *listed;
     if (strlen(volume.id) > ID_CHARS) return err_set(err, ERR_MALFORMED, 0, "a volume's id is too long");
-    if (spec_check_name("a volume's id", volume.id, err) < 0 ||
-        spec_check_name("a tenant's name", volume.tenant, err) < 0 || volume_complete(&volume, err) < 0)
+    if (name_check("a volume's id", volume.id, err) < 0 || name_check("a tenant's name", volume.tenant, err) < 0 ||
+        volume_complete(&volume, err) < 0)
         return -1;
     struct err free_name;
     if (volume_find(state, volume.tenant, volume.project, volume.name, &free_name)) volume.name = volume.id;

@@ -25,8 +25,11 @@ static void assert_idle(int64_t sleep_s, int64_t stop_s) {
 
 static void a_stop_that_was_not_asked_for_never_comes_before_sleep(void **unused) {
     const int64_t rows[][4] = {
-        { ABSENT, ABSENT, 900, DAY_S }, { 0, ABSENT, 0, 0 }, { 0, 60, 0, 60 },
-        { 2 * DAY_S, ABSENT, 2 * DAY_S, 2 * DAY_S }, { ABSENT, 0, 900, 0 },
+        { ABSENT, ABSENT, 900, DAY_S },
+        { 0, ABSENT, 0, 0 },
+        { 0, 60, 0, 60 },
+        { 2 * DAY_S, ABSENT, 2 * DAY_S, 2 * DAY_S },
+        { ABSENT, 0, 900, 0 },
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         draft = draft_of("a", 1, GIB);

@@ -114,11 +114,11 @@ static void what_redis_forgot_is_taken_back_from_its_own_node_only(void **unused
 static void names_cannot_hold_separators_or_formulas(void **unused) {
     char longest[NAME_CHARS_MAX + 2] = { 0 };
     memset(longest, 'a', NAME_CHARS_MAX);
-    assert_ok(spec_check_name("a name", longest, &err), &err);
-    assert_ok(spec_check_name("a name", "My_app-2.0", &err), &err);
+    assert_ok(name_check("a name", longest, &err), &err);
+    assert_ok(name_check("a name", "My_app-2.0", &err), &err);
     longest[NAME_CHARS_MAX] = 'a';
     const char *bad[] = { longest, "", "a/b", "a:b", "a b", "..", "-a", "=1", "caf\xC3\xA9", "a\n" };
-    for (size_t i = 0; i < COUNT_OF(bad); i++) assert_int_equal(spec_check_name("a name", bad[i], &err), -1);
+    for (size_t i = 0; i < COUNT_OF(bad); i++) assert_int_equal(name_check("a name", bad[i], &err), -1);
 }
 
 int main(void) {
