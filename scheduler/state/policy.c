@@ -2,11 +2,11 @@
 
 #include <sys/param.h>
 
-#define MINUTE_MS ((uint64_t)60000)
+#define MINUTE_MS UINT64_C(60000)
 #define DAY_MS (MINUTE_MS * 60 * 24)
 #define SLEEP_AFTER_DEFAULT_MS (15 * MINUTE_MS)
 #define STOP_AFTER_DEFAULT_MS DAY_MS
-#define POLICY_DAYS_MAX 3650
+#define POLICY_MS_MAX (3650 * DAY_MS)
 
 typedef Google__Protobuf__Duration Duration;
 
@@ -15,9 +15,9 @@ static int read_time(const Duration *time, const char *name, uint64_t *ms, struc
     if (!time) return 0;
     *ms = 0;
     if (duration_to_ms(time, name, ms, err) < 0) return -1;
-    if (*ms == 0 || (*ms >= 1000 && *ms <= POLICY_DAYS_MAX * DAY_MS)) return 0;
+    if (*ms == 0 || (*ms >= 1000 && *ms <= POLICY_MS_MAX)) return 0;
     return err_set(err, ERR_INVALID_ARGUMENT, 0, "`%s` must be between a second and %d days, or 0 for never", name,
-                   POLICY_DAYS_MAX);
+                   (int)(POLICY_MS_MAX / DAY_MS));
 }
 
 struct idle_times {

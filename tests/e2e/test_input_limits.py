@@ -15,7 +15,8 @@ from test_http import Http2, connect
 # A field that no message has, with a length of four bytes.
 PADDING_TAG, PADDING_HEAD_BYTES = b"\xfa\x7f", 6
 # Bounds that an error names, but that no client, tenant's code or app can meet.
-NOT_FOR_CLIENTS = {"CONTAINER_ID_MAX", "CONTAINER_LAYERS_MAX", "JOURNAL_RECORD_BYTES_MAX", "SHOWN_BYTES_MAX"}
+NOT_FOR_CLIENTS = {"CONTAINER_ID_MAX", "CONTAINER_LAYERS_MAX", "JOURNAL_RECORD_BYTES_MAX", "SHOWN_BYTES_MAX",
+                   "GRAFTS_MAX"}
 
 
 # ---- The page ----
@@ -175,6 +176,11 @@ BOUNDARIES = [
     ("TEXT_BYTES_MAX", "TokenService/Create", lambda n: {"name": "x" * n}, "OK", "INVALID_ARGUMENT"),
     ("TEXT_BYTES_MAX", "TenantService/Create", lambda n: {"externalId": unique("t").ljust(n, "x")}, "OK",
      "INVALID_ARGUMENT"),
+    ("MOUNTS_MAX", CREATE, lambda n: {"mounts": [{"path": f"/{name}", "cache": name} for name in pairs(n)], **NO_IMAGE},
+     PASSED, "INVALID_ARGUMENT"),
+    ("MOUNT_PATH_BYTES_MAX", CREATE, lambda n: {"mounts": [{"path": "/".ljust(n, "x"), "cache": "c"}], **NO_IMAGE},
+     PASSED, "INVALID_ARGUMENT"),
+    ("POLICY_MS_MAX", CREATE, lambda n: {"idle": {"expireAfter": f"{n}ms"}, **NO_IMAGE}, PASSED, "INVALID_ARGUMENT"),
     ("KEY_LIFETIME_MS_MAX", "TokenService/Create", lambda n: {"lifetime": f"{n}ms"}, "OK", "INVALID_ARGUMENT"),
     ("DAY_MS", "TokenService/Mint", lambda n: {"lifetime": f"{n}ms"}, "OK", "INVALID_ARGUMENT"),
     ("SANDBOX_TIMEOUT_MAX_MS", RUN, lambda n: {"timeout": f"{n}ms", **TRUE}, "OK", "INVALID_ARGUMENT"),
