@@ -1,0 +1,19 @@
+/* Puts an archive's entries on a disk. It makes only what a container's root could have made there, and never replaces
+ * what it has made. */
+#pragma once
+
+#include "nodelet/tree/program/archive/format.h"
+#include "nodelet/tree/program/archive/nest.h"
+
+#include <archive_entry.h>
+
+struct place {
+    struct nest *nest;
+    /* Writes the entry's bytes to the new file, whose path is for errors. */
+    int (*fill)(void *ctx, int fd, const char *path, struct err *err);
+    void *ctx;
+};
+
+/* `path` and `kind` are from format_entry_path. */
+int place_entry(const struct place *place, struct archive_entry *entry, const char *path, enum format_kind kind,
+                struct err *err);

@@ -1,0 +1,26 @@
+/* How an overlay records deletions in a layer. A whiteout, the character device 0:0, hides one name in the layers
+ * beneath. An opaque directory hides all that they have in it.
+ *
+ * There is no third kind: containers mount with redirect_dir=nofollow and metacopy=off, so a layer never refers to
+ * another's files. */
+#pragma once
+
+#include "common/base/err.h"
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+static inline bool marks_is_whiteout(const struct stat *status) {
+    return S_ISCHR(status->st_mode) && status->st_rdev == 0;
+}
+
+/* These return -1 with errno set. */
+int marks_make_whiteout(int dir_fd, const char *name);
+int marks_is_opaque(int dir_fd);
+int marks_make_opaque(int dir_fd);
+
+/* Opacity is a `trusted.` attribute, which only the host's CAP_SYS_ADMIN can see or set. After this call the process
+ * asks whoever holds the other end of that SOCK_SEQPACKET socket. */
+void marks_delegate(int socket_fd);
+/* At that end: answers one question. False if the asker has gone, or has asked something else. */
+bool marks_answer(int socket_fd);
