@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-/* No more input is taken, and no more output read, while this much waits. */
+/* No more output is read while this much waits. */
 #define QUEUE_BYTES (64 * KIB)
 /* From the first SIGKILL; the nodelet waits longer. A process stuck in the kernel past this dies without our waiting.
  */
@@ -231,7 +231,7 @@ bool command_may_write(const struct command *command) {
     return command->output_pipes[COMMAND_STDOUT].fd >= 0 || command->output_pipes[COMMAND_STDERR].fd >= 0;
 }
 
-bool command_wants_input(const struct command *command) { return command->input.len < QUEUE_BYTES; }
+size_t command_unread_input(const struct command *command) { return command->input.len; }
 
 static void write_input(struct command *command) {
     /* A master whose slaves have all been closed is always ready, and may never have room again. */

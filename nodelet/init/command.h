@@ -60,7 +60,7 @@ LIST_HEAD(commands, command);
 /* `terminal` is zeroes for pipes. */
 struct command *command_start(struct commands *commands, const struct spawn_spec *spec, enum command_kind kind,
                               struct allowance allowance, struct terminal_size terminal, struct err *err);
-bool command_wants_input(const struct command *command);
+size_t command_unread_input(const struct command *command);           /* In bytes, beyond what its pipe holds. */
 void command_give_input(struct command *command, struct slice bytes); /* Dropped if it has closed its stdin. */
 void command_end_input(struct command *command);
 bool command_takes_input(const struct command *command); /* Neither side has ended it. */

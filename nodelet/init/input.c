@@ -1,12 +1,17 @@
 #include "nodelet/init/input.h"
 
+#include "common/base/text.h"
 #include "nodelet/init/handlers.h"
 #include "nodelet/init/init.h"
 
 #include <signal.h>
 
+#define ROOM_BYTES (64 * KIB)
+/* Only a call's first message is taken without room, so it takes many calls to get here. */
+#define INPUT_UNREAD_BYTES_MAX (16 * MIB)
+
 bool input_has_room(const struct process *process) {
-    return !process->command || command_wants_input(process->command);
+    return !process->command || command_unread_input(process->command) < ROOM_BYTES;
 }
 
 int input_check_signal(int signal, struct err *err) {
@@ -26,6 +31,10 @@ int input_give(struct processes *processes, struct process *process, struct inpu
         return err_set(err, ERR_FAILED_PRECONDITION, 0, "the command has no terminal to resize; start it with one");
     if (!process->command || process_has_ended(process)) return 0;
     if (input.bytes.len && process->stdin_ended) return refuse_bytes(process, err);
+    if (input.bytes.len && command_unread_input(process->command) >= INPUT_UNREAD_BYTES_MAX)
+        return err_set(err, ERR_RESOURCE_EXHAUSTED, 0,
+                       "process %s has %s of input unread; send more once it has read that", process->id,
+                       text_size(INPUT_UNREAD_BYTES_MAX).text);
     if (input.terminal) command_resize(process->command, process->terminal = size);
     command_give_input(process->command, input.bytes);
     process->stdin_bytes += input.bytes.len;

@@ -31,8 +31,9 @@ void process_keep_argv(struct process *process, char *const *argv, size_t argc) 
 }
 
 static void set_active(struct processes *processes, struct process *process, bool active) {
-    if (active && !process->active) TAILQ_INSERT_TAIL(&processes->active, process, active_link);
-    if (!active && process->active) TAILQ_REMOVE(&processes->active, process, active_link);
+    if (active == process->active) return; /* After a fork, even a write that changes nothing costs a page fault. */
+    if (active) TAILQ_INSERT_TAIL(&processes->active, process, active_link);
+    if (!active) TAILQ_REMOVE(&processes->active, process, active_link);
     process->active = active;
 }
 
@@ -265,7 +266,9 @@ static void give_up_on_holder(struct process *process) {
 void process_let_go(struct process *process, uint64_t window_ms) {
     process->holder.call = NULL;
     process->holder.deadline_ms = clock_monotonic_ms() + window_ms;
-    if (window_ms == 0) give_up_on_holder(process);
+    bool has_nothing_to_keep =
+        process_has_ended(process) && !process->size[OUTPUT_STDOUT] && !process->size[OUTPUT_STDERR];
+    if (window_ms == 0 || has_nothing_to_keep) give_up_on_holder(process);
 }
 
 static bool is_held(const struct process *process) { return process->holder.call || process->holder.deadline_ms; }

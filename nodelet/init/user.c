@@ -82,8 +82,7 @@ int user_find(const char *spec, FILE *passwd, FILE *group, struct user *ret_user
     return 0;
 }
 
-/* NULL also for a pipe, a device or a huge file, whose reading might never end. */
-static FILE *open_database(const char *path) {
+FILE *user_open_database(const char *path) {
     scoped(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || (size_t)status.st_size > DATABASE_BYTES_MAX)
@@ -99,8 +98,8 @@ static void drop_file(FILE **file) {
 
 int user_resolve(const char *text, struct user *ret_user, struct err *err) {
     scoped(drop_mem) char *spec = text_to_os(text);
-    scoped(drop_file) FILE *passwd = open_database("/etc/passwd");
-    scoped(drop_file) FILE *group = open_database("/etc/group");
+    scoped(drop_file) FILE *passwd = user_open_database("/etc/passwd");
+    scoped(drop_file) FILE *group = user_open_database("/etc/group");
     return user_find(spec, passwd, group, ret_user, err);
 }
 

@@ -24,6 +24,8 @@ struct user {
 int user_find(const char *spec, FILE *passwd, FILE *group, struct user *ret_user, struct err *err);
 /* The same, for a call's `user` field and this container's files. */
 int user_resolve(const char *text, struct user *ret_user, struct err *err);
+/* /etc/passwd or /etc/group. NULL also for a pipe, a device or a huge file, whose reading might never end. */
+FILE *user_open_database(const char *path);
 
 enum user_role {
     USER_FOR_GOOD,        /* Every id, with no way back. */

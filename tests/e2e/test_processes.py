@@ -13,6 +13,7 @@ from commands import MIB, limited
 from harness import BOTHY, SLOWNESS, eventually
 from host import init_of
 
+INDEX_BYTES = 16 << 10  # Ample for a few records.
 SEQUENCE = "".join(f"{n}\n" for n in range(1, 400001)).encode()
 
 
@@ -77,7 +78,7 @@ def test_oldest_output_goes_and_a_resize_takes_effect_without_another_call(clust
         assert kept == SEQUENCE[dropped:] and 2 * MIB - (16 << 10) <= len(kept) <= 2 * MIB
         box.call("WorkspaceService/Update", resources={"outputBytes": MIB})
         spool = Path(f"/proc/{init_of(box.id)}/fd/1")
-        eventually(lambda: spool.stat().st_blocks * 512 <= MIB, "the space to be given back")
+        eventually(lambda: spool.stat().st_blocks * 512 <= MIB + INDEX_BYTES, "the space to be given back")
         dropped, kept = stream(read(box, loud), "stdout")
         assert kept == SEQUENCE[dropped:] and MIB - (16 << 10) <= len(kept) <= MIB
         box.call("WorkspaceService/Update", resources={"outputBytes": 32 * MIB})

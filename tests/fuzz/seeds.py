@@ -223,7 +223,14 @@ def node_seeds(schema):
         *(answers("FileService/Download", {"files": files}) for files in trees),
         *(answers("ProcessService/Start", result={"code": 8, "reason": reason, "message": "a\n /dev/shm/é; b"})
           for reason in ["DISK_FULL", "TOO_MANY_PROCESSES", "NEWER"])]
-    yield "spool", [], [b"l.\4W0\x50W1\x40w0\5W2\xffl.\1f2.W0\x41l.\0w1\1l.\3w1\1"]
+    yield "spool", [], [b"l.\4W0\x50W1\x40w0\5W2\xffl.\1f2.W0\x41l.\0w1\1l.\3w1\1", b"l.\4p0\1c1\1W0\x90W1\xff"]
+    yield "spool_index", [], [schema.pack("bothy.internal.v1.SpoolIndex", {
+        "outputs": [{"name": "web", "stdoutEnd": 20000, "stderrBegin": 3, "stderrEnd": 3}], "limitBytes": 1 << 20,
+        "blockNumbers": [1, 0], "blockStreams": [0, 0], "blockChecksums": [0, 0],
+        "processes": [{"stdoutBase": 5, "retryKey": "k", "process": {
+            "id": f"p{n}", "kind": "PROCESS_KIND_SERVICE", "service": "web", "argv": ["a"], "stdoutBytes": 9,
+            "startTime": "2026-03-01T00:00:00Z", **({"exited": {"exitCode": 1}} if n else {})}} for n in range(2)]})]
+    yield "lines", [b"\r\n"], [b"one\ntwo\r\n\r\r\nthree\ra line that is far too long\nlast"]
     yield "init_requests", [frame(FINISH), frame(MESSAGE)], [
         frame(OPEN, schema.pack("bothy.internal.v1.CallOpen",
                                 {"version": 1, "method": f"/bothy.v1.{name}", "header": {"tenant": "acme"}}))

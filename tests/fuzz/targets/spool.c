@@ -1,4 +1,4 @@
-/* Init's spool. Nothing in its file is ever parsed, so what a tenant chooses is the writes, the reads and the limit.
+/* Init's spool, in which a tenant chooses the writes, the reads and the limits.
  * Input: steps of three bytes: a letter for the action, a stream, and an amount. */
 #include "nodelet/init/spool.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -19,17 +19,18 @@ static const uint8_t *expected(size_t stream, uint64_t offset) {
     return pattern + (offset + 7 * stream) % PERIOD;
 }
 
-static void require_intact(const struct spool *spool, const struct spool_stream *streams, uint64_t limit) {
+static void require_intact(struct spool *spool, struct spool_stream *streams, uint64_t limit) {
     for (size_t i = 0; i < STREAMS; i++) {
         uint64_t kept = streams[i].end - streams[i].begin;
         require(streams[i].begin <= streams[i].end && kept <= limit);
         limit -= kept;
         scoped(buf_free) struct buf bytes = { 0 };
-        require(spool_read(spool, &streams[i], streams[i].begin, streams[i].end, &bytes) == 0);
+        require(spool_read(spool, &streams[i], streams[i].begin, streams[i].end, &bytes));
         require(slice_equal(buf_slice(&bytes), slice_of(expected(i, streams[i].begin), kept)));
     }
     struct stat status;
-    require(fstat(spool->fd, &status) == 0 && (size_t)status.st_size <= BLOCKS_MAX * SPOOL_BLOCK_BYTES);
+    require(fstat(spool->fd, &status) == 0 &&
+            (size_t)status.st_size <= SPOOL_FRONT_BYTES + BLOCKS_MAX * SPOOL_BLOCK_BYTES);
 }
 
 void fuzz(struct slice input) {
@@ -46,6 +47,10 @@ void fuzz(struct slice input) {
             spool_set_limit(&spool, limit = step.ptr[2] % (BLOCKS_MAX + 1) * SPOOL_BLOCK_BYTES);
         } else if (step.ptr[0] == 'f') {
             spool_forget(&spool, stream);
+        } else if (step.ptr[0] == 'p') {
+            spool_pin(&spool, stream, step.ptr[2] % 2);
+        } else if (step.ptr[0] == 'c') {
+            stream->limit_bytes = amount;
         } else {
             spool_append(&spool, stream, slice_of(expected(number, end), amount));
             require(stream->end == end + amount && (!limit || !amount || stream->begin < stream->end));
@@ -53,6 +58,5 @@ void fuzz(struct slice input) {
         require_intact(&spool, streams, limit);
     }
     for (size_t i = 0; i < STREAMS; i++) spool_forget(&spool, &streams[i]);
-    buf_free(&spool.owners);
-    buf_free(&spool.spare);
+    spool_free(&spool);
 }

@@ -103,12 +103,29 @@ static void time_is_looked_at_before_it_can_have_run_out(void **state) {
     assert_int_equal(allowance_judge(allowance, (struct time_used){ 0, 2000 }).reason, ERR_CPU_TIME_EXCEEDED);
 }
 
+static void command_that_was_cut_short_never_reads_as_a_success(void **state) {
+    const enum err_reason causes[] = { ERR_CANCELED, ENDING_WORKSPACE_STOPPED };
+    const char *names[] = { "CANCELED", "WORKSPACE_STOPPED" };
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        assert_int_equal(ending_cut_short((struct ending){ 3 }, causes[i]).exit_code, 3);
+        struct ending_message room;
+        const Bothy__V1__Exited *told = ending_describe(ending_cut_short((struct ending){ 0 }, causes[i]), &room);
+        assert_int_equal(told->exit_code, 128 + SIGTERM);
+        assert_string_equal(told->interruption->reason, names[i]);
+        struct ending heard;
+        assert_true(ending_parse(told, &heard));
+        assert_int_equal(heard.reason, causes[i]);
+        assert_false(blame_is_possible(heard));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_failure_during_which_a_counter_rose_is_blamed),
         cmocka_unit_test(space_that_was_already_full_is_blamed_only_on_evidence),
         cmocka_unit_test(refusal_gains_the_limits_figure),
         cmocka_unit_test(every_ending_survives_being_told),
+        cmocka_unit_test(command_that_was_cut_short_never_reads_as_a_success),
         cmocka_unit_test(time_is_looked_at_before_it_can_have_run_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -116,6 +116,14 @@ int rig_stop(void **state) {
     return kill(rig.pid, SIGKILL) < 0 || waitpid(rig.pid, NULL, 0) < 0 ? -1 : 0;
 }
 
+void rig_restart(void) {
+    assert_int_equal(kill(rig.pid, SIGKILL), 0);
+    assert_int_equal(waitpid(rig.pid, NULL, 0), rig.pid);
+    assert_int_equal(start_init(), 0);
+}
+
+int rig_spool_fd(void) { return rig.spool_fd; }
+
 int rig_refuse(void) {
     (void)fputs("this test makes namespaces; run it as root\n", stderr);
     return 1;

@@ -9,6 +9,8 @@
 
 int rig_start(void **state);
 int rig_stop(void **state);
+void rig_restart(void); /* Kills init and starts another, with the same spool and a new root. */
+int rig_spool_fd(void);
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, rig_start, rig_stop)
 #define RIG_GROUP(tests) (geteuid() == 0 ? cmocka_run_group_tests(tests, NULL, NULL) : rig_refuse())
 int rig_refuse(void);
