@@ -15,6 +15,7 @@ def temporary_cluster(nodes):
     try:
         yield cluster
     finally:
+        cluster.connections.close()
         reports = {}
         if cluster.dir.exists():
             try:
@@ -58,3 +59,36 @@ def make_workspace(cluster):
 @pytest.fixture
 def workspace(make_workspace):
     return make_workspace()
+
+
+@pytest.fixture(scope="session")
+def client(cluster):
+    return cluster.client()
+
+
+@pytest.fixture(scope="session")
+def stubs(cluster):
+    return cluster.stubs()
+
+
+@pytest.fixture
+def own_client(own_cluster):
+    """Brings own_cluster up."""
+    return own_cluster.up().client()
+
+
+@pytest.fixture
+def new_workspace(client):
+    """Takes the options of client.workspaces.create, and returns a bothy.Workspace that is deleted after the test."""
+    with contextlib.ExitStack() as made:
+        def make(name=None, **options):
+            workspace = client.workspaces.create(name or unique("ws"), **options)
+            made.callback(workspace.delete, missing_ok=True)
+            return workspace
+
+        yield make
+
+
+@pytest.fixture
+def ws(new_workspace):
+    return new_workspace()

@@ -1,6 +1,8 @@
-"""Starts real clusters and talks to them as users do: through the CLI and over TLS."""
+"""Starts real clusters and talks to them as users do: through the Python SDK, the CLI and over TLS."""
 
+import contextlib
 import http.client
+import importlib
 import json
 import os
 import shlex
@@ -8,7 +10,9 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 import time
+import types
 import uuid
 from pathlib import Path
 
@@ -47,6 +51,24 @@ def run(*argv, check=True, timeout=60, text=True, **options):
     return result
 
 
+def use_sdk():
+    """Makes `import bothy` find the installed wheel, and never the sources. Returns where that is."""
+    installed = os.environ.get("BOTHY_PYTHON_SDK")
+    if not installed:
+        run(ROOT / "tools/sdk/python/make-wheel", BUILD / "python", timeout=300)
+    site = Path(installed or BUILD / "python") / "site"
+    sys.path.insert(0, str(site))
+    return site
+
+
+SDK_SITE = use_sdk()
+
+
+def reason(error):
+    """Of a grpc.RpcError."""
+    return dict(error.trailing_metadata() or ()).get("bothy-reason")
+
+
 class ApiError(Exception):
     def __init__(self, status, body, headers):
         super().__init__(f"{status} {body}")
@@ -62,6 +84,7 @@ class Cluster:
         self.env.update(HOME=f"{self.dir}-home", XDG_CONFIG_HOME=f"{self.dir}-home/.config")
         self.env.pop("SUDO_USER", None)
         self.env.pop("SUDO_UID", None)
+        self.connections = contextlib.ExitStack()
 
     def up(self):
         self.cli("up", "--dir", self.dir, "--port", self.port, "--nodes", self.nodes, timeout=300)
@@ -74,6 +97,26 @@ class Cluster:
 
     def down(self, purge=False):
         self.cli("down", "--dir", self.dir, *["--purge"] * purge, timeout=120)
+
+    def client(self, **options):
+        """A bothy.Client, closed after the cluster's last test."""
+        return self.connections.enter_context(importlib.import_module("bothy").Client(**self.settings(**options)))
+
+    def settings(self, **options):
+        return {"url": self.url, "token": self.token, "admin_token": self.admin_token, "ca_file": self.ca,
+                "timeout": 120 * SLOWNESS, "retry_for": 30 * SLOWNESS, **options}
+
+    def stubs(self, token=None):
+        """gRPC's own stubs, signed in: stubs().process.Run(...). For requests that the SDK would never send."""
+        grpc = importlib.import_module("grpc")
+        credentials = grpc.composite_channel_credentials(grpc.ssl_channel_credentials(Path(self.ca).read_bytes()),
+                                                         grpc.access_token_call_credentials(token or self.token))
+        channel = self.connections.enter_context(grpc.secure_channel(
+            f"localhost:{self.port}", credentials,
+            [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]))
+        modules = [importlib.import_module(f"bothy.v1.{path.stem}") for path in SDK_SITE.glob("bothy/v1/*_grpc.py")]
+        return types.SimpleNamespace(**{name.removesuffix("ServiceStub").lower(): stub(channel) for module in modules
+                                        for name, stub in vars(module).items() if name.endswith("ServiceStub")})
 
     def cli(self, *argv, token=None, **options):
         return run(BOTHY, *argv, env={**self.env, "BOTHY_TOKEN": token} if token else self.env, **options)

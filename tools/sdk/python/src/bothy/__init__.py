@@ -1,0 +1,15 @@
+"""The Python SDK of bothy. `bothy.aio` has the same classes for asyncio.
+
+    with bothy.Client() as client:
+        print(client.run("echo hello").stdout)
+"""
+
+from . import errors as errors
+from ._error import Error as Error
+from ._input import PIPE as PIPE
+from ._output import Chunk as Chunk, Result as Result
+from ._sync import *  # noqa: F401,F403
+from ._version import VERSION
+from .types import *  # noqa: F401,F403
+
+__version__ = VERSION
