@@ -1,5 +1,6 @@
 #include "nodelet/calls/serve.h"
 
+#include "nodelet/calls/archive.h"
 #include "nodelet/calls/collect.h"
 #include "nodelet/calls/dial.h"
 #include "nodelet/calls/manner.h"
@@ -7,7 +8,7 @@
 #include "nodelet/calls/sandbox.h"
 #include "nodelet/calls/snapshot.h"
 
-static void relay_to_workspace(const struct served *served, struct call *call, size_t kept_bytes_max) {
+static void relay_to_workspace(struct served *served, struct call *call, size_t kept_bytes_max) {
     struct err err;
     struct relay_options options = { .kept_bytes_max = kept_bytes_max };
     struct hold *hold = hold_new(served->workspaces, call_header(call), &err);
@@ -16,18 +17,24 @@ static void relay_to_workspace(const struct served *served, struct call *call, s
     call_close(call, &err);
 }
 
-static void serve_process_run(const struct served *served, struct call *call) {
+static void serve_process_run(struct served *served, struct call *call) {
     relay_to_workspace(served, collect_serve(call, METHOD_PROCESS_EXEC), 2 * COLLECT_STREAM_BYTES_MAX);
 }
 
-static void serve_sandbox_exec(const struct served *served, struct call *call) {
+static void serve_sandbox_exec(struct served *served, struct call *call) {
     struct err err;
     struct hold *hold = hold_new_sandbox(served->workspaces, call_header(call)->grant, &err);
     hold ? sandbox_serve(hold, call) : call_close(call, &err);
 }
 
-static void serve_sandbox_run(const struct served *served, struct call *call) {
+static void serve_sandbox_run(struct served *served, struct call *call) {
     serve_sandbox_exec(served, collect_serve(call, METHOD_SANDBOX_EXEC));
+}
+
+static void serve_archive(struct served *served, struct call *call) {
+    struct err err;
+    struct hold *hold = hold_new(served->workspaces, call_header(call), &err);
+    hold ? archive_serve(&served->turns, hold, call) : call_close(call, &err);
 }
 
 static void on_traffic(void *set, struct call *call, const void *message) {
@@ -44,7 +51,7 @@ static void on_traffic(void *set, struct call *call, const void *message) {
 /* The methods that the nodelet answers itself, each with one of these three. Those that init answers are in manner.c.
  */
 static const struct route {
-    void (*serve)(const struct served *served, struct call *call);
+    void (*serve)(struct served *served, struct call *call);
     /* Takes a new hold on the header's workspace, and the server's end. */
     void (*held)(struct hold *hold, struct call *call);
     call_handler_fn *handle; /* Its context is the workspaces. */
@@ -58,19 +65,22 @@ static const struct route {
     [METHOD_SNAPSHOT_LIST] = { .handle = snapshot_handle_list },
     [METHOD_SNAPSHOT_DELETE] = { .handle = snapshot_handle_delete },
     [METHOD_SNAPSHOT_RESTORE] = { .handle = snapshot_handle_restore },
+    [METHOD_SNAPSHOT_DIFF] = { .serve = serve_archive },
+    [METHOD_SNAPSHOT_EXPORT] = { .serve = serve_archive },
+    [METHOD_SNAPSHOT_IMPORT] = { .serve = serve_archive },
 
     [METHOD_PROXY_DIAL] = { .held = dial_serve },
     [METHOD_PROXY_REPORT] = { .handle = on_traffic },
 };
 
-static void serve_held(const struct served *served, const struct route *route, struct call *call) {
+static void serve_held(struct served *served, const struct route *route, struct call *call) {
     struct err err;
     struct hold *hold = hold_new(served->workspaces, call_header(call), &err);
     hold ? route->held(hold, call) : call_close(call, &err);
 }
 
 void serve_call(void *ctx, struct call *call) {
-    const struct served *served = ctx;
+    struct served *served = ctx;
     const struct method *method = call_method(call);
     const struct route *route = &routes[method->id];
     if (route->serve)

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "nodelet/calls/line.h"
+#include "nodelet/tree/turns.h"
 
 struct served {
     struct workspaces *workspaces;
     struct lines *lines;
+    struct turns turns;
 };
 
 /* Takes the server's end; the context is a struct served. Every call ends soon after it is cancelled. */
