@@ -2,10 +2,6 @@
 
 #include "common/base/clock.h"
 
-#include <sys/resource.h>
-
-#define FILE_JOB_MEMORY_BYTES_MAX (48 * MIB)
-
 int file_job_receive(struct file_job *job, void *message, struct err *err) {
     drop_message(message);
     memcpy(message, &(void *){ NULL }, sizeof(void *));
@@ -33,8 +29,4 @@ int file_job_batch(struct file_job *job, const void *response, struct err *err) 
 int file_job_check(struct file_job *job, struct err *err) {
     if (poll(&(struct pollfd){ .fd = job->peer->port.fd, .events = POLLRDHUP }, 1, 0) <= 0) return 0;
     return err_set(err, ERR_CANCELED, 0, "the call was cancelled");
-}
-
-void file_job_bound_memory(void) {
-    (void)setrlimit(RLIMIT_DATA, &(struct rlimit){ FILE_JOB_MEMORY_BYTES_MAX, FILE_JOB_MEMORY_BYTES_MAX });
 }

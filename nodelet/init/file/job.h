@@ -28,5 +28,3 @@ int file_job_send(struct file_job *job, const void *response, struct err *err);
 int file_job_batch(struct file_job *job, const void *response, struct err *err);
 /* Fails if nobody waits for the answer any more, or the workspace is stopping. For long work to call often. */
 int file_job_check(struct file_job *job, struct err *err);
-/* For work whose memory depends on the client's input: makes malloc fail rather than the workspace run out. */
-void file_job_bound_memory(void);

@@ -126,7 +126,6 @@ static int prepare(struct search *search, const Bothy__V1__FileServiceSearchRequ
 
 int file_search(struct file_job *job, const void *message, struct err *err) {
     end_with_the_call();
-    file_job_bound_memory();
     scoped(drop_search) struct search search = { .job = job };
     if (prepare(&search, message, err) < 0) return -1;
     scoped(drop_walk) struct tree_walk *walk = tree_walk_new(AT_FDCWD, search.root, true);

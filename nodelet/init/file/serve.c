@@ -7,9 +7,11 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -17,6 +19,8 @@
 #define WINDOW_SHARE 16
 #define WINDOW_BYTES_MIN (2 * MIB)
 #define WINDOW_BYTES_MAX (64 * MIB)
+/* A crafted expression or archive could make a library take any amount. This is on top of what init had. */
+#define CALL_MEMORY_BYTES_MAX (48 * MIB)
 
 static file_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_FILE_READ] = file_read,
@@ -54,6 +58,12 @@ static int give_up_tracing(struct err *err) {
         if (syscall(SYS_capset, &header, sets) == 0) return 0;
     }
     return err_set(err, ERR_INTERNAL, errno, "cannot drop a capability");
+}
+
+static void bound_memory(void) {
+    struct mallinfo2 inherited = mallinfo2();
+    rlim_t bytes = inherited.arena + inherited.hblkhd + CALL_MEMORY_BYTES_MAX;
+    (void)setrlimit(RLIMIT_DATA, &(struct rlimit){ bytes, bytes });
 }
 
 static int run(struct file_job *job, enum user_role role, struct err *err) {
@@ -98,6 +108,7 @@ int file_serve(struct peer *peer, enum method_id method, const Bothy__Internal__
     (void)prctl(PR_SET_NAME, "bothy-files");
     (void)sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_termination, .sa_flags = SA_RESTART }, NULL);
     child_offer_to_oom_killer();
+    bound_memory();
     struct file_job job = {
         .peer = peer, .method = method_get(method), .flush = policy_for(header), .sent_ms = clock_monotonic_ms()
     };

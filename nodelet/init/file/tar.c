@@ -40,7 +40,6 @@ int file_upload_tar(struct file_job *job, const void *message, struct err *err) 
     struct upload upload = { .job = job, .first = message };
     scoped(drop_mem) char *path = place_resolve(upload.first->path, NULL, err);
     if (!path) return -1;
-    file_job_bound_memory();
     scoped(drop_tree_writer) struct tree_writer *writer = transfer_new_writer(job, TREE_INSIDE, path);
     int rc = untar(next_content, &upload, writer, err);
     message_free(upload.later);

@@ -1,6 +1,7 @@
 /* The reader feeding the writer. */
 #include "common/base/buf.h"
 #include "proto/tree/path.h"
+#include "proto/tree/twins.h"
 #include "tests/unit/proto/tree/scratch.h"
 
 #include <fcntl.h>
@@ -161,6 +162,40 @@ static void file_without_a_size_is_read_to_its_end(void **state) {
     assert_file("to", "Linux\n");
 }
 
+static void hard_links_stay_links_and_are_measured_once(void **state) {
+    make_dir("from/sub");
+    make_file("from/a\xff", "12345", 0640);
+    make_file("from/alone", "67", 0644);
+    assert_int_equal(link("from/a\xff", "from/b") | link("from/b", "from/sub/c") | link("from/alone", "outside"), 0);
+    struct err err;
+    struct tree_totals totals = { 0 };
+    assert_ok(tree_measure(AT_FDCWD, "from", &totals, &err), &err);
+    assert_int_equal(totals.file_count, 6);
+    assert_int_equal(totals.content_bytes, 7);
+    for (int round = 0; round < 2; round++) {
+        assert_ok(copy_tree("from", TREE_EXACT, "to", &err), &err);
+        assert_int_equal(status_of("to/sub/c").st_ino, status_of("to/a\xff").st_ino);
+        assert_int_equal(status_of("to/b").st_nlink, 3);
+        assert_int_equal(status_of("to/alone").st_nlink, 1);
+        assert_int_equal(mode_of("to/b"), 0640);
+        assert_file("to/sub/c", "12345");
+    }
+}
+
+static void names_kept_for_hard_links_are_bounded(void **state) {
+    scoped(twins_free) struct twins twins = { 0 };
+    char path[1000] = "";
+    memset(path, 'p', sizeof path - 1);
+    ino_t count = TWINS_BYTES_MAX / sizeof path;
+    for (ino_t i = 1; i <= count; i++)
+        assert_null(twins_meet(&twins, &(struct stat){ .st_ino = i, .st_nlink = 2 }, path));
+    assert_null(twins_meet(&twins, &(struct stat){ .st_ino = count, .st_nlink = 2 }, path));
+    size_t kept = twins.waiting.count;
+    scoped(drop_mem) char *first = twins_meet(&twins, &(struct stat){ .st_ino = 1, .st_nlink = 2 }, "second");
+    assert_string_equal(first, path);
+    assert_int_equal(twins.waiting.count, kept - 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(modes_times_links_and_odd_names_are_kept),
@@ -171,6 +206,8 @@ int main(void) {
         scratch_test(deepest_tree_is_copied_and_a_deeper_one_refused),
         scratch_test(failures_name_the_path_and_the_cause),
         scratch_test(growing_file_ends_at_the_size_it_had),
+        scratch_test(hard_links_stay_links_and_are_measured_once),
+        scratch_test(names_kept_for_hard_links_are_bounded),
         scratch_test(file_without_a_size_is_read_to_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,8 +1,10 @@
 /* The writer, given what no reader would send. */
+#include "proto/tree/backlog.h"
 #include "proto/wire/message.h"
 #include "tests/unit/proto/tree/scratch.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 static Bothy__V1__File regular(const char *path, const char *content) {
     Bothy__V1__File file = BOTHY__V1__FILE__INIT;
@@ -22,6 +24,12 @@ static Bothy__V1__File link_to(const char *path, const char *target) {
     Bothy__V1__File file = regular(path, "");
     file.type = BOTHY__V1__FILE_TYPE__FILE_TYPE_SYMLINK;
     file.link_target = (char *)target;
+    return file;
+}
+
+static Bothy__V1__File hard_link_to(const char *path, const char *target) {
+    Bothy__V1__File file = link_to(path, target);
+    file.type = FILE_TYPE(HARD_LINK);
     return file;
 }
 
@@ -156,6 +164,67 @@ static void senseless_files_are_refused(void **state) {
     assert_int_equal(entries_in("."), 0);
 }
 
+static void hard_link_reaches_nothing_outside(void **state) {
+    make_dir("box");
+    make_file("box/secret", "kept", 0600);
+    const char *targets[] = {
+        "t/../secret", "/etc/passwd", "secret", "t/l/secret", "t/missing", "t/gone/f", "t/d", "t"
+    };
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        struct err err;
+        assert_int_equal(write_files(confined[0], &err, directory("t", 0), directory("t/d", 0), link_to("t/l", ".."),
+                                     hard_link_to("t/h", targets[i])),
+                         -1);
+        assert_err(&err, ERR_INVALID_ARGUMENT, "refusing");
+        assert_int_equal(entries_in("box/t"), 2);
+    }
+    assert_int_equal(status_of("box/secret").st_nlink, 1);
+}
+
+static const struct tree_writer_options durable = { .placement = TREE_INSIDE,
+                                                    .destination = "d",
+                                                    .flush.durable = true };
+
+static void replacements_wait_for_a_commit_and_keep_their_order(void **state) {
+    make_dir("d");
+    make_file("d/f", "old", 0644);
+    make_file("d/h", "old", 0644);
+    struct err err;
+    scoped(drop_tree_writer) struct tree_writer *writer = tree_writer_new(AT_FDCWD, &durable);
+    Bothy__V1__File files[] = { regular("f", "1"), regular("f", "2"), hard_link_to("g", "f"), hard_link_to("h", "g"),
+                                hard_link_to("h", "f") };
+    for (size_t i = 0; i < COUNT_OF(files); i++) assert_ok(tree_writer_add(writer, &files[i], &err), &err);
+    assert_file("d/f", "old");
+    assert_ok(tree_writer_finish(writer, &err), &err);
+    assert_file("d/f", "2");
+    assert_int_equal(status_of("d/h").st_nlink, 3);
+    assert_int_equal(entries_in("d"), 3);
+}
+
+static void complete_replacements_outlast_a_failure(void **state) {
+    static Bothy__V1__File files[BACKLOG_FILES_MAX + 3];
+    static char paths[COUNT_OF(files)][16];
+    make_dir("d");
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        (void)snprintf(paths[i], sizeof paths[i], "d/%zu", i);
+        make_file(paths[i], "old", 0644);
+        files[i] = regular(paths[i] + 2, "new");
+    }
+    files[COUNT_OF(files) - 1].more = true;
+    struct err err;
+    assert_int_equal(write_array(durable, files, COUNT_OF(files), &err), -1);
+    for (size_t i = 0; i < COUNT_OF(files); i++) assert_file(paths[i], files[i].more ? "old" : "new");
+    assert_int_equal(entries_in("d"), COUNT_OF(files));
+}
+
+static void directory_may_come_after_what_it_holds(void **state) {
+    struct err err;
+    assert_ok(write_files(durable, &err, regular("a/b/f", ""), directory("a/b", 0500), directory(".", 0750)), &err);
+    assert_int_equal(mode_of("d/a/b"), 0500);
+    assert_int_equal(mode_of("d/a"), 0755);
+    assert_int_equal(mode_of("d"), 0750);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(no_path_leads_out_of_the_destination),
@@ -166,6 +235,10 @@ int main(void) {
         scratch_test(unfinished_file_leaves_the_old_one_and_no_trace),
         scratch_test(own_paths_follow_links_and_come_in_any_order),
         scratch_test(pipe_named_as_the_destination_is_written_not_replaced),
+        scratch_test(hard_link_reaches_nothing_outside),
+        scratch_test(replacements_wait_for_a_commit_and_keep_their_order),
+        scratch_test(complete_replacements_outlast_a_failure),
+        scratch_test(directory_may_come_after_what_it_holds),
         scratch_test(senseless_files_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
