@@ -3,7 +3,7 @@ if(NOT BOTHY_FUZZ)
   set(idle EXCLUDE_FROM_ALL)
 endif()
 
-add_library(fuzz_support STATIC ${idle} support/fuzz.c support/schema.c support/wire.c)
+add_library(fuzz_support STATIC ${idle} support/box.c support/fuzz.c support/schema.c support/wire.c)
 target_include_directories(fuzz_support PUBLIC ${CMAKE_BINARY_DIR}/include/tests)
 target_link_libraries(fuzz_support PUBLIC bothy_proto bothy_net)
 target_link_options(fuzz_support INTERFACE LINKER:--wrap=clock_wall_us,--wrap=clock_monotonic_us,--wrap=RAND_bytes)
@@ -57,5 +57,8 @@ bothy_fuzzer(spool_index 10000 LINK bothy_ending bothy_tree z SOURCES ${init_rec
 bothy_fuzzer(lines 20000 SOURCES nodelet/init/lines.c)
 bothy_fuzzer(passwd 20000 SOURCES nodelet/init/user.c)
 bothy_fuzzer(tree 10000 LINK bothy_tree)
+bothy_fuzzer(untar 3000 LINK bothy_tree archive z SOURCES nodelet/init/file/gunzip.c nodelet/init/file/untar.c)
+bothy_fuzzer(search 3000 LINK bothy_tree
+  SOURCES nodelet/init/file/globs.c nodelet/init/file/grep.c nodelet/init/file/page.c)
 bothy_fuzzer(sdk_status 20000 SOURCES tools/sdk/c/core/status.c tools/sdk/c/core/options.c)
 target_include_directories(fuzz-sdk_status PRIVATE ${PROJECT_SOURCE_DIR}/tools/sdk/c/include)

@@ -1,11 +1,14 @@
 """Writes each target's seeds and dictionary into the given directory: those below, a full request and response for
 every method in the schema, and the inputs in found/TARGET/, each of which once showed a bug."""
 
+import gzip
+import io
 import json
 import shutil
 import struct
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -201,7 +204,10 @@ def node_seeds(schema):
         [{"path": "out", **directory}, {"path": "out/l", "linkTarget": "../../outside", **link},
          {"path": "out/l/file"}],
         [{"path": "out", **directory}, {"path": "out/l", "linkTarget": "/", **link}, {"path": "out/l", **directory}],
-        [{"path": "out", **directory}, {"path": "out/../../outside/file"}], [{"path": "link/file"}], [{"path": "/out"}]]
+        [{"path": "out", **directory}, {"path": "out/../../outside/file"}], [{"path": "link/file"}], [{"path": "/out"}],
+        *([{"path": "out", **directory}, {"path": "out/f"},
+           {"path": "out/h", "type": "FILE_TYPE_HARD_LINK", "linkTarget": first}]
+          for first in ["out/f", "out/link/file"])]
     path_words = ["..", "/.", "//", "out/", "outside", "link", "\uefae"]
     yield "tree", path_words, [lines(words, schema.response("FileService/Download", {"files": files}))
                                for words in ["named", "named cp exists", "cp slash", "cp exists"] for files in trees]
@@ -237,10 +243,30 @@ def node_seeds(schema):
         + frame(MESSAGE, schema.request(name)) + frame(FINISH) for name in in_init]
 
 
+def file_seeds():
+    def archive(layout, *members):
+        with tarfile.open(fileobj=(out := io.BytesIO()), mode="w", format=layout) as tar:
+            for name, kind, target in members:
+                info = tarfile.TarInfo(name)
+                info.type, info.linkname, info.size = kind, target, 2 if kind == tarfile.REGTYPE else 0
+                tar.addfile(info, io.BytesIO(b"hi"))
+            return out.getvalue() + bytes(1024)
+
+    file, directory, soft, hard = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
+    archives = [archive(tarfile.GNU_FORMAT, ("d", directory, ""), ("d/f", file, ""), ("h", hard, "d/f")),
+                archive(tarfile.GNU_FORMAT, ("l", soft, "../../outside"), ("l/file", file, "")),
+                archive(tarfile.GNU_FORMAT, ("h", hard, "link/file")), archive(tarfile.GNU_FORMAT, ("../f", file, "")),
+                archive(tarfile.GNU_FORMAT, ("n" * 120, file, "")), archive(tarfile.PAX_FORMAT, ("/\u00e9", file, ""))]
+    yield "untar", ["../", "link/", "outside", "GNU.sparse.map=", "GNU.sparse.size=", " size=", " linkpath="], [
+        *archives, gzip.compress(archives[0], mtime=0)]
+    yield "search", ["**/", "[a-z]", "\r\n", "\\"], [b"a/**/*.c\na/b/c.c\n", b"6162\nab\n", b"(A.\n\n(a.\r\n\nx(A."]
+
+
 def main(out):
     shutil.rmtree(out, ignore_errors=True)
     schema = Schema()
-    for target, words, seeds in [*text_seeds(), *http_seeds(), *api_seeds(schema), *node_seeds(schema)]:
+    for target, words, seeds in [*text_seeds(), *http_seeds(), *api_seeds(schema), *node_seeds(schema),
+                                 *file_seeds()]:
         (out / target).mkdir(parents=True)
         paths = [out / target / str(number) for number in range(len(seeds))]
         for path, seed in zip(paths, seeds):

@@ -1,68 +1,17 @@
 /* The tree writer, given a destination and a sender that is not trusted: nothing may land outside.
- * Input: a line of words that choose the options, then a FileServiceDownloadResponse.
- *
- * The scratch directory is a tmpfs that is mounted nowhere, and the process has a mount namespace of its own in which
- * all else is read-only. So a writer that does escape is caught, and harms nothing. That takes root. */
-#include "common/base/fs.h"
+ * Input: a line of words that choose the options, then a FileServiceDownloadResponse. */
 #include "proto/tree/writer.h"
+#include "tests/fuzz/support/box.h"
 #include "tests/fuzz/support/schema.h"
 
-#include <ftw.h>
 #include <limits.h>
-#include <sched.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
-
-#define LONG_AGO_S 1000
-
-static char *base; /* A path to the tmpfs. */
-static int base_fd;
-static size_t outside_count;
-
-static void confine(void) {
-    /* The working directory stays in the old namespace, so that libFuzzer can save a failing input. */
-    scoped(drop_fd) int work_fd = open(".", O_PATH | O_CLOEXEC);
-    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE };
-    require(work_fd >= 0 && unshare(CLONE_NEWNS) == 0 && fchdir(work_fd) == 0);
-    require(mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &read_only, sizeof read_only) == 0);
-    scoped(drop_fd) int tmpfs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
-    require(fsconfig(tmpfs_fd, FSCONFIG_SET_STRING, "size", "16M", 0) == 0);
-    require(fsconfig(tmpfs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0);
-    require((base_fd = fsmount(tmpfs_fd, FSMOUNT_CLOEXEC, 0)) >= 0);
-    base = mem_printf("/proc/self/fd/%d/.", base_fd);
-}
-
-static void age(const char *path) {
-    require(utimensat(base_fd, path, (struct timespec[]){ { LONG_AGO_S, 0 }, { LONG_AGO_S, 0 } }, 0) == 0);
-}
-
-static void furnish(void) {
-    struct err err;
-    require(mkdirat(base_fd, "outside", 0700) == 0 && mkdirat(base_fd, "home", 0700) == 0);
-    require(fs_replace(base_fd, "outside/file", slice_str("kept"), 0700, &err) == 0);
-    age("outside/file");
-    age("outside");
-}
-
-static int inspect(const char *path, const struct stat *status, int kind, struct FTW *position) {
-    const char *name = path + strlen(base);
-    if (text_equal(name, "/home/to") || text_after(name, "/home/to/")) {
-        require(!(status->st_mode & (S_ISUID | S_ISGID)));
-        require(S_ISREG(status->st_mode) || S_ISDIR(status->st_mode) || (S_ISLNK(status->st_mode) && name[8]));
-    } else if (name[0]) {
-        outside_count++;
-        require((status->st_mode & ALLPERMS) == 0700 && (text_equal(name, "/home") || status->st_mtime == LONG_AGO_S));
-    }
-    return 0;
-}
 
 static int write_tree(const char *words, const Bothy__V1__FileServiceDownloadResponse *tree, struct err *err) {
-    if (strstr(words, "exists"))
-        require(mkdirat(base_fd, "home/to", 0755) == 0 && symlinkat("../../outside", base_fd, "home/to/link") == 0);
     struct tree_writer_options options = { .placement = strstr(words, "cp") ? TREE_LIKE_CP : TREE_EXACT,
                                            .destination = strstr(words, "slash") ? "home/to/" : "home/to",
-                                           .root = strstr(words, "named") ? "out" : NULL };
-    struct tree_writer *writer = tree_writer_new(base_fd, &options);
+                                           .root = strstr(words, "named") ? "out" : NULL,
+                                           .flush.durable = strstr(words, "cp") };
+    struct tree_writer *writer = tree_writer_new(box_open(strstr(words, "exists")), &options);
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < tree->n_files; i++) rc = tree_writer_add(writer, tree->files[i], err);
     if (rc == 0) rc = tree_writer_finish(writer, err);
@@ -71,17 +20,10 @@ static int write_tree(const char *words, const Bothy__V1__FileServiceDownloadRes
 }
 
 void fuzz(struct slice input) {
-    if (!base) {
-        confine();
-        furnish();
-    }
     scoped(drop_mem) char *words = take_line(&input);
     scoped(drop_message) void *tree = unpack_or_null(method_response(method_get(METHOD_FILE_DOWNLOAD)), input);
-    if (!tree || input.len > PATH_MAX / 2) return; /* The walk below needs whole paths. */
+    if (!tree || input.len > PATH_MAX / 2) return; /* The box's walk needs whole paths. */
     struct err err;
     if (!succeeded(write_tree(words, tree, &err), &err)) require(err.reason != ERR_FILE_ACCESS_DENIED);
-    outside_count = 0;
-    require(nftw(base, inspect, 16, FTW_PHYS) == 0 && outside_count == 3);
-    scoped(drop_mem) char *destination = mem_printf("%s/home/to", base);
-    require(fs_remove_tree(destination, &err) == 0);
+    box_check();
 }
