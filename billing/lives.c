@@ -189,8 +189,9 @@ int lives_describe(struct lives *lives, const Record *record, struct commit *com
     const char *id = description->placement->id;
     struct life *life = find(lives, id);
     if (life && life->description->start_time_us == description->start_time_us) {
-        /* So far, the second under way belongs to the old limits. */
-        if (!message_equal(life->description->placement->resources, description->placement->resources))
+        /* So far, the second under way belongs to the old limits and state. */
+        if (life->description->state != description->state ||
+            !message_equal(life->description->placement->resources, description->placement->resources))
             tally_end(&life->tally, on_sample, &(struct writer){ life, commit });
         write_chunk(life, commit);
         message_free(life->description);

@@ -104,6 +104,7 @@ static int listen_for_clients(struct edge *edge, struct loop *loop, struct err *
 
 static void stop(void *state) {
     struct edge *edge = state;
+    nodes_begin_leaving(edge->cluster.nodes);
     http_server_free(edge->server);
     api_free(edge->api);
     proxy_free(take_ptr(&edge->proxy)); /* It turns the loop, and the directory may change meanwhile. */

@@ -1,5 +1,5 @@
 /* A sheet gathers the rows of one workspace in one window, which is an hour, or a day for rows of a day. However many
- * lives and chunks share a period, it has one row for it. Borrows: the query. */
+ * lives and chunks share a period, it has one row for each state. Borrows: the query. */
 #pragma once
 
 #include "billing/usage/query.h"

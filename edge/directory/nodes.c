@@ -61,3 +61,8 @@ struct link_client *nodes_link(struct nodes *nodes, const char *name, struct err
     err_set(err, ERR_UNAVAILABLE, 0, "node %s, which holds the workspace, is away; try again when it is back", name);
     return NULL;
 }
+
+void nodes_begin_leaving(struct nodes *nodes) {
+    if (!nodes) return;
+    MAP_FOREACH(entry, &nodes->by_name) link_client_begin_leaving(((struct node *)entry->value)->link);
+}

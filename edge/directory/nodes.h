@@ -12,3 +12,6 @@ void nodes_free(struct nodes *nodes); /* Fails the calls that they carry. Accept
 struct link_client *nodes_link_at(struct nodes *nodes, const char *name, const char *address);
 /* The same, with the address in the directory. NULL if that has none. */
 struct link_client *nodes_link(struct nodes *nodes, const char *name, struct err *err);
+/* For an edge that is stopping: nodes take the end of its calls for a break, not for their callers' wish. Accepts NULL.
+ */
+void nodes_begin_leaving(struct nodes *nodes);

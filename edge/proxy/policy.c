@@ -78,6 +78,12 @@ bool policy_is_safe_method(const char *method) {
     return text_equal(method, "GET") || text_equal(method, "HEAD") || text_equal(method, "OPTIONS");
 }
 
+bool policy_may_be_silent(const struct http_head *response) {
+    static const char events[] = "text/event-stream";
+    const char *type = http_field(response->fields, "content-type");
+    return response->status == 101 || (type && strncasecmp(type, events, strlen(events)) == 0);
+}
+
 int policy_status(const struct err *err) {
     if (err->reason == ERR_NOTHING_LISTENS || err->reason == ERR_BAD_APP_RESPONSE) return 502;
     /* To the API a stopped workspace is the caller's mistake. To a visitor it is an outage. */

@@ -21,5 +21,7 @@ int policy_response_head(const struct http_head *request, const struct http_head
                          struct err *err);
 
 bool policy_is_safe_method(const char *method);
+/* Whether the response opens a connection that keeps its workspace awake only while bytes pass. */
+bool policy_may_be_silent(const struct http_head *response);
 /* The status with which the proxy itself reports this error. */
 int policy_status(const struct err *err);

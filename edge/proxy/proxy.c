@@ -80,21 +80,24 @@ static int reach_app(struct relay *relay, struct err *err) {
     return 1;
 }
 
-static int pass_body(struct flow *flow, struct http_exchange *from, struct http_exchange *to, bool with_trailers,
-                     struct err *err) {
+/* A request's trailers are dropped: an app that merges them into the head would get fields that we removed. */
+static int pass_body(struct relay *relay, struct flow *flow, struct err *err) {
+    bool inward = flow == &relay->request;
+    struct http_exchange *from = inward ? relay->client : relay->app, *to = inward ? relay->app : relay->client;
     while (!flow->done && http_has_room(to) && !http_peer_closed(to)) {
         struct slice bytes;
         switch (http_peek(from, &bytes, err)) {
         case HTTP_WAIT: return 0;
         case HTTP_FAILED: return -1;
         case HTTP_DONE:
-            http_finish(to, with_trailers ? http_trailers(from) : HTTP_NO_FIELDS);
+            http_finish(to, inward ? HTTP_NO_FIELDS : http_trailers(from));
             flow->done = true;
             break;
         case HTTP_BYTES:
             http_send(to, bytes);
             http_consume(from, bytes.len);
             flow->started = true;
+            upstream_note_bytes(relay->upstream, inward);
         }
     }
     return flow->done || http_peer_closed(to);
@@ -130,6 +133,7 @@ static int pass_response_head(struct relay *relay, struct err *err) {
     http_respond(relay->client, &passed.head);
     relay->responded = true;
     relay->upgraded = response->status == 101;
+    upstream_note_answer(relay->upstream, policy_may_be_silent(response));
     return 1;
 }
 
@@ -138,11 +142,10 @@ static int step(struct relay *relay, struct err *err) {
     if (http_peer_closed(relay->client) && !relay->upgraded) return 1;
     int rc = reach_app(relay, err);
     if (rc <= 0) return rc;
-    /* A request's trailers are dropped: an app that merges them into the head would get fields that we removed. */
-    int sent = pass_body(&relay->request, relay->client, relay->app, false, err);
+    int sent = pass_body(relay, &relay->request, err);
     if (sent < 0) return -1;
     if (!relay->responded && (rc = pass_response_head(relay, err)) <= 0) return rc;
-    rc = pass_body(&relay->response, relay->app, relay->client, true, err);
+    rc = pass_body(relay, &relay->response, err);
     /* An app may answer before the request has ended, and that ends it. A tunnel's directions end separately. */
     return rc > 0 && relay->upgraded ? sent : rc;
 }

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "edge/gate/share.h"
+#include "edge/proxy/attendance.h"
 #include "edge/proxy/traffic.h"
 
 /* The gate bounds one tenant's busy ones, since each has a request. */
@@ -13,7 +14,8 @@
 /* Under the 5 s after which Node and uvicorn close theirs, and short because a server that takes one connection at a
  * time serves nobody else meanwhile. */
 #define IDLE_MS 4000
-#define DIAL_WAIT_MS 10000
+/* Above what a node may spend on finishing a stop, starting the workspace and waiting for its service. */
+#define DIAL_WAIT_MS 120000
 #define SILENCE_MINUTES_MAX 15
 #define TICK_MS 250
 
@@ -22,6 +24,7 @@ struct upstream_pool {
     const struct directory *directory;
     struct nodes *nodes;
     struct traffic *traffic;
+    struct attendance *attendance;
     struct map groups, tenants; /* By workspace's id, and by name. */
     LIST_HEAD(, upstream) all;
     size_t count, idle_count;
@@ -38,6 +41,7 @@ struct tenant {
 /* One workspace's upstreams. */
 struct group {
     struct tenant *tenant;
+    struct attendee *attendee;
     LIST_HEAD(, upstream) all;
     LIST_HEAD(, upstream) idle; /* The last used first, so that the surplus expires. */
     size_t count;
@@ -53,6 +57,7 @@ struct upstream {
     struct call *dial;
     struct http_client *client;
     bool ended;
+    bool unanswered, in_flight; /* Its request. */
     struct err *failure;
     struct http_traffic counted;
     uint64_t active_ms;
@@ -71,6 +76,7 @@ static void count_bytes(struct upstream *upstream) {
 static struct group *group_new(struct upstream_pool *pool, const WorkspaceListing *workspace) {
     struct group *group = mem_new(struct group);
     map_put(&pool->groups, workspace->id, group);
+    group->attendee = attendee_new(pool->attendance, workspace->node, workspace->id);
     if (!(group->tenant = map_get(&pool->tenants, workspace->tenant))) {
         map_put(&pool->tenants, workspace->tenant, group->tenant = mem_new(struct tenant));
         group->tenant->name = mem_strdup(workspace->tenant);
@@ -81,6 +87,7 @@ static struct group *group_new(struct upstream_pool *pool, const WorkspaceListin
 
 static void group_free(struct upstream_pool *pool, const char *workspace_id) {
     scoped(drop_mem) struct group *group = map_remove(&pool->groups, workspace_id);
+    attendee_free(group->attendee);
     if (--group->tenant->group_count > 0) return;
     scoped(drop_mem) char *name = group->tenant->name;
     free(map_remove(&pool->tenants, name));
@@ -163,6 +170,7 @@ static void on_tick(void *ctx) {
         count_bytes(upstream);
         expire(upstream, now_ms);
     }
+    MAP_FOREACH(entry, &pool->groups) attendee_note(((struct group *)entry->value)->attendee, PRESENCE_TICK, 0);
     pool->ticking = traffic_report(pool->traffic) || pool->count > 0;
     if (!pool->ticking) timer_stop(pool->tick);
 }
@@ -179,6 +187,32 @@ void upstream_pool_check_routes(struct upstream_pool *pool, const char *workspac
     /* Ids have one length, so as a prefix one matches only itself. */
     MAP_FOREACH_PREFIX(entry, &pool->groups, workspace_id ?: "")
         check_group(entry->value, catalog_workspace(directory_catalog(pool->directory), entry->key));
+}
+
+/* Its app is about to close them, and a request that cannot be repeated would be lost in one. */
+static void on_stopping(void *ctx, const char *workspace_id) {
+    struct upstream_pool *pool = ctx;
+    const struct group *group = map_get(&pool->groups, workspace_id);
+    for (struct upstream *upstream = LIST_FIRST(&group->all), *next; upstream; upstream = next) {
+        next = LIST_NEXT(upstream, group_link);
+        if (upstream->client) on_ended(upstream);
+    }
+}
+
+static void note(const struct upstream *upstream, enum presence_event event) {
+    attendee_note(upstream->group->attendee, event, upstream->name.port);
+}
+
+void upstream_note_answer(struct upstream *upstream, bool may_be_silent) {
+    if (upstream->unanswered) note(upstream, PRESENCE_ANSWER);
+    upstream->unanswered = false;
+    if (!may_be_silent || !upstream->in_flight) return;
+    upstream->in_flight = false;
+    note(upstream, PRESENCE_END);
+}
+
+void upstream_note_bytes(const struct upstream *upstream, bool from_client) {
+    note(upstream, from_client ? PRESENCE_FROM_CLIENT : PRESENCE_FROM_APP);
 }
 
 static struct upstream *take_idle(struct group *group, uint16_t port, enum upstream_reuse reuse) {
@@ -231,6 +265,8 @@ struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route
     struct upstream *upstream = take_idle(map_get(&pool->groups, name->workspace_id), name->port, reuse);
     if (!upstream && !(upstream = dial(pool, workspace, name, err))) return NULL;
     upstream->holder = wake;
+    upstream->unanswered = upstream->in_flight = true;
+    note(upstream, PRESENCE_REQUEST);
     upstream->active_ms = clock_monotonic_ms();
     return upstream;
 }
@@ -248,6 +284,7 @@ void upstream_release(struct upstream *upstream) {
     if (!upstream) return;
     struct upstream_pool *pool = upstream->pool;
     struct group *group = upstream->group;
+    upstream_note_answer(upstream, true);
     bool full = pool->idle_count >= IDLE_MAX || group->tenant->idle_count >= IDLE_PER_TENANT_MAX;
     if (!upstream->client || upstream->ended || upstream->failure || full) {
         upstream_free(upstream);
@@ -265,6 +302,7 @@ struct upstream_pool *upstream_pool_new(struct loop *loop, const struct director
     struct upstream_pool *pool = mem_new(struct upstream_pool);
     *pool = (struct upstream_pool){ .loop = loop, .directory = directory, .nodes = nodes };
     pool->traffic = traffic_new(loop, nodes);
+    pool->attendance = attendance_new(nodes, on_stopping, pool);
     pool->tick = timer_new(loop, on_tick, pool);
     return pool;
 }
@@ -275,6 +313,7 @@ void upstream_pool_free(struct upstream_pool *pool) {
         next = LIST_NEXT(upstream, link);
         upstream_free(upstream);
     }
+    attendance_free(pool->attendance);
     traffic_free(pool->traffic);
     free(pool);
 }

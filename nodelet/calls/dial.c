@@ -6,6 +6,9 @@
 #include <errno.h>
 #include <netinet/in.h>
 
+/* Between tries at the port of a service that is starting. */
+#define PAUSE_MS_MAX 25
+
 static const int families[] = { AF_INET, AF_INET6 };
 
 union address {
@@ -21,7 +24,8 @@ struct dial {
     size_t attempt; /* Into `families`. */
     int fd;
     struct watch *watch;
-    struct timer *timer;
+    struct timer *timer, *pause;
+    uint64_t pause_ms;
 };
 
 static void drop_socket(struct dial *dial) {
@@ -34,6 +38,7 @@ static void end(struct dial *dial, const struct err *err) {
     call_close(dial->call, err);
     hold_release(dial->hold);
     timer_free(dial->timer);
+    timer_free(dial->pause);
     free(dial);
 }
 
@@ -47,6 +52,8 @@ static int take_request(struct dial *dial, struct err *err) {
     if (request->port == 0 || request->port > UINT16_MAX)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "%u is not a port; use one from 1 to 65535", request->port);
     dial->port = (uint16_t)request->port;
+    scoped(drop_mem) char *detail = mem_printf("port %u", dial->port);
+    hold_use(dial->hold, HOLD_HTTP_REQUEST, detail);
     return 1;
 }
 
@@ -88,6 +95,15 @@ static int await_connection(struct dial *dial, struct err *err) {
     return 0;
 }
 
+static int await_service(struct dial *dial) {
+    dial->attempt = 0;
+    timer_free(take_ptr(&dial->timer));
+    if (!dial->pause) dial->pause = timer_new(call_loop(dial->call), wake, dial);
+    if (dial->pause_ms < PAUSE_MS_MAX) dial->pause_ms++;
+    timer_start(dial->pause, dial->pause_ms);
+    return 0;
+}
+
 /* 1 when connected, 0 to wait, or -1. */
 static int connect_inside(struct dial *dial, struct err *err) {
     int rc = dial->port ? 1 : take_request(dial, err);
@@ -107,6 +123,7 @@ static int connect_inside(struct dial *dial, struct err *err) {
         if (cause != ECONNREFUSED && dial->attempt == 0)
             return err_set(err, ERR_UNAVAILABLE, cause, "cannot connect to port %u", dial->port);
     }
+    if (hold_expects_port(dial->hold, dial->port)) return await_service(dial);
     return err_set(err, ERR_NOTHING_LISTENS, 0,
                    "nothing listens on port %u in the workspace; start a server there, on localhost or any address",
                    dial->port);

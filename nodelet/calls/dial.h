@@ -1,4 +1,5 @@
-/* ProxyService/Dial: connects to a port from inside a workspace's network namespace, and hands the socket over. */
+/* ProxyService/Dial: connects to a port from inside a workspace's network namespace, and hands the socket over.
+ * It wakes or starts the workspace, and after a start waits for a service to listen. */
 #pragma once
 
 #include "nodelet/workspace/hold.h"

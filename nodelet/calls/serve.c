@@ -1,7 +1,9 @@
 #include "nodelet/calls/serve.h"
 
 #include "nodelet/calls/archive.h"
+#include "nodelet/calls/attend.h"
 #include "nodelet/calls/collect.h"
+#include "nodelet/calls/control.h"
 #include "nodelet/calls/dial.h"
 #include "nodelet/calls/manner.h"
 #include "nodelet/calls/relay.h"
@@ -69,6 +71,11 @@ static const struct route {
     [METHOD_SNAPSHOT_EXPORT] = { .serve = serve_archive },
     [METHOD_SNAPSHOT_IMPORT] = { .serve = serve_archive },
 
+    [METHOD_WORKSPACE_START] = { .held = control_serve },
+    [METHOD_WORKSPACE_STOP] = { .held = control_serve },
+    [METHOD_WORKSPACE_SLEEP] = { .held = control_serve },
+
+    [METHOD_PROXY_ATTEND] = { .serve = attend_serve },
     [METHOD_PROXY_DIAL] = { .held = dial_serve },
     [METHOD_PROXY_REPORT] = { .handle = on_traffic },
 };

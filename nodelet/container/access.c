@@ -1,4 +1,6 @@
 /* Reaching into a container from outside, and reading its counters. Nothing here relies on its init. */
+#include "common/base/clock.h"
+#include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "nodelet/container/host/mounts.h"
 #include "nodelet/container/internal.h"
@@ -12,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <time.h>
 
 const char *container_id(const struct container *container) { return container->life.entry.id; }
 
@@ -89,6 +92,24 @@ int container_read_usage(struct container *container, struct container_usage *re
     const struct life *life = &container->life;
     if (group_read_usage(&host->tree, &life->counters, ret_usage, err) < 0) return -1;
     return pool_read_usage(&host->pool, life->subvolume_id, life->disk_usage_fd, &ret_usage->disk_bytes, err);
+}
+
+static pid_t pid_of(int pidfd) {
+    scoped(drop_mem) char *path = mem_printf("/proc/self/fdinfo/%d", pidfd);
+    scoped(buf_free) struct buf info = { 0 };
+    struct err unknown;
+    const char *line = fs_read(AT_FDCWD, path, 4 * KIB, &info, &unknown) < 0 ? NULL : strstr(buf_cstr(&info), "\nPid:");
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+}
+
+uint64_t container_init_cpu_us(struct container *container) {
+    struct life *life = &container->life;
+    if (container->phase != PHASE_RUNNING) return 0;
+    pid_t pid = life->init_clock ? 0 : pid_of(life->pidfd);
+    if (pid > 0) (void)clock_getcpuclockid(pid, &life->init_clock);
+    struct timespec used;
+    if (!life->init_clock || clock_gettime(life->init_clock, &used) < 0) return 0;
+    return (uint64_t)used.tv_sec * US_PER_S + (uint64_t)used.tv_nsec / 1000;
 }
 
 static bool is_shm_full(const struct life *life) {

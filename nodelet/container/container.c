@@ -166,6 +166,9 @@ static void on_kill_slow(void *ctx) {
 void container_kill(struct container *container) {
     if (container->phase != PHASE_RUNNING) return;
     life_kill(&container->life);
+    container->life.killed = true;
+    struct err err;
+    if (container_set_frozen(container, false, &err) < 0) log_error("cannot end a sleeping container: %s", err.text);
     set_deadline(container, on_kill_slow, KILL_SLOW_MS);
 }
 

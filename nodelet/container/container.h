@@ -49,7 +49,8 @@ struct container *container_start(struct runtime *runtime, const struct containe
 struct container *container_adopt(struct runtime *runtime);
 void container_set_events(struct container *container, const struct container_events *events, void *ctx);
 
-/* Kills every process; `ended` follows. Only after a successful start. Harmless when repeated, or after the end. */
+/* Kills every process, frozen or not; `ended` follows. Only after a successful start. Harmless when repeated, or after
+ * the end. */
 void container_kill(struct container *container);
 /* At any moment, even while it starts. Kills what still runs and frees the handle; no event follows. Its cgroups, uid
  * range and, for a sandbox, disk are released in the background. Then `removed` runs, unless it is NULL. */
@@ -60,6 +61,9 @@ void container_remove(struct container *container, loop_fn *removed, void *ctx);
  * removed before `done`; if not, only the disk is checked. */
 void container_resize(struct runtime *runtime, const char *id, const struct container_limits *old_limits,
                       const struct container_limits *limits, disk_done_fn *done, void *ctx);
+
+/* Makes durable whatever a workspace's processes wrote. It counts as a call of disk.h. */
+void container_flush(struct runtime *runtime, const char *id, disk_done_fn *done, void *ctx);
 
 const char *container_id(const struct container *container);
 bool container_is_sandbox(const struct container *container);
@@ -81,6 +85,19 @@ int container_make_read_only(struct container *container, const char *path, stru
 
 /* Brings its /proc/meminfo up to date, which otherwise happens within a second. Cheap if little has changed. */
 void container_show_memory(struct container *container);
+
+/* For a workspace. Quick, and free if nothing changes. One that has been killed stays thawed. */
+int container_set_frozen(struct container *container, bool frozen, struct err *err);
+bool container_is_frozen(const struct container *container); /* As last set, by an earlier nodelet too. */
+/* Freezing takes effect a moment later, and for a process that is waiting for the disk, only after that. */
+bool container_is_still(const struct container *container);
+bool container_node_has_swap(void);
+/* Moves some of a workspace's memory to swap and drops some of its cache, in a few hundredths of a second. It keeps no
+ * hold on the container, which may be removed before `done`. */
+void container_reclaim(struct container *container, uint64_t memory_limit_bytes, disk_done_fn *done, void *ctx);
+
+/* What init itself has used, without its children; 0 if that is unknown. */
+uint64_t container_init_cpu_us(struct container *container);
 
 struct container_usage {
     uint64_t cpu_total_us;

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/mem.h"
 #include "common/crypto.h"
+#include "nodelet/container/cgroup/dormancy.h"
 #include "nodelet/container/host/subvolume.h"
 
 #include <errno.h>
@@ -79,7 +80,9 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
     if (registry_add(&host->registry, entry, err) < 0) return -1;
     life->registered = true;
     scoped(drop_mem) char *group = life_group(entry->tenant, entry->id), *tenant = life_group(entry->tenant, NULL);
-    if (group_create(&host->tree, group, &spec->limits, err) < 0 || group_limit_tenant(&host->tree, tenant, err) < 0)
+    bool freezable = !entry->sandbox;
+    if (group_create(&host->tree, group, &spec->limits, freezable, err) < 0 ||
+        group_limit_tenant(&host->tree, tenant, err) < 0)
         return -1;
 
     int pair[2];
@@ -90,13 +93,13 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
         .count = SPAWN_FD_CGROUPS,
         .fd = { [SPAWN_FD_REPORT] = pair[1], [SPAWN_FD_LISTENER] = listen_for_init(host, entry->id, err) },
     };
-    if (fds.fd[SPAWN_FD_LISTENER] < 0 || group_open_entrances(&host->tree, group, &fds, err) < 0 ||
+    if (fds.fd[SPAWN_FD_LISTENER] < 0 || group_open_entrances(&host->tree, group, freezable, &fds, err) < 0 ||
         open_layers(spec, &fds, err) < 0)
         return -1;
     struct spawn_request request = {
         .sandbox = entry->sandbox,
         .cgroup_v2 = host->tree.v2,
-        .cgroup_count = (uint32_t)host->tree.count,
+        .cgroup_count = (uint32_t)group_hierarchy_count(&host->tree, freezable),
         .layer_count = (uint32_t)spec->layer_count,
         .first_uid = entry->first_uid,
         .limits = spec->limits,
@@ -125,6 +128,8 @@ int life_recover(const struct host *host, struct life *life, struct err *err) {
     if (group_open_counters(&host->tree, group, &life->counters, err) < 0) return -1;
     scoped(drop_fd) int disk_fd = subvolume_open(host->pool.root_fd, life->entry.disk, &life->subvolume_id, err);
     if (disk_fd < 0 || (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0) return -1;
+    life->frozen = !life->entry.sandbox && dormancy_read(&host->tree, group) != DORMANCY_THAWED;
+    if (!life->entry.sandbox) dormancy_forbid_swap(&host->tree, group); /* In case a reclaim was cut short. */
     return tree_find_init(&host->tree, group, &life->pidfd, err);
 }
 

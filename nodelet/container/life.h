@@ -22,6 +22,8 @@ struct life {
     uint64_t subvolume_id;
     int disk_usage_fd;
     struct group_counters counters;
+    bool frozen, killed;
+    clockid_t init_clock; /* Of its CPU time; 0 until it is first asked for. */
 };
 
 /* "tenant-NAME" for a NULL id, else "tenant-NAME/ID". The caller frees it. */

@@ -68,7 +68,7 @@ void round_make(void *ctx) {
     runtime->hurried = false;
     MAP_FOREACH(entry, &runtime->containers) {
         struct container *container = entry->value;
-        if (now_ms < container->next_look_ms) continue;
+        if (now_ms < container->next_look_ms || container->life.frozen) continue;
         if (refresh(container))
             runtime->hurried = true;
         else

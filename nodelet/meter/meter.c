@@ -96,7 +96,8 @@ static bool describe(struct meter_entry *entry) {
     Bothy__Internal__V1__Placement placement = billed_part(entry->subject.placement);
     Bothy__Internal__V1__Life life = BOTHY__INTERNAL__V1__LIFE__INIT;
     life.placement = &placement;
-    life.state = BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_RUNNING;
+    life.state = entry->subject.asleep ? BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_ASLEEP
+                                       : BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_RUNNING;
     life.start_time_us = entry->subject.start_time_us;
     life.start_monotonic_us = entry->start_monotonic_us;
     life.resumed = entry->resumed;
@@ -225,25 +226,38 @@ void meter_free(struct meter *meter) {
     free(meter);
 }
 
+static void record_now(struct meter_entry *entry) {
+    if (describe(entry) && take_reading(entry)) append_readings(entry->meter, &(Reading *){ &entry->reading }, 1);
+}
+
 struct meter_entry *meter_begin(struct meter *meter, const struct meter_subject *subject) {
     struct moment now = read_clocks();
     int64_t age_us = now.wall_us > subject->start_time_us ? now.wall_us - subject->start_time_us : 0;
     struct meter_entry *entry = mem_new(struct meter_entry);
-    *entry = (struct meter_entry){ .meter = meter,
-                                   .subject = *subject,
-                                   .start_monotonic_us = now.monotonic_us - age_us,
-                                   .resumed = now.monotonic_us - age_us < meter->start_monotonic_us,
-                                   .reading = BOTHY__INTERNAL__V1__READING__INIT };
+    *entry =
+        (struct meter_entry){ .meter = meter,
+                              .subject = *subject,
+                              .start_monotonic_us = now.monotonic_us - age_us,
+                              .resumed = subject->from_now || now.monotonic_us - age_us < meter->start_monotonic_us,
+                              .reading = BOTHY__INTERNAL__V1__READING__INIT };
     entry->reading.workspace_id = entry->workspace_id = mem_strdup(subject->placement->id);
     TAILQ_INSERT_TAIL(&meter->entries, entry, link);
     if (meter->entry_count++ == 0) await_next_second(meter);
-    describe(entry);
+    if (describe(entry) && subject->from_now) record_now(entry);
     return entry;
 }
 
 void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placement *placement) {
-    if (describe(entry) && take_reading(entry)) append_readings(entry->meter, &(Reading *){ &entry->reading }, 1);
+    record_now(entry);
     entry->subject.placement = placement;
+    entry->described = false;
+    describe(entry);
+}
+
+void meter_set_asleep(struct meter_entry *entry, bool asleep) {
+    if (asleep == entry->subject.asleep) return;
+    record_now(entry);
+    entry->subject.asleep = asleep;
     entry->described = false;
     describe(entry);
 }

@@ -1,4 +1,4 @@
-/* The meter reads each running workspace's counters once a second, appends them to the node's journal, and delivers
+/* The meter reads each container's counters once a second, appends them to the node's journal, and delivers
  * the journal to billing. It keeps nothing that a restart would lose: readings are the kernel's running totals.
  * Threads: the loop's only; it syncs the journal on a pool thread. */
 #pragma once
@@ -21,6 +21,8 @@ struct meter_subject {
     int64_t start_time_us;
     meter_read_fn *read;
     void *ctx;
+    bool from_now; /* What it has used so far is not billed. */
+    bool asleep;
 };
 
 struct meter;
@@ -35,6 +37,8 @@ void meter_free(struct meter *meter);
 struct meter_entry *meter_begin(struct meter *meter, const struct meter_subject *subject);
 /* Bills the seconds so far by the old placement, and from this second on by that one, which it borrows instead. */
 void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placement *placement);
+/* Likewise for its state. Free if that is unchanged. */
+void meter_set_asleep(struct meter_entry *entry, bool asleep);
 void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint64_t egress_bytes);
 /* Takes the last reading and frees the entry. Call it when every process has ended, before the cgroup is removed. */
 void meter_end(struct meter_entry *entry);

@@ -1,8 +1,18 @@
 #include "nodelet/workspace/hold.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "nodelet/workspace/workspace.h"
+
+static const enum activity_cause causes[] = {
+    [HOLD_COMMAND] = CAUSE_COMMAND,
+    [HOLD_CALL] = CAUSE_CALL,
+    [HOLD_HTTP_REQUEST] = CAUSE_HTTP_REQUEST,
+    [HOLD_START] = CAUSE_STARTED,
+};
+
+static bool is_activity(enum hold_use use) { return use > HOLD_LOOK; }
 
 static void ignore_wake(void *ctx) {}
 
@@ -37,8 +47,30 @@ struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct e
 
 struct hold *hold_copy(const struct hold *hold) { return hold_of(hold->workspace); }
 
+void hold_use(struct hold *hold, enum hold_use use, const char *detail) {
+    struct workspace *workspace = hold->workspace;
+    struct rest *rest = &workspace->rest;
+    enum hold_use old = hold->use;
+    if (workspace->life.sandbox || (use == old && !is_activity(use))) return;
+    rest->active_holds += (size_t)is_activity(use) - is_activity(old);
+    rest->looking_holds += (size_t)(use == HOLD_LOOK) - (old == HOLD_LOOK);
+    if (is_activity(old) && workspace->life.mode == MODE_AWAKE) rest_touch(workspace, causes[old], hold->detail);
+    hold->use = use;
+    /* What init had sent before a stop can still be heard. */
+    hold->served = use == HOLD_LOOK && hold->has_called_init;
+    if (is_activity(use)) {
+        text_copy(hold->detail, detail ?: "");
+        rest_wake(workspace, causes[use], hold->detail);
+    }
+    workspace_advance(workspace);
+}
+
+void hold_rest(struct hold *hold) { hold_use(hold, HOLD_NOTHING, NULL); }
+
 void hold_release(struct hold *hold) {
     struct workspace *workspace = hold->workspace;
+    hold_rest(hold);
+    restore_free(hold);
     LIST_REMOVE(hold, link);
     task_cancel(&hold->wake);
     timer_free(hold->patience);
@@ -56,6 +88,8 @@ void hold_start_sandbox(struct hold *hold) { workspace_want(hold->workspace, GOA
 
 static void on_patience_over(void *ctx) {
     struct hold *hold = ctx;
+    /* A stop has a deadline of its own, and its grace period is not the start's fault. */
+    if (hold->workspace->life.stopping) return timer_start(hold->patience, HOLD_WAIT_MS_MAX);
     hold->waited_too_long = true;
     task_schedule(&hold->wake);
 }
@@ -70,20 +104,89 @@ static int wait_for_start(struct hold *hold, struct err *err) {
     return 0;
 }
 
-int hold_ready(struct hold *hold, struct err *err) {
-    const struct workspace *workspace = hold->workspace;
-    WorkspaceState state = lifecycle_state(workspace->life);
-    if (state == WORKSPACE_STATE(STARTING)) return wait_for_start(hold, err);
-    if (state == WORKSPACE_STATE(RUNNING)) {
-        timer_free(take_ptr(&hold->patience));
-        return 1;
-    }
+static int refuse(const struct workspace *workspace, struct err *err) {
     if (workspace->life.sandbox)
         return err_set(err, workspace->cause.reason ? workspace->cause.reason : ERR_UNAVAILABLE, 0,
                        "the sandbox is not running: %s", workspace->cause.text);
+    bool look_failed = workspace->life.failed && workspace->life.mode == MODE_STOPPED && !workspace->reason;
     return err_set(err, ERR_WORKSPACE_NOT_RUNNING, 0, "the workspace %s is not running: %s", workspace->placement->name,
-                   workspace_standing(workspace).message);
+                   look_failed ? workspace->cause.text : workspace_standing(workspace).message);
 }
+
+static int offer(const struct hold *hold) {
+    struct lifecycle life = hold->workspace->life;
+    if (hold->use == HOLD_NOTHING) return lifecycle_offers(life, NEED_NOTHING);
+    if (hold->served && lifecycle_offers(life, NEED_SAME) > 0) return 1;
+    if (hold->workspace->rest.expired) return -1;
+    return lifecycle_offers(life, hold->use == HOLD_LOOK ? NEED_INIT : NEED_AWAKE);
+}
+
+int hold_ready(struct hold *hold, struct err *err) {
+    struct workspace *workspace = hold->workspace;
+    /* A call that was still waiting when a sleep or a stop came counts as having come after it. */
+    if (is_activity(hold->use) && !hold->served && workspace->life.mode != MODE_AWAKE) {
+        rest_wake(workspace, causes[hold->use], hold->detail);
+        workspace_advance(workspace);
+    }
+    int rc = offer(hold);
+    if (rc <= 0) return rc == 0 ? wait_for_start(hold, err) : refuse(workspace, err);
+    hold->served = true;
+    timer_free(take_ptr(&hold->patience));
+    return 1;
+}
+
+bool hold_is_frozen(const struct hold *hold) {
+    return hold->workspace->init && container_is_frozen(hold->workspace->container);
+}
+
+bool hold_expects_port(const struct hold *hold, uint16_t port) {
+    const struct errand *errand = &hold->workspace->errand;
+    uint64_t wait_ms = errand->has_services ? HOLD_OTHER_PORT_WAIT_MS : 0;
+    for (size_t i = 0; i < errand->port_count; i++)
+        if (errand->ports[i] == port) wait_ms = HOLD_SERVICE_PORT_WAIT_MS;
+    return errand->booted_ms && clock_monotonic_ms() < errand->booted_ms + wait_ms;
+}
+
+void hold_start(struct hold *hold, const char *detail) {
+    struct workspace *workspace = hold->workspace;
+    if (workspace->rest.reason == REST_UNTIL_STARTED) workspace->rest.reason = REST_REQUESTED;
+    hold_use(hold, HOLD_START, detail);
+}
+
+int hold_sleep(struct hold *hold, struct err *err) {
+    struct workspace *workspace = hold->workspace;
+    WorkspaceState state = lifecycle_state(workspace->life);
+    if (state == WORKSPACE_STATE(FAILED) || workspace->life.goal != GOAL_RUN) return refuse(workspace, err);
+    if (workspace->life.stopping || state == WORKSPACE_STATE(STARTING)) return wait_for_start(hold, err);
+    if (state != WORKSPACE_STATE(RUNNING)) return 1;
+    rest_sleep(workspace, REST_REQUESTED);
+    workspace_advance(workspace);
+    if (workspace->life.mode == MODE_ASLEEP) return 1;
+    return err_set(err, ERR_INTERNAL, 0, "the node cannot freeze the workspace; ask the operator to read its log");
+}
+
+void hold_stop(struct hold *hold, uint64_t grace_ms, bool stay_stopped) {
+    struct workspace *workspace = hold->workspace;
+    hold->earlier_stops = workspace->rest.stops_finished;
+    rest_stop(workspace, stay_stopped ? REST_UNTIL_STARTED : REST_REQUESTED, grace_ms);
+    workspace_advance(workspace);
+}
+
+int hold_stopped(const struct hold *hold, struct err *err) {
+    const struct workspace *workspace = hold->workspace;
+    const struct rest *rest = &workspace->rest;
+    if (hold_is_deleted(hold)) return err_set(err, ERR_ABORTED, 0, "the workspace was deleted during the call");
+    if (workspace->life.overdue)
+        return err_set(err, ERR_DEADLINE_EXCEEDED, 0, "%s", workspace_standing(workspace).message);
+    if (rest->stops_finished == hold->earlier_stops) return 0;
+    if (!rest->stop_failure.reason) return 1;
+    *err = rest->stop_failure;
+    return err_wrap(err, "its processes have ended, but the stop may not outlast a restart of its node");
+}
+
+PlacementStatus hold_status(const struct hold *hold) { return workspace_status(hold->workspace); }
+
+struct snapshots *hold_snapshots(const struct hold *hold) { return hold->workspace->set->snapshots; }
 
 const Placement *hold_placement(const struct hold *hold) { return hold->workspace->placement; }
 
@@ -97,6 +200,7 @@ bool hold_is_deleted(const struct hold *hold) { return hold->workspace->life.goa
 
 struct call *hold_call_init(struct hold *hold, enum method_id method, const CallHeader *header) {
     container_show_memory(hold->workspace->container); /* For a `free` that follows what it asks about. */
+    hold->has_called_init = true;
     return link_client_call(hold->workspace->init, method, header);
 }
 
@@ -110,16 +214,3 @@ void hold_restart(struct hold *hold, const char *reason, const char *sentence) {
 }
 
 struct container *hold_container(const struct hold *hold) { return hold->workspace->container; }
-
-void hold_use(struct hold *hold, enum hold_use use, const char *detail) {}
-void hold_rest(struct hold *hold) {}
-bool hold_is_frozen(const struct hold *hold) { return false; }
-
-void hold_restore(struct hold *hold, const char *snapshot_id, disk_done_fn *done, void *ctx) {
-    struct workspace *workspace = hold->workspace;
-    workspace->restore = (struct restore){ mem_strdup(snapshot_id), done, ctx };
-    workspace->life.restoring = true;
-    workspace_want(workspace, workspace->life.goal);
-}
-
-struct snapshots *hold_snapshots(const struct hold *hold) { return hold->workspace->set->snapshots; }

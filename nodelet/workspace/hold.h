@@ -7,6 +7,11 @@
 
 /* How long a call waits for a workspace that is starting. */
 #define HOLD_WAIT_MS_MAX 60000
+/* From a start, for a port that a service's readiness check names; and for any other, if there are services. */
+#define HOLD_SERVICE_PORT_WAIT_MS 30000
+#define HOLD_OTHER_PORT_WAIT_MS 10000
+#define HOLD_GRACE_MS_DEFAULT 5000
+#define HOLD_GRACE_MS_MAX 60000
 
 struct hold;
 
@@ -28,26 +33,38 @@ enum hold_use {
     HOLD_COMMAND,
     HOLD_CALL,
     HOLD_HTTP_REQUEST,
+    HOLD_START, /* By hold_start. */
 };
-/* Before hold_ready, and again after a rest. `detail` is for Activity, and is copied. */
+/* Before hold_ready, and again after a rest. `detail` is for Activity, and is copied. Nothing changes for a sandbox.
+ * Once hold_ready has given 1, a Sleep or a Stop wins over the hold, until this is called again. */
 void hold_use(struct hold *hold, enum hold_use use, const char *detail);
 /* The call stays open but silent, as a log that is followed does. The workspace may sleep under it, or stop, which ends
  * its call to init. Whoever then hears from init says HOLD_LOOK until it has all been heard. */
 void hold_rest(struct hold *hold);
 bool hold_is_frozen(const struct hold *hold); /* So its init's silence means nothing. */
 
+/* As hold_use, and it also starts one that was to stay stopped. */
+void hold_start(struct hold *hold, const char *detail);
+/* 1 once it is asleep or stopped, 0 to ask again at the next wake, or -1. */
+int hold_sleep(struct hold *hold, struct err *err);
+void hold_stop(struct hold *hold, uint64_t grace_ms, bool stay_stopped);
+/* 1 once that stop is durable, though something may have woken the workspace since; 0 before; or -1. */
+int hold_stopped(const struct hold *hold, struct err *err);
+
 /* Ends the processes, makes the disk a copy of that snapshot (by id), and starts the workspace again unless it was
  * stopped. `done` runs once, from the loop, after that start; keep the hold until then. */
 void hold_restore(struct hold *hold, const char *snapshot_id, disk_done_fn *done, void *ctx);
 struct snapshots *hold_snapshots(const struct hold *hold);
 
-/* `wake` runs from the loop whenever hold_ready may have a new answer. Set it before asking. */
+/* `wake` runs from the loop whenever hold_ready or hold_is_frozen may have a new answer. Set it before asking. */
 void hold_watch(struct hold *hold, loop_fn *wake, void *ctx);
 void hold_start_sandbox(struct hold *hold);
-/* 1 if it is running, 0 if it is starting, or -1 if it is neither, or has been starting for too long. */
+/* 1 if its use can begin, 0 if that is on its way, or -1 if it is not, or has taken too long. A hold that wants nothing
+ * or rests gets 1 while there is an init, frozen or not, and no stop has begun. */
 int hold_ready(struct hold *hold, struct err *err);
 
 const Placement *hold_placement(const struct hold *hold);
+PlacementStatus hold_status(const struct hold *hold); /* As workspaces_status. */
 const struct image *hold_image(const struct hold *hold, struct err *err);
 /* In any state. Its kills never fall, even when the container starts again, and after a death the peak is the last. */
 struct container_pressure hold_pressure(const struct hold *hold);
@@ -57,6 +74,8 @@ bool hold_is_deleted(const struct hold *hold); /* Or being deleted. */
 
 /* The client's end of a call that init answers. It fails with UNAVAILABLE if the container ends. */
 struct call *hold_call_init(struct hold *hold, enum method_id method, const CallHeader *header);
+/* It has only just started, and one of its services may be about to listen there. */
+bool hold_expects_port(const struct hold *hold, uint16_t port);
 /* Kills the container. A workspace starts again as after its init's death, but for that reason, a static string. */
 void hold_restart(struct hold *hold, const char *reason, const char *sentence);
 struct container *hold_container(const struct hold *hold);

@@ -1,5 +1,6 @@
 #include "nodelet/workspace/placement.h"
 
+#include "common/base/mem.h"
 #include "common/base/text.h"
 
 static const uint8_t record_version = 1;
@@ -38,6 +39,12 @@ struct container_limits placement_limits(const Placement *placement) {
                                       .shm_bytes = resources->shm_bytes ?: resources->memory_bytes / 2,
                                       .disk_bytes = resources->disk_bytes,
                                       .output_bytes = resources->output_bytes };
+}
+
+char *placement_hostname(const Placement *placement) {
+    char *hostname = mem_strdup(placement->name[0] ? placement->name : placement->id);
+    for (char *underscore; (underscore = strchr(hostname, '_'));) *underscore = '-'; /* RFC 1123 has none. */
+    return hostname;
 }
 
 void placement_record_pack(const Placement *placement, struct buf *out) {

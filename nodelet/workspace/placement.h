@@ -11,6 +11,8 @@ int placement_check_id(const char *id, struct err *err);
 int placement_check(const Placement *placement, bool sandbox, struct err *err);
 bool placement_same_attachments(const Placement *a, const Placement *b);
 struct container_limits placement_limits(const Placement *placement);
+/* What its container is called inside. The caller frees it. */
+char *placement_hostname(const Placement *placement);
 
 /* A record is one byte of format version, then the Placement as protobuf. */
 void placement_record_pack(const Placement *placement, struct buf *out);

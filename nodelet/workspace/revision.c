@@ -11,10 +11,12 @@ void revision_order(struct workspace *workspace, const Placement *placement) {
     struct revisions *revisions = &workspace->revisions;
     const Placement *known = revisions->latest ?: workspace->placement;
     if (workspace->life.goal == GOAL_DELETE || (known && placement->revision <= known->revision)) return;
-    if (!known)
+    if (!known) {
         workspace_explain(workspace, "CREATED", "it was created");
-    else if (known->stop_reason[0] && !placement->stop_reason[0])
+    } else if (known->stop_reason[0] && !placement->stop_reason[0]) {
         workspace_explain(workspace, "RESUMED", "it was started from its disk, as the reason for stopping it has gone");
+        rest_touch(workspace, CAUSE_STARTED, "TenantService/Resume");
+    }
     message_free(revisions->latest);
     revisions->latest = message_clone(placement);
     if (!known) workspace_set_placement(workspace, message_clone(placement));
@@ -36,19 +38,19 @@ static bool is_remount(const struct workspace *workspace) {
 
 static void resize(struct workspace *workspace, const Placement *from, const Placement *to, disk_done_fn *done) {
     struct container_limits old_limits = placement_limits(from), limits = placement_limits(to);
-    container_resize(workspace->set->runtime, workspace->id, &old_limits, &limits, done, workspace);
+    snapshots_resize(workspace->set->snapshots, workspace->id, &old_limits, &limits, done, workspace);
 }
 
 static void remount(struct workspace *workspace, const Placement *to, disk_done_fn *done) {
-    volumes_apply(workspace->set->volumes, to, workspace->init ? workspace->container : NULL, done, workspace);
+    bool booted = workspace->life.container == LIFE_CONTAINER_BOOTED;
+    volumes_apply(workspace->set->volumes, to, booted ? workspace->container : NULL, done, workspace);
 }
 
 static void finish(struct workspace *workspace, const struct err *err) {
     struct revisions *revisions = &workspace->revisions;
     struct workspaces *set = workspace->set;
-    if (!workspace->init) volumes_release(set->volumes, workspace->id); /* Its container may have ended meanwhile. */
     if (!err) {
-        bool resized = is_resize(workspace) && lifecycle_state(workspace->life) == WORKSPACE_STATE(RUNNING);
+        bool resized = is_resize(workspace) && workspace->life.container == LIFE_CONTAINER_BOOTED;
         revisions->recorded = revisions->under_way;
         workspace_set_placement(workspace, take_ptr(&revisions->working));
         snapshots_follow(set->snapshots, workspace->placement);

@@ -6,24 +6,24 @@
 /* Init sends output and files in parts far smaller than this. */
 #define INIT_MESSAGE_BYTES_MAX (2 * MIB)
 
-static void advance(void *ctx);
-
 struct workspace *workspace_new(struct workspaces *set, const char *id, Placement *placement) {
     struct workspace *workspace = mem_new(struct workspace);
     *workspace = (struct workspace){ .set = set, .id = mem_strdup(id), .placement = placement, .reason = "" };
     workspace->life.sandbox = placement && placement->sandbox;
     workspace->revisions.recorded.revision = workspace->revisions.settled.revision =
         placement ? placement->revision : 0;
-    workspace->announced = lifecycle_state(workspace->life);
-    workspace->timer = timer_new(set->loop, advance, workspace);
+    workspace->announced = workspace->life;
+    workspace->timer = timer_new(set->loop, workspace_advance, workspace);
     map_put(&set->by_id, id, workspace);
     return workspace;
 }
 
 void workspace_free(void *ctx) {
     struct workspace *workspace = ctx;
+    errand_free(&workspace->errand);
     link_client_free(workspace->init);
     timer_free(workspace->timer);
+    timer_free(workspace->rest.timer);
     message_free(workspace->placement);
     message_free(workspace->revisions.latest);
     message_free(workspace->revisions.working);
@@ -38,8 +38,16 @@ void workspace_explain(struct workspace *workspace, const char *reason, const ch
 
 struct standing workspace_standing(const struct workspace *workspace) {
     const Placement *wanted = workspace->revisions.latest ?: workspace->placement;
-    if (workspace->life.goal == GOAL_STOP && !workspace->life.failed && wanted && wanted->stop_reason[0])
-        return (struct standing){ wanted->stop_reason, wanted->stop_message };
+    struct lifecycle life = workspace->life;
+    if (lifecycle_state(life) != WORKSPACE_STATE(FAILED)) {
+        if (life.goal == GOAL_STOP && wanted && wanted->stop_reason[0])
+            return (struct standing){ wanted->stop_reason, wanted->stop_message };
+        if (life.goal != GOAL_DELETE && (life.mode != MODE_AWAKE || life.stopping)) return rest_standing(workspace);
+    } else if (life.overdue) {
+        return (struct standing){ err_reason_name(ERR_DEADLINE_EXCEEDED),
+                                  "its node has not finished changing it in time, and goes on trying; ask the operator "
+                                  "whether the node's disk is stalled" };
+    }
     return (struct standing){ workspace->reason ?: err_reason_name(workspace->cause.reason), workspace->cause.text };
 }
 
@@ -59,75 +67,78 @@ static int read_usage(void *ctx, struct meter_reading *ret_reading, struct err *
     *ret_reading = (struct meter_reading){ .cpu_total_us = usage.cpu_total_us,
                                            .memory_bytes = usage.memory_bytes,
                                            .disk_bytes = usage.disk_bytes };
+    rest_look_at_cpu(workspace, usage.cpu_total_us);
     return 0;
 }
 
-static void begin_metering(struct workspace *workspace) {
+/* A container that was made only to look at a stopped workspace is not metered until the workspace starts in it. */
+static void begin_metering(struct workspace *workspace, bool from_now) {
+    if (!workspace->placement || workspace->meter_entry) return;
     struct meter_subject subject = { .placement = workspace->placement,
                                      .start_time_us = container_start_time_us(workspace->container),
+                                     .from_now = from_now,
+                                     .asleep = workspace->life.mode == MODE_ASLEEP,
                                      .read = read_usage,
                                      .ctx = workspace };
     workspace->meter_entry = meter_begin(workspace->set->meter, &subject);
 }
 
-static void begin_container_life(struct workspace *workspace) {
+static void connect_init(struct workspace *workspace) {
     struct sockaddr_un socket = container_init_address(workspace->container);
     scoped(drop_mem) char *address = mem_printf("unix:%s", socket.sun_path);
     struct link_client_options options = { .address = address,
                                            .peer_name = "the container's init",
                                            .response_bytes_max = INIT_MESSAGE_BYTES_MAX };
     workspace->init = link_client_new(workspace->set->loop, &options);
-    if (workspace->placement) begin_metering(workspace);
+    workspace->rest.cpu = (struct cpu_watch){ 0 };
 }
 
 void workspace_set_placement(struct workspace *workspace, Placement *placement) {
     scoped(drop_message) Placement *old = workspace->placement;
     workspace->placement = placement;
+    rest_follow(workspace);
     if (workspace->meter_entry)
         meter_revise(workspace->meter_entry, placement);
-    else if (workspace->init)
-        begin_metering(workspace);
+    else if (workspace->life.container == LIFE_CONTAINER_BOOTED)
+        begin_metering(workspace, false);
 }
 
-static void announce(struct workspace *workspace) {
-    struct workspaces *set = workspace->set;
+static void wake_holds(struct workspace *workspace) {
     struct hold *hold;
     LIST_FOREACH(hold, &workspace->holds, link) task_schedule(&hold->wake);
-    workspace->announced = lifecycle_state(workspace->life);
+}
+
+void workspace_announce(struct workspace *workspace) {
+    struct workspaces *set = workspace->set;
+    wake_holds(workspace);
     if (set->changed) set->changed(set->changed_ctx, workspace->id, workspace->life.sandbox);
 }
 
 void workspace_action_done(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
+    enum lifecycle_action action = workspace->life.busy;
     if (err) log_warn("%s %s failed: %s", workspace->life.sandbox ? "sandbox" : "workspace", workspace->id, err->text);
-    /* A record that cannot be replaced is not why the workspace is in its state. */
-    if (err && (workspace->life.busy != ACTION_RECORD || workspace->life.disk != LIFE_DISK_RECORDED)) {
+    if (err && (action == ACTION_NOTE || action == ACTION_FLUSH)) {
+        workspace->rest.stop_failure = *err;
+    } else if (err && (action != ACTION_RECORD || workspace->life.disk != LIFE_DISK_RECORDED)) {
+        /* A record that cannot be replaced is not why the workspace is in its state. */
         workspace->reason = NULL;
         workspace->cause = *err;
+    } else if (!err && action == ACTION_BOOT && !workspace->reason) {
+        workspace_explain(workspace, "RETRIED", "it started after an earlier try failed");
     }
     workspace->life = lifecycle_after(workspace->life, err ? EVENT_FAILED : EVENT_DONE, clock_monotonic_ms());
-    if (err) announce(workspace); /* The state may be the same, with another cause. */
-    advance(workspace);
-}
-
-static void finish_start(void *ctx, const struct err *err) {
-    struct workspace *workspace = ctx;
-    if (workspace->set->closed) return;
-    static const struct err ended = { ERR_UNAVAILABLE, "its init ended as it started" };
-    if (!err && workspace->ended_early) err = &ended;
-    workspace->ended_early = false;
-    if (err) volumes_release(workspace->set->volumes, workspace->id); /* None of the tenant's code has run. */
-    if (!err) begin_container_life(workspace);
-    if (!err && !workspace->reason) workspace_explain(workspace, "RETRIED", "it started after an earlier try failed");
-    workspace_action_done(workspace, err);
+    if (err) workspace_announce(workspace); /* The state may be the same, with another cause. */
+    workspace_advance(workspace);
 }
 
 static void on_started(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    if (err || workspace->placement->n_attachments == 0) return finish_start(workspace, err);
-    volumes_apply(workspace->set->volumes, workspace->placement, workspace->container, finish_start, workspace);
+    if (!err) connect_init(workspace);
+    if (!err && workspace->life.mode == MODE_AWAKE) begin_metering(workspace, false);
+    workspace_action_done(workspace, err);
 }
 
 static void on_removed(void *ctx) { workspace_action_done(ctx, NULL); }
@@ -145,20 +156,20 @@ static void explain_death(struct workspace *workspace, struct container_pressure
 static void on_ended(void *ctx) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    workspace->ended_early = workspace->life.busy == ACTION_START;
-    if (workspace->ended_early) return;
-    if (workspace->life.busy != ACTION_KILL) {
+    struct lifecycle life = workspace->life;
+    if (life.container != LIFE_CONTAINER_DOOMED || !life.sandbox) {
         struct container_pressure history = workspace_pressure(workspace);
-        if (!workspace->end_is_explained) explain_death(workspace, history);
+        if (life.container != LIFE_CONTAINER_DOOMED && !life.stopping && !workspace->end_is_explained)
+            explain_death(workspace, history);
         workspace->past = (struct container_pressure){ .oom_kills = history.oom_kills,
                                                        .memory_peak_bytes = history.memory_peak_bytes };
     }
     workspace->end_is_explained = false;
+    if (life.mode == MODE_ASLEEP) workspace->rest.reason = REST_MEMORY_LOST;
     if (workspace->meter_entry) meter_end(take_ptr(&workspace->meter_entry));
     link_client_free(take_ptr(&workspace->init));
-    volumes_release(workspace->set->volumes, workspace->id);
-    workspace->life = lifecycle_after(workspace->life, EVENT_ENDED, clock_monotonic_ms());
-    advance(workspace);
+    workspace->life = lifecycle_after(life, EVENT_ENDED, clock_monotonic_ms());
+    workspace_advance(workspace);
 }
 
 static const struct container_events container_events = { .started = on_started, .ended = on_ended };
@@ -166,10 +177,19 @@ static const struct container_events container_events = { .started = on_started,
 void workspace_adopt(struct workspace *workspace, struct container *container) {
     workspace->container = container;
     workspace->life.sandbox = container_is_sandbox(container);
-    workspace->life.container = LIFE_CONTAINER_UP;
+    workspace->life.container = LIFE_CONTAINER_BOOTED;
     workspace->life.up_since_ms = clock_monotonic_ms();
     container_set_events(container, &container_events, workspace);
-    begin_container_life(workspace);
+    connect_init(workspace);
+}
+
+void workspace_resume(struct workspace *workspace) {
+    if (workspace->life.container != LIFE_CONTAINER_BOOTED || !workspace->placement) return;
+    begin_metering(workspace, false);
+    volumes_adopt(workspace->set->volumes, workspace->placement);
+    if (workspace->life.mode == MODE_ASLEEP) reclaimer_add(workspace->set->reclaimer, workspace->id);
+    if (workspace->life.mode == MODE_AWAKE && !workspace->life.sandbox && !workspace->life.stopping)
+        errand_boot_again(workspace);
 }
 
 static int start(struct workspace *workspace, struct err *err) {
@@ -178,8 +198,7 @@ static int start(struct workspace *workspace, struct err *err) {
     if (!image) return -1;
     scoped(buf_free) struct buf bytes = { 0 };
     if (placement->sandbox) placement_record_pack(placement, &bytes);
-    scoped(drop_mem) char *hostname = mem_strdup(placement->name[0] ? placement->name : workspace->id);
-    for (char *underscore; (underscore = strchr(hostname, '_'));) *underscore = '-'; /* RFC 1123 has none. */
+    scoped(drop_mem) char *hostname = placement_hostname(placement);
     struct container_spec spec = {
         .id = workspace->id,
         .tenant = placement->tenant,
@@ -195,26 +214,46 @@ static int start(struct workspace *workspace, struct err *err) {
 }
 
 static void remove_container(struct workspace *workspace) {
+    volumes_release(workspace->set->volumes, workspace->id);
     if (workspace->container)
         container_remove(take_ptr(&workspace->container), on_removed, workspace);
     else
         on_removed(workspace); /* The start failed before it reached the runtime. */
 }
 
-static void on_restored(void *ctx, const struct err *err) {
-    struct workspace *workspace = ctx;
-    struct restore restore = workspace->restore;
-    workspace->restore = (struct restore){ 0 };
-    free(restore.snapshot_id);
-    workspace_action_done(workspace, NULL);
-    restore.done(restore.ctx, err);
-}
-
 static void forget(struct workspace *workspace) {
     workspace->forgotten = true;
     map_remove(&workspace->set->by_id, workspace->id);
-    announce(workspace);
+    if (!workspace->life.sandbox) notes_remove(workspace->set->notes, workspace->id);
+    workspace_announce(workspace);
     if (LIST_EMPTY(&workspace->holds)) workspace_free(workspace);
+}
+
+/* May free the workspace. */
+static void act(struct workspace *workspace, enum lifecycle_action action) {
+    struct workspaces *set = workspace->set;
+    struct err err;
+    switch (action) {
+    case ACTION_NONE: break;
+    case ACTION_RECORD: revision_record(workspace); break;
+    case ACTION_NOTE: rest_commit_note(workspace); break;
+    case ACTION_START:
+        if (start(workspace, &err) < 0) workspace_action_done(workspace, &err);
+        break;
+    case ACTION_BOOT:
+        begin_metering(workspace, true);
+        errand_boot(workspace);
+        break;
+    case ACTION_SHUT_DOWN: errand_shut_down(workspace); break;
+    case ACTION_KILL: container_kill(workspace->container); break;
+    case ACTION_REMOVE_CONTAINER: remove_container(workspace); break;
+    case ACTION_FLUSH: container_flush(set->runtime, workspace->id, workspace_action_done, workspace); break;
+    case ACTION_RESTORE: restore_disk(workspace); break;
+    case ACTION_DELETE_DISK:
+        snapshots_delete_disk(set->snapshots, workspace->id, workspace_action_done, workspace);
+        break;
+    case ACTION_FORGET: forget(workspace); break;
+    }
 }
 
 static void count_busy(struct workspace *workspace, bool busy) {
@@ -225,46 +264,65 @@ static void count_busy(struct workspace *workspace, bool busy) {
     if (set->busy_count == 0 && set->changed) set->changed(set->changed_ctx, NULL, workspace->life.sandbox);
 }
 
-/* May free the workspace. */
-static void advance(void *ctx) {
-    struct workspace *workspace = ctx;
-    if (workspace->set->closed) return;
-    uint64_t now_ms = clock_monotonic_ms();
-    enum lifecycle_action action = lifecycle_decide(workspace->life, now_ms);
-    workspace->life = lifecycle_begin(workspace->life, action);
-    timer_stop(workspace->timer);
-    count_busy(workspace, workspace->life.busy != ACTION_NONE);
-    struct revisions *revisions = &workspace->revisions;
-    bool settles = lifecycle_is_settled(workspace->life) && revisions->settled.revision != revisions->recorded.revision;
-    if (settles) revisions->settled = revisions->recorded;
-    if (settles || lifecycle_state(workspace->life) != workspace->announced) announce(workspace);
+static void freeze_or_thaw(struct workspace *workspace) {
+    if (workspace->life.container != LIFE_CONTAINER_BOOTED) return;
+    bool frozen = lifecycle_wants_frozen(workspace->life);
     struct err err;
-    switch (action) {
-    case ACTION_NONE: break;
-    case ACTION_WAIT: timer_start(workspace->timer, workspace->life.retry_at_ms - now_ms); break;
-    case ACTION_RECORD: revision_record(workspace); break;
-    case ACTION_START:
-        if (start(workspace, &err) < 0) workspace_action_done(workspace, &err);
-        break;
-    case ACTION_KILL: container_kill(workspace->container); break;
-    case ACTION_REMOVE_CONTAINER: remove_container(workspace); break;
-    case ACTION_RESTORE:
-        snapshots_restore_disk(workspace->set->snapshots, workspace->id, workspace->restore.snapshot_id, on_restored,
-                               workspace);
-        break;
-    case ACTION_DELETE_DISK:
-        snapshots_delete_disk(workspace->set->snapshots, workspace->id, workspace_action_done, workspace);
-        break;
-    case ACTION_FORGET: forget(workspace); break;
+    if (frozen == container_is_frozen(workspace->container)) return;
+    if (container_set_frozen(workspace->container, frozen, &err) == 0) {
+        if (frozen) reclaimer_add(workspace->set->reclaimer, workspace->id);
+        return wake_holds(workspace);
     }
+    log_error("%s: %s", workspace->id, err.text);
+    if (frozen) rest_wake(workspace, CAUSE_STARTED, "it could not be frozen");
+}
+
+/* Whoever waits for a stop hears of it before a start that follows. */
+static void finish_stop(struct workspace *workspace) {
+    struct lifecycle life = workspace->life;
+    if (!workspace->rest.stop_unfinished || life.stopping || life.unnoted || life.busy != ACTION_NONE) return;
+    workspace->rest.stop_unfinished = false;
+    workspace->rest.stops_finished++;
+    workspace_announce(workspace);
+}
+
+static void tell_of_changes(struct workspace *workspace) {
+    struct lifecycle life = workspace->life, before = workspace->announced;
+    struct revisions *revisions = &workspace->revisions;
+    workspace->announced = life;
+    bool settles = lifecycle_is_settled(life) && revisions->settled.revision != revisions->recorded.revision;
+    if (settles) revisions->settled = revisions->recorded;
+    if (settles || lifecycle_state(life) != lifecycle_state(before))
+        workspace_announce(workspace);
+    else if (life.container != before.container || life.stopping != before.stopping || life.goal != before.goal)
+        wake_holds(workspace);
+    if (workspace->meter_entry) meter_set_asleep(workspace->meter_entry, life.mode == MODE_ASLEEP);
+}
+
+void workspace_advance(void *ctx) {
+    struct workspace *workspace = ctx;
+    if (workspace->set->closed || workspace->forgotten) return;
+    uint64_t now_ms = clock_monotonic_ms();
+    workspace->life = lifecycle_look(workspace->life, workspace->rest.looking_holds > 0, now_ms);
+    freeze_or_thaw(workspace); /* First, since a request may be waiting. */
+    finish_stop(workspace);
+    if (lifecycle_is_impatient(workspace->life)) errand_hurry(workspace, 0);
+    enum lifecycle_action action = lifecycle_decide(workspace->life, now_ms);
+    workspace->life = lifecycle_begin(workspace->life, action, now_ms);
+    uint64_t due_ms = lifecycle_due_ms(workspace->life, now_ms);
+    due_ms ? timer_start(workspace->timer, due_ms - now_ms) : timer_stop(workspace->timer);
+    count_busy(workspace, workspace->life.busy != ACTION_NONE);
+    tell_of_changes(workspace);
+    restore_check(workspace);
+    rest_plan(workspace);
+    act(workspace, action);
 }
 
 void workspace_want(struct workspace *workspace, enum lifecycle_goal goal) {
-    if (workspace->forgotten) return;
     if (goal == GOAL_DELETE && workspace->life.goal != GOAL_DELETE)
         workspace_explain(workspace, "DELETING", "it is being deleted");
     workspace->life = lifecycle_want(workspace->life, goal);
-    advance(workspace);
+    workspace_advance(workspace);
 }
 
 void workspace_released(struct workspace *workspace) {

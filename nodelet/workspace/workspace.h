@@ -6,9 +6,12 @@
 #include "nodelet/meter/meter.h"
 #include "nodelet/snapshot/snapshots.h"
 #include "nodelet/volume/volumes.h"
-#include "nodelet/workspace/lifecycle.h"
-#include "nodelet/workspace/workspaces.h"
+#include "nodelet/workspace/hold.h"
+#include "nodelet/workspace/idle.h"
+#include "nodelet/workspace/note.h"
 #include "proto/link.h"
+
+#define BOOT_PORTS_MAX 64
 
 struct workspaces {
     struct loop *loop;
@@ -17,11 +20,14 @@ struct workspaces {
     struct images *images;
     struct snapshots *snapshots;
     struct volumes *volumes;
+    struct notes *notes;
+    struct reclaimer *reclaimer;
     struct map by_id;
     workspaces_changed_fn *changed;
     void *changed_ctx;
     workspaces_resized_fn *resized;
     void *resized_ctx;
+    LIST_HEAD(, workspaces_listener) listeners;
     size_t busy_count; /* Workspaces with an action under way or due. */
     size_t hold_count;
     bool closed; /* The runtime's last callbacks are ignored. */
@@ -29,9 +35,15 @@ struct workspaces {
 
 struct hold {
     struct workspace *workspace;
+    enum hold_use use; /* HOLD_NOTHING while it rests. */
+    char detail[ACTIVITY_DETAIL_BYTES];
+    bool served; /* hold_ready has given 1 for this use. */
+    bool has_called_init;
     struct task wake;
     struct timer *patience; /* Made when it first has to wait. */
     bool waited_too_long;
+    unsigned earlier_stops;
+    struct restore *restore;
     LIST_ENTRY(hold) link;
 };
 
@@ -47,34 +59,66 @@ struct revisions {
     Bothy__Internal__V1__CallResult reported_refusal;
 };
 
+/* What the nodelet has asked of init for its own sake, and what it learned. */
+struct errand {
+    struct call *call;
+    struct timer *timer;
+    bool ends_action;
+    uint64_t deadline_ms;
+
+    uint64_t booted_ms;
+    bool has_services;
+    size_t port_count;
+    uint16_t ports[BOOT_PORTS_MAX];
+};
+
+/* A workspace's idle clock, and what its mode does not say of a sleep or a stop. A sandbox has none of this. */
+struct rest {
+    struct activity activity;
+    int64_t active_ms; /* Its time by the monotonic clock, which may be from before the machine started. */
+    int64_t synced_ms; /* That, as of the last note that was synced. */
+    struct idle_policy policy;
+    struct cpu_watch cpu;
+    size_t active_holds, looking_holds;
+    uint64_t request_until_ms; /* An edge has a request in flight. */
+    uint64_t not_before_ms;    /* No step is taken earlier. */
+    struct timer *timer;
+    enum rest_reason reason;
+    bool expired;
+
+    uint64_t grace_ms;
+    bool stop_unfinished;
+    unsigned stops_finished;
+    struct err stop_failure;
+
+    Bothy__V1__Activity reported;
+    Google__Protobuf__Timestamp reported_time, reported_deadline;
+};
+
 struct workspace {
     struct workspaces *set;
     char *id;
     Placement *placement; /* As recorded and in force. NULL if its record is missing or unreadable. */
     struct revisions revisions;
     struct lifecycle life;
+    struct rest rest;
     struct timer *timer;
     bool counted_busy;
     bool forgotten; /* Out of the set, and freed with its last hold. */
     LIST_HEAD(, hold) holds;
-
-    struct restore {
-        char *snapshot_id;
-        disk_done_fn *done;
-        void *ctx;
-    } restore;
+    struct restore *restore; /* Its hold's. */
 
     struct container *container;
     /* While the container is up. */
     struct link_client *init;
+    struct errand errand;
     struct meter_entry *meter_entry;
     bool end_is_explained;
-    bool ended_early; /* While its volumes were being mounted. */
     /* Those of its earlier containers: all their kills, and the last one's peak. */
     struct container_pressure past;
 
-    WorkspaceState announced;
-    const char *reason; /* Why it is in its state, as a stable word; NULL if `cause` has the word. */
+    struct lifecycle announced;
+    const char *reason; /* Why it runs or has failed, as a stable word; NULL if `cause` has the word. */
     struct err cause;   /* The sentence. */
 };
 
@@ -82,8 +126,13 @@ struct workspace {
 struct workspace *workspace_new(struct workspaces *set, const char *id, Placement *placement);
 void workspace_free(void *workspace); /* Leaves its container and disk as they are. */
 void workspace_adopt(struct workspace *workspace, struct container *container);
-/* Acts at once, and may free a workspace that nobody holds. */
-void workspace_want(struct workspace *workspace, enum lifecycle_goal goal);
+/* After that and rest_recover: takes up the metering and the volumes of a container that has booted. */
+void workspace_resume(struct workspace *workspace);
+/* After any change to its lifecycle. Acts at once, and may free a workspace that nobody holds. */
+void workspace_advance(void *workspace);
+void workspace_want(struct workspace *workspace, enum lifecycle_goal goal); /* Likewise. */
+/* Tells its holds and the set's watcher. */
+void workspace_announce(struct workspace *workspace);
 /* For after a hold has been taken off its list. */
 void workspace_released(struct workspace *workspace);
 void workspace_explain(struct workspace *workspace, const char *reason, const char *sentence);
@@ -91,6 +140,7 @@ void workspace_explain(struct workspace *workspace, const char *reason, const ch
 struct standing {
     const char *reason, *message;
 } workspace_standing(const struct workspace *workspace);
+PlacementStatus workspace_status(struct workspace *workspace); /* As workspaces_status. */
 struct container_pressure workspace_pressure(struct workspace *workspace);
 /* Ends the action under way. Fits disk_done_fn. */
 void workspace_action_done(void *workspace, const struct err *err);
@@ -102,3 +152,45 @@ void workspace_set_placement(struct workspace *workspace, Placement *placement);
 /* Ignores a revision that it has had. Otherwise as workspace_want. */
 void revision_order(struct workspace *workspace, const Placement *placement);
 void revision_record(struct workspace *workspace); /* ACTION_RECORD. */
+
+/* errand.c */
+
+void errand_boot(struct workspace *workspace);       /* ACTION_BOOT. */
+void errand_boot_again(struct workspace *workspace); /* In case an earlier nodelet died before it had. */
+void errand_shut_down(struct workspace *workspace);  /* ACTION_SHUT_DOWN. */
+/* Waits no longer than that for init's answer, if it is waiting. */
+void errand_hurry(struct workspace *workspace, uint64_t within_ms);
+void errand_free(struct errand *errand);
+
+/* rest.c. None of these advances the workspace. */
+
+/* Takes up an earlier nodelet's note, once the container has been adopted or found missing. */
+int rest_recover(struct workspace *workspace, struct err *err);
+void rest_follow(struct workspace *workspace); /* Its placement has changed. */
+/* Moves the idle clock, and wakes nothing. */
+void rest_touch(struct workspace *workspace, enum activity_cause cause, const char *detail);
+/* Activity that wakes or starts it, unless rest_bars_waking. */
+void rest_wake(struct workspace *workspace, enum activity_cause cause, const char *detail);
+bool rest_bars_waking(const struct workspace *workspace);
+void rest_sleep(struct workspace *workspace, enum rest_reason reason);
+void rest_stop(struct workspace *workspace, enum rest_reason reason, uint64_t grace_ms);
+/* For about once a second while it has a container, with the cgroup's total. */
+enum cpu_verdict rest_look_at_cpu(struct workspace *workspace, uint64_t cpu_total_us);
+void rest_commit_note(struct workspace *workspace); /* ACTION_NOTE. */
+/* Sets the timer for the next idle step. */
+void rest_plan(struct workspace *workspace);
+struct standing rest_standing(const struct workspace *workspace); /* Why it is asleep or stopped. */
+Bothy__V1__Activity *rest_report(struct workspace *workspace);    /* Borrows, until the next call. */
+
+/* restore.c */
+
+void restore_disk(struct workspace *workspace);  /* ACTION_RESTORE. */
+void restore_check(struct workspace *workspace); /* Answers it, once the workspace has come back. */
+void restore_free(struct hold *hold);
+
+/* reclaim.c: gives sleeping workspaces' memory back, where there is swap. It takes them in turn, a slice at a time. */
+
+struct reclaimer *reclaimer_new(struct workspaces *set);
+void reclaimer_free(struct reclaimer *reclaimer); /* After runtime_close. Accepts NULL. */
+/* For one that has just been frozen. It is dropped when it is next found thawed or gone. */
+void reclaimer_add(struct reclaimer *reclaimer, const char *id);

@@ -1,9 +1,12 @@
 #include "nodelet/workspace/workspaces.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "nodelet/workspace/workspace.h"
 
 #define DRAIN_MS_MAX 20000
+/* An edge repeats several times a second that a request is in flight, so one that dies keeps nothing awake. */
+#define REQUEST_LEASE_MS 2000
 
 struct recovery {
     struct workspaces *set;
@@ -41,20 +44,26 @@ static int recover_all(struct workspaces *set, struct err *err) {
     for (struct container *container; (container = container_adopt(set->runtime));) {
         struct workspace *workspace = map_get(&set->by_id, container_id(container));
         if (!workspace) workspace = recover(&recovery, container_id(container), container_record(container));
-        if (workspace->placement) {
+        if (workspace->placement)
             workspace_explain(workspace, "ADOPTED", "it kept running while its nodelet restarted");
-            volumes_adopt(set->volumes, workspace->placement);
-        }
         workspace_adopt(workspace, container);
     }
     *err = recovery.refusal;
-    return err->reason ? -1 : 0;
+    if (err->reason) return -1;
+    MAP_FOREACH(entry, &set->by_id) {
+        if (rest_recover(entry->value, err) < 0) return err_wrap(err, "cannot take over the workspace %s", entry->key);
+        workspace_resume(entry->value);
+    }
+    notes_prune(set->notes, &set->by_id);
+    return 0;
 }
 
 struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_options *options, struct err *err) {
     struct workspaces *set = mem_new(struct workspaces);
     *set = (struct workspaces){ .loop = loop, .images = options->images };
+    set->reclaimer = reclaimer_new(set);
     if (!(set->runtime = runtime_open(loop, &options->runtime, err)) ||
+        !(set->notes = notes_open(loop, options->runtime.state_dir, err)) ||
         !(set->snapshots = snapshots_open(loop, set->runtime, err)) ||
         !(set->volumes = volumes_open(loop, set->runtime, err)) ||
         !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) || recover_all(set, err) < 0) {
@@ -63,8 +72,9 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
     }
     MAP_FOREACH(entry, &set->by_id) {
         struct workspace *workspace = entry->value;
-        bool runs = workspace->placement && !workspace->placement->stop_reason[0] && !options->halting;
-        workspace_want(workspace, workspace->life.sandbox ? GOAL_DELETE : runs ? GOAL_RUN : GOAL_STOP);
+        bool runs = workspace->placement && !workspace->placement->stop_reason[0];
+        enum lifecycle_goal goal = !runs ? GOAL_STOP : options->halting ? GOAL_HALT : GOAL_RUN;
+        workspace_want(workspace, workspace->life.sandbox ? GOAL_DELETE : goal);
     }
     return set;
 }
@@ -91,6 +101,8 @@ void workspaces_close(struct workspaces *set) {
     set->closed = true;
     meter_free(set->meter);
     runtime_close(set->runtime);
+    notes_close(set->notes);
+    reclaimer_free(set->reclaimer);
     snapshots_close(set->snapshots);
     volumes_close(set->volumes);
     map_clear(&set->by_id, workspace_free);
@@ -123,6 +135,10 @@ void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resize
     set->resized_ctx = ctx;
 }
 
+void workspaces_listen(struct workspaces *set, struct workspaces_listener *listener) {
+    LIST_INSERT_HEAD(&set->listeners, listener, link);
+}
+
 bool workspaces_settled(const struct workspaces *set) { return set->busy_count == 0; }
 
 struct volumes *workspaces_volumes(struct workspaces *set) { return set->volumes; }
@@ -132,26 +148,45 @@ const char *workspaces_next(const struct workspaces *set, const char *after) {
     return entry ? entry->key : NULL;
 }
 
-PlacementStatus workspaces_status(const struct workspaces *set, const char *id) {
-    struct workspace *workspace = map_get(&set->by_id, id);
+PlacementStatus workspace_status(struct workspace *workspace) {
     PlacementStatus status = BOTHY__INTERNAL__V1__PLACEMENT_STATUS__INIT;
-    status.id = (char *)id;
-    status.gone = !workspace;
-    if (!workspace) return status;
+    status.id = workspace->id;
     status.placement = workspace->placement;
     status.state = lifecycle_state(workspace->life);
     struct standing standing = workspace_standing(workspace);
     status.reason = (char *)standing.reason;
     status.message = (char *)standing.message;
+    status.activity = rest_report(workspace);
+    status.expired = workspace->rest.expired;
     struct revisions *revisions = &workspace->revisions;
     status.revision = revisions->settled.revision;
     status.resources = workspace->placement ? workspace->placement->resources : NULL;
-    if (!revisions->settled.refusal.reason) return status;
+    if (!revisions->settled.refusal.reason || !workspace->placement) return status;
     revisions->reported_refusal = call_result_from_err(&revisions->settled.refusal);
     status.refusal = &revisions->reported_refusal;
     status.n_attachments = workspace->placement->n_attachments;
     status.attachments = workspace->placement->attachments;
     return status;
+}
+
+PlacementStatus workspaces_status(const struct workspaces *set, const char *id) {
+    struct workspace *workspace = map_get(&set->by_id, id);
+    if (workspace) return workspace_status(workspace);
+    PlacementStatus status = BOTHY__INTERNAL__V1__PLACEMENT_STATUS__INIT;
+    status.id = (char *)id;
+    status.gone = true;
+    return status;
+}
+
+void workspaces_attend(struct workspaces *set, const Bothy__Internal__V1__ProxyServiceAttendRequest *use) {
+    struct workspace *workspace = map_get(&set->by_id, use->workspace_id);
+    if (!workspace || workspace->life.sandbox || workspace->life.mode == MODE_STOPPED) return;
+    /* What an app had written before it was told to sleep does not undo that. */
+    if (workspace->life.mode == MODE_ASLEEP && !use->wakes && workspace->rest.reason != REST_IDLE) return;
+    scoped(drop_mem) char *detail = mem_printf("port %u", use->port);
+    rest_wake(workspace, CAUSE_HTTP_REQUEST, detail);
+    workspace->rest.request_until_ms = use->in_flight ? clock_monotonic_ms() + REQUEST_LEASE_MS : 0;
+    workspace_advance(workspace);
 }
 
 void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes) {

@@ -35,6 +35,14 @@ void workspaces_watch(struct workspaces *set, workspaces_changed_fn *changed, vo
 /* New limits of a running workspace are in force. It may take a hold on it. */
 typedef void workspaces_resized_fn(void *ctx, const Placement *placement);
 void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx); /* NULL stops it. */
+/* Embed it, and end it with LIST_REMOVE. */
+struct workspaces_listener {
+    /* That workspace is falling asleep, or has begun to stop. It may end this listener, but not call back in. */
+    void (*resting)(void *ctx, const char *id, bool stopping);
+    void *ctx;
+    LIST_ENTRY(workspaces_listener) link;
+};
+void workspaces_listen(struct workspaces *set, struct workspaces_listener *listener);
 /* No start or deletion is under way, though one that failed may be waiting for its next try. */
 bool workspaces_settled(const struct workspaces *set);
 
@@ -45,5 +53,8 @@ const char *workspaces_next(const struct workspaces *set, const char *after);
 /* `gone` if there is no such thing. It borrows `id` and from the set, until the loop next turns. */
 PlacementStatus workspaces_status(const struct workspaces *set, const char *id);
 
-/* Ignored unless that workspace is running. */
+/* An edge is using a connection that it has already. That never starts a stopped workspace, whose connections are dead.
+ */
+void workspaces_attend(struct workspaces *set, const Bothy__Internal__V1__ProxyServiceAttendRequest *use);
+/* Ignored unless that workspace has a container. It is no activity. */
 void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes);

@@ -156,6 +156,7 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \
     X(INIT_SHUTDOWN,    init,      "Shutdown",      NODE,      NODELET, UNARY,       CHANGES, 4 * KIB) \
     X(PROXY_DIAL,       proxy,     "Dial",          NODE,      EDGE,    UNARY,       READS,   4 * KIB) \
+    X(PROXY_ATTEND,     proxy,     "Attend",        NODE,      EDGE,    BOTH_STREAM, CHANGES, 4 * KIB) \
     X(PROXY_REPORT,     proxy,     "ReportTraffic", NODE,      EDGE,    UNARY,       CHANGES, 1 * MIB)
 /* clang-format on */
 

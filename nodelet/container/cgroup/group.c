@@ -57,17 +57,23 @@ static int add_controller(struct cgroup *cgroup, enum hierarchy hierarchy, const
     return code;
 }
 
-int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, struct err *err) {
+size_t group_hierarchy_count(const struct tree *tree, bool freezable) {
+    return tree->v2 || freezable ? tree->count : HIERARCHY_FREEZER;
+}
+
+int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, bool freezable,
+                 struct err *err) {
     struct group_setting settings[GROUP_SETTINGS_MAX];
     size_t count = group_settings(tree->v2, tree->limits_swap, limits, settings);
     int code = 0;
     /* libcgroup gives a cgroup one path for all its controllers, and on v1 ours differ. */
-    for (size_t i = 0; code == 0 && i < tree->count; i++) {
+    for (size_t i = 0; code == 0 && i < group_hierarchy_count(tree, freezable); i++) {
         scoped(drop_mem) char *name = mem_printf("%s/%s/%s", tree->base[i], tree->name, group);
         struct cgroup *cgroup = cgroup_new_cgroup(name);
         code = cgroup ? 0 : ECGFAIL;
         for (size_t each = 0; code == 0 && each < HIERARCHY_COUNT; each++)
-            if (tree->v2 ? each != HIERARCHY_CPUACCT : each == i) code = add_controller(cgroup, each, settings, count);
+            if (tree->v2 ? each != HIERARCHY_CPUACCT && each != HIERARCHY_FREEZER : each == i)
+                code = add_controller(cgroup, each, settings, count);
         if (code == 0) code = cgroup_create_cgroup(cgroup, 1 /* Leave its owner alone. */);
         cgroup_free(&cgroup);
     }
@@ -167,8 +173,9 @@ static int open_file(const struct tree *tree, enum hierarchy hierarchy, const ch
                   : fd;
 }
 
-int group_open_entrances(const struct tree *tree, const char *group, struct spawn_fds *fds, struct err *err) {
-    for (size_t i = 0; i < tree->count; i++) {
+int group_open_entrances(const struct tree *tree, const char *group, bool freezable, struct spawn_fds *fds,
+                         struct err *err) {
+    for (size_t i = 0; i < group_hierarchy_count(tree, freezable); i++) {
         int fd = open_file(tree, i, group, tree->v2 ? "" : "tasks", tree->v2 ? O_RDONLY : O_WRONLY, err);
         if (fd < 0) return -1;
         fds->fd[fds->count++] = fd;

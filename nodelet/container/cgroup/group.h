@@ -15,8 +15,11 @@ struct group_setting {
 size_t group_settings(bool v2, bool limits_swap, const struct container_limits *limits,
                       struct group_setting out[GROUP_SETTINGS_MAX]);
 
+/* How many of the tree's hierarchies it is in. */
+size_t group_hierarchy_count(const struct tree *tree, bool freezable);
 /* Makes its tenant's cgroups too, if they are missing. tree_remove removes either. */
-int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, struct err *err);
+int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, bool freezable,
+                 struct err *err);
 /* However many containers a tenant has, it gets a quarter of the machine's process ids at most. */
 int group_limit_tenant(const struct tree *tree, const char *group, struct err *err);
 /* Writes the settings of one hierarchy, other than memory's. */
@@ -36,8 +39,9 @@ int group_read_memory(const struct tree *tree, const char *group, struct group_m
 int group_limit_memory(const struct tree *tree, const char *group, const struct container_limits *limits,
                        const struct group_memory *now, struct err *err);
 
-/* Appends the descriptors through which a new process gets into it: tree->count of them. */
-int group_open_entrances(const struct tree *tree, const char *group, struct spawn_fds *fds, struct err *err);
+/* Appends the descriptors through which a new process gets into it: one for each of its hierarchies. */
+int group_open_entrances(const struct tree *tree, const char *group, bool freezable, struct spawn_fds *fds,
+                         struct err *err);
 
 struct group_counters {
     int cpu_fd, memory_fd;

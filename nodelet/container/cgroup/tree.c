@@ -18,7 +18,7 @@
 #define NOTE_KIND "bothy-cgroups"
 #define REMOVE_TIMEOUT_MS 10000
 
-const char *const tree_controllers[HIERARCHY_COUNT] = { "cpu", "cpuacct", "memory", "pids" };
+const char *const tree_controllers[HIERARCHY_COUNT] = { "cpu", "cpuacct", "memory", "pids", "freezer" };
 
 int tree_library_error(int code, const char *doing, struct err *err) {
     if (code == ECGOTHER) return err_set(err, ERR_INTERNAL, cgroup_get_last_errno(), "cannot %s", doing);
@@ -34,7 +34,7 @@ static int find_mounts(struct tree *tree, const char *key, struct err *err) {
         return err_set(err, ERR_UNSUPPORTED_MACHINE, 0,
                        "no cgroups are mounted; run `mount -t cgroup2 none /sys/fs/cgroup`");
     for (size_t i = 0; i < HIERARCHY_COUNT; i++) {
-        if (tree->v2 && i == HIERARCHY_CPUACCT) continue;
+        if (tree->v2 && (i == HIERARCHY_CPUACCT || i == HIERARCHY_FREEZER)) continue; /* No controllers there. */
         if (cgroup_get_subsys_mount_point(tree_controllers[i], &tree->mount[i]) != 0)
             return err_set(err, ERR_UNSUPPORTED_MACHINE, 0,
                            "the %s cgroup controller is not available; mount it, or boot with cgroup_enable=%s",
@@ -122,7 +122,8 @@ static int delete_if_empty(const struct tree *tree, enum hierarchy hierarchy, co
 }
 
 void tree_remove_if_empty(const struct tree *tree, const char *group) {
-    for (size_t i = 0; i < tree->count; i++) (void)delete_if_empty(tree, i, group);
+    for (size_t i = 0; i < tree->count; i++)
+        if (has(tree, i, group, "")) (void)delete_if_empty(tree, i, group);
 }
 
 static int prune_child(void *tree, const char *name, struct err *err) {
@@ -152,12 +153,20 @@ static int remove_child(void *ctx, const char *name, struct err *err) {
     return remove_group(&(struct removal){ parent->tree, parent->hierarchy, group }, err);
 }
 
+/* On v1 a frozen process dies only once it is thawed. */
+static int kill_members(const struct removal *removal, const char *dir, struct err *err) {
+    if (place_kill_members(dir, removal->tree->name, err) < 0) return -1;
+    if (removal->hierarchy != HIERARCHY_FREEZER) return 0;
+    scoped(drop_mem) char *state = mem_printf("%sfreezer.state", dir);
+    return kernel_write(AT_FDCWD, state, "THAWED", err) < 0 && errno != ENOENT ? -1 : 0;
+}
+
 static int remove_group(const struct removal *removal, struct err *err) {
     /* It ends in a slash, so that a cgroup's files, which remove_child also brings here, are not found. */
     scoped(drop_mem) char *dir = tree_path(removal->tree, removal->hierarchy, removal->group, "");
     uint64_t deadline_ms = clock_monotonic_ms() + REMOVE_TIMEOUT_MS;
     for (int attempt = 0; access(dir, F_OK) == 0; attempt++) {
-        if (attempt > 0 && (place_kill_members(dir, removal->tree->name, err) < 0 ||
+        if (attempt > 0 && (kill_members(removal, dir, err) < 0 ||
                             kernel_each_entry(AT_FDCWD, dir, remove_child, (void *)removal, err) < 0))
             return -1;
         int code = delete_if_empty(removal->tree, removal->hierarchy, removal->group);
@@ -170,7 +179,7 @@ static int remove_group(const struct removal *removal, struct err *err) {
 }
 
 int tree_remove(const struct tree *tree, const char *group, struct err *err) {
-    for (size_t i = 0; i < tree->count; i++)
+    for (size_t i = tree->count; i-- > 0;) /* The freezer first. */
         if (remove_group(&(struct removal){ tree, i, group }, err) < 0) return -1;
     return 0;
 }

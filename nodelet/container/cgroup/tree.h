@@ -10,8 +10,16 @@
 
 #define TREE_TENANT_PREFIX "tenant-"
 
-/* v1 has a hierarchy for each of these. v2 has one, which stands in for all. */
-enum hierarchy { HIERARCHY_CPU, HIERARCHY_CPUACCT, HIERARCHY_MEMORY, HIERARCHY_PIDS, HIERARCHY_COUNT };
+/* v1 has a hierarchy for each of these. v2 has one, which stands in for all. The freezer is last, since a sandbox
+ * does without it. */
+enum hierarchy {
+    HIERARCHY_CPU,
+    HIERARCHY_CPUACCT,
+    HIERARCHY_MEMORY,
+    HIERARCHY_PIDS,
+    HIERARCHY_FREEZER,
+    HIERARCHY_COUNT
+};
 extern const char *const tree_controllers[HIERARCHY_COUNT];
 
 struct tree {
@@ -33,7 +41,7 @@ int tree_destroy(const char *key, int run_fd, struct err *err);
 /* `group` is beneath the tree's top, as "tenant-NAME/ID" is; `file` may be "". The caller frees the path. */
 char *tree_path(const struct tree *tree, enum hierarchy hierarchy, const char *group, const char *file);
 
-/* Removes a group and those beneath it, killing what runs there. A missing one is no error. */
+/* Removes a group and those beneath it, killing what runs there, frozen or not. A missing one is no error. */
 int tree_remove(const struct tree *tree, const char *group, struct err *err);
 /* Never waits, and leaves a group that is in use. */
 void tree_remove_if_empty(const struct tree *tree, const char *group);
