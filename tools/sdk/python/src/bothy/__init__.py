@@ -8,8 +8,8 @@ from . import errors as errors
 from ._error import Error as Error
 from ._input import PIPE as PIPE
 from ._output import Chunk as Chunk, Result as Result
-from ._sync import *  # noqa: F401,F403
+from ._sync import *
 from ._version import VERSION
-from .types import *  # noqa: F401,F403
+from .types import *
 
 __version__ = VERSION

@@ -24,14 +24,15 @@ class Error(Exception):
         self.message = message
         self.retry_after: float | None = None
         "In how many seconds it is worth trying again, if the cluster has said."
-        if isinstance(self, OSError):
-            self.errno, self.strerror = self._errnum or None, message
+        if self._errnum:  # It is an OSError too.
+            setattr(self, "errno", self._errnum)
+            setattr(self, "strerror", message)
 
     def __str__(self) -> str:
         return self.message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        named = {"filename": self.filename} if isinstance(self, OSError) else {}
+        named = {name: getattr(self, name) for name in ["filename"] if hasattr(self, name)}
         return type(self), (self.message,), {**vars(self), **named}
 
 

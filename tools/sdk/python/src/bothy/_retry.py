@@ -23,7 +23,7 @@ def from_status(code: str, details: str, trailers: Any, target: str) -> errors.E
     # The cluster always gives a reason. gRPC has all of these for a stream that was reset or a connection that broke.
     if not reason and code in ("UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELED"):
         return errors.ConnectionLost(f"no answer from {target}: {details}")
-    kind = errors._BY_REASON.get(reason or code) or errors._BY_REASON.get(code, errors.Error)
+    kind = errors._BY_REASON.get(reason or code) or errors._BY_REASON.get(code) or errors.Error
     error = kind(details)
     error.reason = reason or error.reason
     if re.fullmatch("[0-9]{1,9}", fields.get("grpc-retry-pushback-ms", "")):

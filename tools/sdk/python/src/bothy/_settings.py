@@ -69,7 +69,7 @@ def _read_profile(path: Path) -> dict[str, str]:
 
 def choose(**given: str | None) -> dict[str, str]:
     """A value, perhaps empty, for each of url, token, admin_token and ca_file."""
-    chosen = {key: given[key] or os.environ.get(variable, "") for key, variable in _VARIABLES.items()}
+    chosen = {key: given[key] or os.environ.get(variable) or "" for key, variable in _VARIABLES.items()}
     path = _profile_path()
     try:
         profile = _read_profile(path) if path else {}

@@ -117,7 +117,8 @@ def pack(value: Any, kind: type[Q]) -> Q | None:
     for field in kind.DESCRIPTOR.fields:
         item = getattr(value, field.name)
         fields[field.name] = duration(item) if field.message_type else escape(item) if _is_name(field) else item
-    return kind(**fields)
+    message: Q = kind(**fields)
+    return message
 
 
 def pack_all(values: Iterable[Any], kind: type[Q]) -> list[Q]:
@@ -153,8 +154,7 @@ def unpack(message: Message, kind: type[T]) -> T:
     fields: dict[str, Any] = {}
     for field, value in message.ListFields():
         if field.message_type and field.message_type.GetOptions().map_entry:
-            plain = unescape if _is_name(field) else str
-            fields[field.name] = {plain(key): plain(value[key]) for key in sorted(value)}
+            fields[field.name] = {_unpack_item(field, key): _unpack_item(field, value[key]) for key in sorted(value)}
         elif isinstance(value, (Message, str, bytes, int, float)):
             fields[field.name] = _unpack_item(field, value)
         else:

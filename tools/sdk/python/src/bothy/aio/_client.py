@@ -110,6 +110,7 @@ class Client(Closing):
 
         A broken connection ends that container, unless the call is `unary`.
         """
+        request: pb.SandboxServiceRunRequest | pb.SandboxServiceExecRequest
         request = pb.SandboxServiceRunRequest() if unary else pb.SandboxServiceExecRequest()
         _describe_sandbox(request, image, resources, project, labels, mounts)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,

@@ -160,7 +160,7 @@ class Call(Generic[Q, R]):
     async def receive(self) -> R | None:
         """None at the end of a call that succeeded."""
         try:
-            response = await self._call.read()
+            response: R = await self._call.read()
         except asyncio.CancelledError:
             if not self._cancelled:
                 raise
@@ -168,7 +168,7 @@ class Call(Generic[Q, R]):
         except grpc.RpcError as status:
             raise from_status(status.code().name, status.details() or "", status.trailing_metadata(),
                               self._target) from None
-        return None if response is grpc.aio.EOF else response  # type: ignore[no-any-return]
+        return None if response is grpc.aio.EOF else response
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -223,5 +223,6 @@ def first_failure(earlier: errors.Error | None, error: errors.Error) -> errors.E
 
 
 def name_file(error: errors.Error, request: object) -> None:
-    if isinstance(error, OSError) and error.filename is None and getattr(request, "path", ""):
-        error.filename = unescape(getattr(request, "path"))
+    path: str = getattr(request, "path", "")
+    if path and error._errnum and getattr(error, "filename") is None:
+        setattr(error, "filename", unescape(path))

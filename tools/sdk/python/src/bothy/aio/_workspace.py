@@ -166,6 +166,7 @@ class Workspace:
         One that fails or passes its `timeout` is a result too, unless `check` is set. `unary` makes it one request and
         one answer, of at most 1 MiB for each stream, which a repeat with the same `idempotency_key` gets again.
         """
+        request: process_pb2.ProcessServiceRunRequest | process_pb2.ProcessServiceExecRequest
         request = process_pb2.ProcessServiceRunRequest() if unary else process_pb2.ProcessServiceExecRequest(
             resume_window=duration(RESUME_WINDOW_S))
         request.workspace = self._reference
