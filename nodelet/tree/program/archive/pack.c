@@ -17,6 +17,7 @@
 #include <sys/param.h>
 
 #define CHUNK_BYTES (256 * KIB)
+#define HOLE_BYTES (64 * MIB)
 #define LINK_OVERHEAD_BYTES 128 /* Of the map and of malloc. */
 
 struct linked_file {
@@ -31,6 +32,7 @@ struct pack {
     struct trail trail;
     struct map linked; /* By inode. */
     size_t linked_bytes;
+    uint8_t *hole;
     uint8_t chunk[CHUNK_BYTES];
 };
 
@@ -68,11 +70,9 @@ static int put_mark(struct pack *pack, enum format_kind kind, struct err *err) {
     return put_made_file(pack, name, slice_of(NULL, 0), err);
 }
 
-/* libarchive must be given a hole's bytes too, though it does not look at them. A negative fd stands for one. */
-static int put_range(struct pack *pack, int fd, off_t from, off_t to, struct err *err) {
+static int put_data(struct pack *pack, int fd, off_t from, off_t to, struct err *err) {
     while (from < to) {
-        size_t len = (size_t)MIN(to - from, (off_t)CHUNK_BYTES);
-        ssize_t got = fd < 0 ? (ssize_t)len : pread(fd, pack->chunk, len, from);
+        ssize_t got = pread(fd, pack->chunk, (size_t)MIN(to - from, (off_t)CHUNK_BYTES), from);
         if (got == 0) errno = EIO;
         if (got <= 0) return trail_fail(&pack->trail, "read", err);
         if (put_bytes(pack, slice_of(pack->chunk, (size_t)got), err) < 0) return -1;
@@ -81,14 +81,23 @@ static int put_range(struct pack *pack, int fd, off_t from, off_t to, struct err
     return 0;
 }
 
+/* libarchive must be given a hole's bytes too. It does not look at them, so they take no memory. */
+static int put_hole(struct pack *pack, off_t len, struct err *err) {
+    if (!pack->hole) pack->hole = mem_alloc(HOLE_BYTES, 1);
+    for (; len > 0; len -= (off_t)HOLE_BYTES)
+        if (put_bytes(pack, slice_of(pack->hole, (size_t)MIN(len, (off_t)HOLE_BYTES)), err) < 0) return -1;
+    return 0;
+}
+
 static int put_content(struct pack *pack, struct archive_entry *entry, int fd, struct err *err) {
-    if (archive_entry_sparse_reset(entry) == 0) return put_range(pack, fd, 0, archive_entry_size(entry), err);
+    if (archive_entry_sparse_reset(entry) == 0) return put_data(pack, fd, 0, archive_entry_size(entry), err);
     la_int64_t done = 0, start, len;
     while (archive_entry_sparse_next(entry, &start, &len) == ARCHIVE_OK && len > 0) {
-        if (put_range(pack, -1, done, start, err) < 0 || put_range(pack, fd, start, start + len, err) < 0) return -1;
+        if (put_hole(pack, start - done, err) < 0 || put_data(pack, fd, start, start + len, err) < 0) return -1;
         done = start + len;
     }
-    return 0;
+    /* A last hole can be left out, but the map of holes is written only with the first byte. */
+    return done == 0 ? put_hole(pack, 1, err) : 0;
 }
 
 /* Makes the entry a hard link and returns 1, if the file has been seen under another name. */
@@ -182,5 +191,6 @@ int pack_disk(int disk_fd, const struct tree_image *image, struct sink sink, str
     (void)archive_write_free(pack->tar);
     squeezer_free(pack->squeezer);
     map_clear(&pack->linked, free);
+    free(pack->hole);
     return result;
 }
