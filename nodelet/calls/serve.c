@@ -7,6 +7,7 @@
 #include "nodelet/calls/dial.h"
 #include "nodelet/calls/manner.h"
 #include "nodelet/calls/relay.h"
+#include "nodelet/calls/removal.h"
 #include "nodelet/calls/sandbox.h"
 #include "nodelet/calls/snapshot.h"
 
@@ -22,6 +23,10 @@ static void relay_to_workspace(struct served *served, struct call *call, size_t 
 static void serve_process_run(struct served *served, struct call *call) {
     relay_to_workspace(served, collect_serve(call, METHOD_PROCESS_EXEC), 2 * COLLECT_STREAM_BYTES_MAX);
 }
+
+static void relay_removal(struct served *served, struct call *call) { relay_to_workspace(served, call, 0); }
+
+static void serve_file_remove(struct served *served, struct call *call) { removal_serve(served, call, relay_removal); }
 
 static void serve_sandbox_exec(struct served *served, struct call *call) {
     struct err err;
@@ -62,6 +67,7 @@ static const struct route {
     [METHOD_SANDBOX_EXEC] = { .serve = serve_sandbox_exec },
 
     [METHOD_PROCESS_RUN] = { .serve = serve_process_run },
+    [METHOD_FILE_REMOVE] = { .serve = serve_file_remove },
 
     [METHOD_SNAPSHOT_CREATE] = { .handle = snapshot_handle_create },
     [METHOD_SNAPSHOT_LIST] = { .handle = snapshot_handle_list },

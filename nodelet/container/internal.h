@@ -80,6 +80,7 @@ struct runtime {
     bool closing;
     STAILQ_HEAD(, job) jobs; /* Those that wait their turn. */
     size_t jobs_running;
+    struct map loans; /* By id. */
     struct timer *round;
     uint64_t next_quota_sweep_ms;
     bool hurried;        /* The next round comes early, since a container is active. */

@@ -1,5 +1,5 @@
 /* The container runtime of one node: its pool of disks, its cgroup tree, its uid ranges and its spawner.
- * This header, container.h, disk.h, work.h and check.h are the interface; docs/containers.md has what is behind it.
+ * This header, container.h, disk.h, loan.h, work.h and check.h are the interface; docs/containers.md has the rest.
  * Threads: the loop's only. Callbacks run from the loop, never from inside the call that asked for them. */
 #pragma once
 

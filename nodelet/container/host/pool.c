@@ -168,6 +168,11 @@ int pool_read_size(const struct pool *pool, uint64_t subvolume_id, uint64_t *ret
     return kernel_read_counter_at(pool->quotas_fd, quota_file(subvolume_id, "referenced").text, NULL, ret_bytes, err);
 }
 
+int pool_read_quota(const struct pool *pool, uint64_t subvolume_id, uint64_t *ret_bytes, struct err *err) {
+    return kernel_read_counter_at(pool->quotas_fd, quota_file(subvolume_id, "max_referenced").text, NULL, ret_bytes,
+                                  err);
+}
+
 int pool_open_usage(const struct pool *pool, uint64_t subvolume_id, struct err *err) {
     int fd = openat(pool->quotas_fd, quota_file(subvolume_id, "referenced").text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? err_set(err, ERR_INTERNAL, errno, "cannot open the disk's quota counter") : fd;

@@ -40,6 +40,7 @@ int pool_check_room(const struct pool *pool, int host_fd, struct err *err);
 
 /* What a subvolume took up at the last commit, with all that it shares. */
 int pool_read_size(const struct pool *pool, uint64_t subvolume_id, uint64_t *ret_bytes, struct err *err);
+int pool_read_quota(const struct pool *pool, uint64_t subvolume_id, uint64_t *ret_bytes, struct err *err);
 /* What it takes up now. No call touches the disk; the first returns a descriptor for the others. */
 int pool_open_usage(const struct pool *pool, uint64_t subvolume_id, struct err *err);
 int pool_read_usage(const struct pool *pool, uint64_t subvolume_id, int usage_fd, uint64_t *ret_bytes, struct err *err);

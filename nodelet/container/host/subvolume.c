@@ -16,6 +16,8 @@ static const char *const overlay_dirs[] = { SUBVOLUME_UPPER, SUBVOLUME_WORK };
 
 /* Shared while a subvolume is being made, which has its quota group a moment before it can be found. */
 static pthread_rwlock_t making = PTHREAD_RWLOCK_INITIALIZER;
+/* Shared while a quota is being set without regard to the old one. */
+static pthread_rwlock_t limiting = PTHREAD_RWLOCK_INITIALIZER;
 
 int subvolume_pool_is_full(struct err *err) {
     return err_set(err, ERR_DISK_FULL, 0, "the node's pool of disks is full; delete a workspace or some files");
@@ -99,10 +101,26 @@ int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret
     return 0;
 }
 
-int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err) {
+static int limit(int subvolume_fd, uint64_t bytes, struct err *err) {
     struct btrfs_ioctl_qgroup_limit_args args = { .lim = { .flags = BTRFS_QGROUP_LIMIT_MAX_RFER, .max_rfer = bytes } };
     if (ioctl(subvolume_fd, BTRFS_IOC_QGROUP_LIMIT, &args) == 0) return 0;
     return failed("limit", "of a container", err);
+}
+
+int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err) {
+    (void)pthread_rwlock_rdlock(&limiting);
+    int rc = limit(subvolume_fd, bytes, err);
+    (void)pthread_rwlock_unlock(&limiting);
+    return rc;
+}
+
+int subvolume_revise_quota(int subvolume_fd, subvolume_quota_fn *decide, void *ctx, struct err *err) {
+    uint64_t bytes;
+    (void)pthread_rwlock_wrlock(&limiting);
+    int rc = decide(ctx, &bytes, err);
+    if (rc > 0) rc = limit(subvolume_fd, bytes, err);
+    (void)pthread_rwlock_unlock(&limiting);
+    return rc;
 }
 
 int subvolume_empty(int dir_fd, const char *path, struct err *err) {

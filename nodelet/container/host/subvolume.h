@@ -30,6 +30,9 @@ int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret
 /* Returns a descriptor. ERR_FILE_NOT_FOUND if it is missing. */
 int subvolume_open(int dir_fd, const char *path, uint64_t *ret_id, struct err *err);
 int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err);
+/* The same with a figure from `decide`, during which no other thread sets a quota. That returns 1 for a change. */
+typedef int subvolume_quota_fn(void *ctx, uint64_t *ret_bytes, struct err *err);
+int subvolume_revise_quota(int subvolume_fd, subvolume_quota_fn *decide, void *ctx, struct err *err);
 /* Leaves it as if new, one file at a time. Nothing else may be using it. */
 int subvolume_empty(int dir_fd, const char *path, struct err *err);
 /* Quick whatever it holds: the kernel frees the space afterwards. A missing one is no error. */
