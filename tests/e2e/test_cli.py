@@ -1,20 +1,17 @@
 """The `bothy` command, as people and scripts use it."""
 
 import base64
-import contextlib
 import csv
 import json
 import os
 import pty
 import signal
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BOTHY, ROOT, SLOWNESS, eventually, free_port, run, unique
-
-WAIT = 30 * SLOWNESS
+from cli_tools import WAIT, assert_sentence, started
+from harness import BOTHY, ROOT, eventually, free_port, run, unique
 
 
 @pytest.fixture(scope="module")
@@ -22,23 +19,6 @@ def dev(cluster):
     name = cluster.cli("create", unique("cli"), "--env", "PLACE=workspace", "--label", "team=blue").stdout.strip()
     yield name
     cluster.cli("rm", name)
-
-
-@contextlib.contextmanager
-def started(cluster, *argv, **options):
-    with subprocess.Popen([BOTHY, *argv], env=cluster.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                          **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def assert_sentence(result, *parts, status=125):
-    assert (result.returncode, result.stdout) == (status, ""), result.stderr
-    assert result.stderr.startswith("bothy: ") and result.stderr.count("\n") == 1, result.stderr
-    for part in parts:
-        assert part in result.stderr
 
 
 def contents(root):
@@ -82,6 +62,19 @@ def test_every_command_has_help_and_json_and_is_in_the_manual():
     ("run --input /absent:in true", "/absent"),
     ("run --output a:out --output b:out/b true", "overlap"),
     ("run --output a:/etc/passwd/a true", "Not a directory"),
+    ("exec a -c ls -l", "no option -l"),
+    ("exec a -c ls /tmp", "quote it"),
+    ("exec a --tty-size 80x24 true", "add -t"),
+    ("exec a -t --tty-size 80 true", "COLUMNSxROWS"),
+    ("create a --idle 0", "`never`"),
+    ("create a --volume data", "absolute path"),
+    ("update a", "nothing to change"),
+    ("fork a b --count 2", "leave out"),
+    ("send a b", "TEXT or -i"),
+    ("kill a --all --cancel", "one command"),
+    ("file write a b --mode 999", "octal"),
+    ("file write a b -i /absent", "/absent"),
+    ("service create a b --restart sometimes true", "on-failure"),
     ("cp a b", "NAME:PATH"),
     ("expose a 70000", "65535"),
     ("usage export --from yesterday", "--from"),
@@ -215,7 +208,7 @@ def test_a_detached_command_goes_on(cluster, dev):
     assert cluster.cli("logs", dev, "-f").stdout == "newest\n"
     with started(cluster, "logs", dev, first, "--follow") as follower:
         assert (follower.stdout.readline(), follower.stderr.readline()) == (b"out\n", b"err\n")
-        rows = [line.split() for line in cluster.cli("ps", dev).stdout.splitlines()[1:]]
+        rows = [line.split() for line in cluster.cli("ps", dev).stdout.splitlines() if " detached " in line]
         assert [(row[0], row[2], row[3]) for row in rows] == [(first, "running", "-"), (second, "exited", "0")]
         cluster.cli("kill", dev, first, "--signal", "int")
         assert follower.wait(WAIT) == 0 and follower.stderr.read().startswith(b"bothy: SIGNALED: ")

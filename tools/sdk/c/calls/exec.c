@@ -100,6 +100,7 @@ static int handle(struct exec *exec, const void *response, struct err *err) {
     }
     if ((event = message_get_message(response, "exited")) && !exec->exited) {
         exec->exited = message_clone(event);
+        call_finish(client_call(exec->client)); /* Not before, so that signals can follow the end of stdin. */
         client_allow(exec->client, 0);
     }
     return 0;

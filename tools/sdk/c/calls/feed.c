@@ -33,11 +33,8 @@ static int fill_stdin(struct feed *feed, void *request, struct buf *room, struct
     MEMBER(request, "stdin", ProtobufCBinaryData) = bytes_of_slice(part);
     if (part.len) return 1;
     if (feed->source.open || feed->detaching || !feed->close_at_end) return 0;
-    feed->closed = true;
-    if (member_field(request, "close_stdin")) return MEMBER(request, "close_stdin", protobuf_c_boolean) = true;
-    feed->finished = true;
-    call_finish(client_call(feed->client));
-    return 0;
+    MEMBER(request, "close_stdin", protobuf_c_boolean) = feed->closed = true;
+    return 1;
 }
 
 static int send_one(struct feed *feed, struct err *err) {
@@ -56,7 +53,7 @@ static int send_one(struct feed *feed, struct err *err) {
 int feed_send(struct feed *feed, struct err *err) {
     struct call *call = client_call(feed->client);
     int sent = 1;
-    while (sent > 0 && !feed->finished && call_has_room(call) && !call_peer_closed(call)) sent = send_one(feed, err);
+    while (sent > 0 && call_has_room(call) && !call_peer_closed(call)) sent = send_one(feed, err);
     return sent < 0 ? -1 : 0;
 }
 
@@ -69,7 +66,6 @@ int feed_resume(struct feed *feed, const Bothy__V1__Process *process, bool first
                        "the stream broke with more stdin on its way than can be sent again; run the command again");
     feed->offset = offset;
     feed->closed = !process->stdin_open;
-    feed->finished = false;
     feed->size_due = feed->columns || feed->rows;
     return 0;
 }

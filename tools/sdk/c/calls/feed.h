@@ -18,7 +18,6 @@ struct feed {
     uint64_t offset;     /* Of the next byte to send. */
     uint64_t base_bytes; /* What the command had been given by others before. */
     bool closed;         /* The command's stdin is. */
-    bool finished;       /* Nothing more can be sent on this call. */
     bool detaching;      /* The detach key has been read. */
     uint32_t columns, rows;
     bool size_due;
