@@ -230,6 +230,98 @@ static void a_silent_server_is_given_up_on(void **state) {
     close(fd);
 }
 
+static ptrdiff_t read_three_times(void *context, void *data, size_t size) {
+    int *count = context;
+    if (++*count > 3) return 0;
+    *(char *)data = (char)('0' + *count);
+    return 1;
+}
+
+static ptrdiff_t fail_the_second_read(void *context, void *data, size_t size) {
+    return *(int *)context ? -1 : read_three_times(context, data, size);
+}
+
+static void note_progress(void *context, uint64_t done_bytes, uint64_t total_bytes) {
+    (void)snprintf(context, 32, "%u of %u", (unsigned)done_bytes, (unsigned)total_bytes);
+}
+
+static void content_comes_from_memory_or_a_callback_that_may_fail(void **state) {
+    char progress[32] = "";
+    int count = 0;
+    bothy_set_progress(client, note_progress, progress);
+    keep(bothy_file_write(client, WORKSPACE, "f", NULL, BOTHY_OPTIONS(bothy_source, .data = "a\0b", .data_size = 3),
+                          &error));
+    bothy_set_progress(client, NULL, NULL);
+    const struct bothy_file_info *info =
+        keep(bothy_file_write(client, WORKSPACE, "f", BOTHY_OPTIONS(bothy_file_options, .append = true),
+                              BOTHY_OPTIONS(bothy_source, .read = read_three_times, .context = &count), &error));
+    assert_int_equal(info->size_bytes, 6);
+    assert_string_equal(progress, "3 of 3");
+    count = 0;
+    assert_fails(bothy_file_write(client, WORKSPACE, "f", NULL,
+                                  BOTHY_OPTIONS(bothy_source, .read = fail_the_second_read, .context = &count), &error),
+                 "CANCELED");
+    const struct bothy_file_content *content = keep(bothy_file_read(client, WORKSPACE, "f", NULL, NULL, &error));
+    assert_int_equal(content->content_bytes, 6);
+    assert_memory_equal(content->data, "a\0b123", 7);
+    assert_string_equal(content->info->path, "/workspace/f");
+}
+
+static void a_file_call_refuses_what_is_not_for_it(void **state) {
+    assert_fails(bothy_file_stat(client, WORKSPACE, ".", BOTHY_OPTIONS(bothy_file_options, .recursive = true), &error),
+                 "INVALID_ARGUMENT");
+    assert_contains(error.message, "recursive");
+    assert_fails(bothy_file_download_tar(client, WORKSPACE, ".", NULL, NULL, &error), "INVALID_ARGUMENT");
+    assert_fails(
+        bothy_sandbox_run(client,
+                          BOTHY_OPTIONS(bothy_sandbox, .container = BOTHY_OPTIONS(
+                                                           bothy_container, .idle = BOTHY_OPTIONS(bothy_idle_policy))),
+                          SHELL("true"), &error),
+        "INVALID_ARGUMENT");
+}
+
+static void input_over_one_requests_limit_arrives_whole(void **state) {
+    static const char zeros[(1 << 20) + 7];
+    const struct bothy_process *process = bothy_process_start(
+        client, WORKSPACE, BOTHY_OPTIONS(bothy_command, .shell = "wc -c", .open_stdin = true), &error);
+    assert_non_null(process);
+    const struct bothy_written *written = keep(bothy_process_write(
+        client, WORKSPACE, process->id,
+        BOTHY_OPTIONS(bothy_input, .data = zeros, .data_size = sizeof zeros, .close_stdin = true), &error));
+    assert_int_equal(written->stdin_bytes, sizeof zeros);
+    const struct bothy_result *result = keep(bothy_process_attach(client, WORKSPACE, process->id, NULL, NULL, &error));
+    assert_string_equal(result->stdout_data, "1048583\n");
+    assert_string_equal(result->process_id, process->id);
+    bothy_free(process);
+}
+
+static int interrupt(void *context, const void *data, size_t size) {
+    bothy_stream_signal(client, SIGINT);
+    return 0;
+}
+
+static void a_callback_can_signal_its_command_and_no_later_one(void **state) {
+    const struct bothy_streams *streams = BOTHY_OPTIONS(bothy_streams, .on_stdout = interrupt);
+    const struct bothy_result *result = keep(bothy_process_exec(
+        client, WORKSPACE, SHELL("trap 'echo bye; exit 7' INT; echo; while :; do sleep 0.01; done"), streams, &error));
+    assert_int_equal(result->exit_code, 7);
+    result = keep(bothy_process_exec(client, WORKSPACE, SHELL("sleep 0.1"), NULL, &error));
+    assert_int_equal(result->exit_code, 0);
+}
+
+static void a_policy_that_was_read_can_be_given_back(void **state) {
+    const struct bothy_workspace *workspace = keep(bothy_workspace_update(
+        client, WORKSPACE,
+        BOTHY_OPTIONS(bothy_container, .idle = BOTHY_OPTIONS(bothy_idle_policy, .sleep_after_ms = BOTHY_NEVER,
+                                                             .stop_after_ms = 3600000)),
+        &error));
+    workspace = keep(bothy_workspace_update(
+        client, WORKSPACE, BOTHY_OPTIONS(bothy_container, .idle = workspace->idle, .retention = workspace->retention),
+        &error));
+    assert_true(workspace->idle->sleep_after_ms == BOTHY_NEVER && workspace->idle->expire_after_ms == BOTHY_NEVER);
+    assert_int_equal(workspace->idle->stop_after_ms, 3600000);
+}
+
 static int set_up(void **state) {
     client = bothy_open(NULL, &error);
     assert_non_null(client);
@@ -262,6 +354,11 @@ int main(void) {
         cmocka_unit_test(a_callback_can_end_a_watch),
         cmocka_unit_test(an_interruption_has_its_figures),
         cmocka_unit_test(a_silent_server_is_given_up_on),
+        cmocka_unit_test(content_comes_from_memory_or_a_callback_that_may_fail),
+        cmocka_unit_test(a_file_call_refuses_what_is_not_for_it),
+        cmocka_unit_test(input_over_one_requests_limit_arrives_whole),
+        cmocka_unit_test(a_callback_can_signal_its_command_and_no_later_one),
+        cmocka_unit_test(a_policy_that_was_read_can_be_given_back),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,11 +1,14 @@
 """The CLI and the SDK beneath it, against a server that breaks off, lies or is not the one that was meant."""
 
 import json
+import signal
+import threading
 import time
 
 import grpc
 import pytest
-from harness import BUILD, free_port, run
+from cli_tools import WAIT, Terminal, started
+from harness import BUILD, eventually, free_port, run
 from mock_api import MockApi, Schema
 
 DIRECTORY, SYMLINK = 2, 3
@@ -42,6 +45,124 @@ def test_a_server_that_goes_away_is_no_exit(api, schema):
     result = api.cli("run", "--json", "--", "true")
     assert (result.returncode, result.stdout) == (125, "")
     assert json.loads(result.stderr)["code"] in ("unavailable", "canceled")
+
+
+def breaking_exec(api, schema):
+    def answer(request, context):
+        for event in ({"started": {"process_id": "p7"}}, {"stdout": b"one "}, {"stderr": b"e"}):
+            yield schema.process.ProcessServiceExecResponse(**event)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "away")
+
+    api.on("ProcessService/Exec", answer)
+    api.on("ProcessService/Signal", [schema.process.ProcessServiceSignalResponse()])
+
+
+def test_exec_goes_on_from_its_offsets_and_tells_of_a_gap(api, schema):
+    asked = []
+
+    def attach(request, context):
+        asked.append(schema.process.ProcessServiceAttachRequest.FromString(request))
+        events = [{"stdout": {"offset_bytes": 9, "dropped_bytes": 5, "content": b"two "}}] if len(asked) == 1 else [
+            {"stdout": {"offset_bytes": 13, "content": b"three"}}, {"exited": {"exit_code": 3}}]
+        return iter(schema.process.ProcessServiceAttachResponse(**event) for event in ({"attached": {}}, *events))
+
+    breaking_exec(api, schema)
+    api.on("ProcessService/Attach", attach)
+    result = api.cli("exec", "dev", "true")
+    assert (result.returncode, result.stdout) == (3, "one two three") and "(5 bytes)" in result.stderr
+    assert [(each.process_id, each.stdout_offset_bytes, each.stderr_offset_bytes) for each in asked] == [
+        ("p7", 4, 1), ("p7", 13, 1)]
+    asked.clear()
+    assert json.loads(api.cli("exec", "dev", "--json", "true").stdout)["stdoutDroppedBytes"] == "5"
+
+
+def test_an_exec_that_cannot_be_taken_up_is_no_exit_and_names_its_command(api, schema):
+    breaking_exec(api, schema)
+    api.on("ProcessService/Attach", lambda request, context: context.abort(grpc.StatusCode.NOT_FOUND, "forgotten"))
+    result = api.cli("exec", "dev", "true")
+    assert result.returncode == 125 and all(part in result.stderr for part in ("p7", "unknown", "forgotten"))
+
+
+def test_ctrl_c_just_before_the_start_still_cancels_the_command(api, schema):
+    asked, interrupted, cancelled = threading.Event(), threading.Event(), []
+
+    def answer(request, context):
+        asked.set()
+        interrupted.wait(WAIT)
+        time.sleep(0.1)
+        yield schema.process.ProcessServiceExecResponse(started={"process_id": "p7"})
+
+    def on_signal(request, context):
+        cancelled.append(schema.process.ProcessServiceSignalRequest.FromString(request))
+        yield schema.process.ProcessServiceSignalResponse()
+
+    api.on("ProcessService/Exec", answer)
+    api.on("ProcessService/Signal", on_signal)
+    with started(api, "exec", "dev", "true") as process:
+        assert asked.wait(WAIT)
+        process.send_signal(signal.SIGINT)
+        interrupted.set()
+        assert process.wait(WAIT) == -signal.SIGINT
+    assert [(each.process_id, each.cancel) for each in cancelled] == [("p7", True)]
+
+
+@pytest.mark.parametrize("ending", ["break", signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("argv", ["file cat dev f -o f", "file tar dev -o f", "snapshot export dev -o f", "cp dev:f f"])
+def test_an_interrupted_download_leaves_what_was_there(api, schema, tmp_path, argv, ending):
+    sent, over = threading.Event(), threading.Event()
+
+    def half(response):
+        def answer(request, context):
+            yield from [response] * 32  # More than fits on the way, so some has been written.
+            sent.set()
+            if ending != "break":
+                over.wait(WAIT)
+            context.abort(grpc.StatusCode.UNAVAILABLE, "away")
+        return answer
+
+    part = {"content": bytes(1 << 17)}
+    api.on("FileService/Read", half(schema.file.FileServiceReadResponse(**part)))
+    api.on("FileService/DownloadTar", half(schema.file.FileServiceDownloadTarResponse(**part)))
+    api.on("SnapshotService/Export", half(schema.snapshot.SnapshotServiceExportResponse(**part)))
+    api.on("FileService/Download", half(schema.file.FileServiceDownloadResponse(files=[
+        {"path": "f", "more": True, **part}])))
+    (here := tmp_path / "here").mkdir()
+    (here / "f").write_text("old")
+    with started(api, *argv.split(), cwd=here) as process:
+        eventually(sent.is_set, "half of the content")
+        if ending != "break":
+            process.send_signal(ending)
+        assert process.wait(WAIT) == (125 if ending == "break" else -ending)
+    over.set()
+    assert {path.name: path.read_text() for path in here.iterdir()} == {"f": "old"}
+
+
+def test_a_workspaces_names_and_lines_cannot_steer_a_terminal(api, schema):
+    nasty = "a\x1b[2J\x9bb\rc\uef9b"  # The last stands for the bare byte 0x9b.
+    raw = nasty.encode() + b"\0\x9b\x07\tend"
+    info = {"path": nasty, "name": nasty, "link_target": nasty, "owner": nasty, "group": nasty}
+    service = {"name": nasty, "state_message": nasty, "spec": {"shell": nasty, "env": {nasty: nasty}}}
+    answers = {
+        "file ls dev": ("FileService/List", {"files": [info]}),
+        "file stat dev f": ("FileService/Stat", {"info": info}),
+        "file search dev x": ("FileService/Search", {"matches": [{"path": nasty, "line_number": 1, "line": raw}]}),
+        "file watch dev": ("FileService/Watch", {"events": [{"path": nasty, "old_path": nasty}]}),
+        "diff dev s": ("SnapshotService/Diff", {"changes": [
+            {"path": nasty, "patch": raw, "before": {}, "after": {"link_target": nasty}}]}),
+        "ps dev": ("ProcessService/List", {"processes": [{"id": nasty, "argv": [nasty], "service": nasty}]}),
+        "wait dev p --line x": ("ProcessService/Wait", {"line": raw}),
+        "service ls dev": ("ServiceService/List", {"services": [service]}),
+        "service get dev s": ("ServiceService/Get", {"service": service}),
+    }
+    for argv, (method, fields) in answers.items():
+        module = getattr(schema, method.split("Service/")[0].lower())
+        api.on(method, [getattr(module, method.replace("/", "") + "Response")(**fields)])
+        for options in ([], ["--json"]):
+            with Terminal(api, *argv.split(), *options) as terminal:
+                assert terminal.finish() == 0
+            text = terminal.screen.replace(b"\r\n", b"").decode()
+            assert text.replace("\t", "").isprintable() and ("[2J" in text or options), (argv, text)
+    assert api.cli("diff", "dev", "s", text=False).stdout.endswith(b"\n" + raw)
 
 
 def test_an_exit_code_of_256_is_no_success(api, schema):

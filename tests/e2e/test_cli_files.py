@@ -53,6 +53,8 @@ def test_names_are_made_listed_moved_and_removed(cluster, dev, file):
     rows = [line.split() for line in file("ls", "tree").stdout.splitlines()[2:]]
     assert [(row[0], row[1], " ".join(row[5:])) for row in rows] == [
         ("drwx------", "user", "b"), ("-rw-r--r--", "root", "file"), ("lrwxrwxrwx", "user", "link -> file")]
+    assert file("ls", "tree/file").stdout.splitlines()[1].split() == rows[1]
+    assert [info["name"] for info in json.loads(file("ls", "tree/file", "--json").stdout)["files"]] == ["file"]
     assert re.search(r"type: +symlink\ntarget: +file\n", file("stat", "tree/link").stdout)
     assert re.search(r"type: +regular\nbytes: +5\n", file("stat", "tree/link", "-L").stdout)
     assert_sentence(file("mv", "tree/link", "tree/file", "-n", check=False), "file")
@@ -95,7 +97,7 @@ def test_a_tree_goes_out_and_in_as_tar(cluster, dev, file, tmp_path):
     assert (tmp_path / "app.tgz").read_bytes()[:2] == b"\x1f\x8b"
     assert json.loads(file("untar", "zipped", "-i", tmp_path / "app.tgz", "--json").stdout)["contentBytes"] == "3"
     assert cluster.sh(dev, "cat plain/app/bin/run zipped/bin/run").stdout == "hi\nhi\n"
-    assert_sentence(file("tar", "--json", check=False), "--output")
+    assert "--output" in json.loads(file("tar", "--json", check=False).stderr)["message"]
     for verb, option in (("tar", b"--output"), ("untar", b"--input")):
         with Terminal(cluster, "file", verb, dev) as terminal:
             assert terminal.finish() == 125 and option in terminal.screen
@@ -112,7 +114,7 @@ def test_progress_shows_only_at_a_terminal_and_is_taken_away(cluster, dev, tmp_p
         assert cluster.cli(*argv).stderr == ""
 
 
-def test_a_transfer_larger_than_the_address_space_that_it_may_use(cluster, dev):
+def test_a_transfer_is_twice_the_memory_that_the_cli_may_have(cluster, dev):
     if b"__asan_init" in BOTHY.read_bytes():
         pytest.skip("AddressSanitizer maps more than any such limit")
     script = """ulimit -d 49152; head -c 100M /dev/zero | "$0" file write "$1" huge &&

@@ -5,8 +5,8 @@ import os
 import pty
 
 import pytest
+from cli_tools import WAIT, assert_sentence, started
 from harness import BOTHY, eventually, run, unique
-from test_cli import WAIT, assert_sentence, started
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#define LS_HEADING "MODE OWNER GROUP BYTES MODIFIED NAME"
 #define EACH_PATH .words = "NAME PATH...", .words_min = 2, .words_max = SIZE_MAX, .audience = FOR_A_TENANT
 
 static void add_owner(struct table *table, const char *name, uint32_t id) {
@@ -21,17 +22,27 @@ static void add_row(struct table *table, const void *item) {
     table_add(table, "%s%s%s", info->name, info->link_target[0] ? " -> " : "", info->link_target);
 }
 
+static int ls_one(struct session *session, const struct args *args, const struct bothy_file_options *options) {
+    const struct bothy_file_info *info = ASK(session, bothy_file_stat, args->words[0], args->words[1], options);
+    if (!info) return -1;
+    if (!session->json) return session_list(session, &(struct bothy_file_list){ 1, &info }, LS_HEADING, add_row);
+    json_auto_t *answer = result_json(info);
+    output_json(json_pack("{s[O] ss}", "files", json_object_get(answer, "info"), "nextPageToken", ""));
+    return 0;
+}
+
 static int ls(struct session *session, const struct args *args) {
     struct bothy_file_options options = file_options_from_args(args);
     if (refuse_empty_words(args, session->err) < 0) return -1;
-    return session_list(session, ASK(session, bothy_file_list, args->words[0], args->words[1], &options),
-                        "MODE OWNER GROUP BYTES MODIFIED NAME", add_row);
+    const struct bothy_file_list *list = ASK(session, bothy_file_list, args->words[0], args->words[1], &options);
+    if (!list && session->err->reason == ERR_NOT_A_DIRECTORY) return ls_one(session, args, &options);
+    return session_list(session, list, LS_HEADING, add_row);
 }
 
 const struct command file_ls_command = {
     .name = "file ls",
     .words = "NAME [PATH]",
-    .summary = "list a directory",
+    .summary = "list a directory, or one file",
     .details = PATH_HELP "A control character in a name shows as `?`; --json has the exact names.\n",
     .options = (const struct command_option[]){ USER_OPTION, { 0 } },
     .words_min = 1,

@@ -3,20 +3,22 @@
 #include "tools/cli/frame/parse.h"
 
 static const struct command_option options[] = {
-    { "env", "K=V", "", 'e' },
-    { "memory", "SIZE", "", 0 },
-    { "interactive", NULL, "", 'i' },
-    { "detach", NULL, "", 'd' },
-    { 0 },
+    { "env", "K=V", "", 'e' },   { "memory", "SIZE", "", 0 },  { "interactive", NULL, "", 'i' },
+    { "detach", NULL, "", 'd' }, { "shell", "LINE", "", 'c' }, { 0 },
 };
-static const struct command exec = {
-    .name = "exec", .words = "NAME", .options = options, .words_min = 1, .words_max = 1, .takes_argv = true
-};
+static const struct command exec = { .name = "exec",
+                                     .words = "NAME",
+                                     .options = options,
+                                     .words_min = 1,
+                                     .words_max = 1,
+                                     .takes_argv = true,
+                                     .instead_of_argv = "shell" };
 static const struct command get = { .name = "get", ONE_WORD("NAME"), .options = options, .audience = FOR_A_TENANT };
 static const struct command nested = { .name = "admin node ls" };
 static const struct command sibling = { .name = "admin node drain" };
 static const struct command hidden = { .name = "supervise", .hidden = true };
-static const struct command *const commands[] = { &exec, &get, &nested, &sibling, &hidden, NULL };
+static const struct command save = { .name = "save", ONE_WORD("NAME") }, save_ls = { .name = "save ls" };
+static const struct command *const commands[] = { &save, &save_ls, &exec, &get, &nested, &sibling, &hidden, NULL };
 
 #define LINE(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -112,6 +114,24 @@ static void a_usage_error_still_knows_that_json_was_asked_for(void **state) {
     assert_true(args.json);
 }
 
+static void a_command_may_also_be_a_group(void **state) {
+    scoped(args_free) struct args plain = parse(LINE("save", "--json", "dev"));
+    assert_true(plain.command == &save && plain.json);
+    assert_string_equal(plain.words[0], "dev");
+    scoped(args_free) struct args longer = parse(LINE("save", "ls"));
+    assert_true(longer.command == &save_ls);
+    scoped(args_free) struct args escaped = parse(LINE("save", "--", "ls"));
+    assert_true(escaped.command == &save);
+    assert_string_equal(escaped.words[0], "ls");
+}
+
+static void a_shell_line_stands_for_the_program(void **state) {
+    scoped(args_free) struct args args = parse(LINE("exec", "dev", "-ic", "ls | wc"));
+    assert_string_equal(args_value(&args, "shell", NULL), "ls | wc");
+    assert_null(args.argv[0]);
+    assert_refused(LINE("exec", "dev", "-c", "ls", "/tmp"), "quote it");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(options_stand_before_or_after_words_in_any_spelling),
@@ -122,6 +142,8 @@ int main(void) {
         cmocka_unit_test(an_empty_value_is_not_taken_for_the_default),
         cmocka_unit_test(a_tenant_may_be_named_before_a_command_that_takes_one),
         cmocka_unit_test(a_usage_error_still_knows_that_json_was_asked_for),
+        cmocka_unit_test(a_command_may_also_be_a_group),
+        cmocka_unit_test(a_shell_line_stands_for_the_program),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
