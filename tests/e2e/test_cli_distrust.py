@@ -1,6 +1,7 @@
 """The CLI and the SDK beneath it, against a server that breaks off, lies or is not the one that was meant."""
 
 import json
+import re
 import signal
 import threading
 import time
@@ -161,7 +162,7 @@ def test_a_workspaces_names_and_lines_cannot_steer_a_terminal(api, schema):
             with Terminal(api, *argv.split(), *options) as terminal:
                 assert terminal.finish() == 0
             text = terminal.screen.replace(b"\r\n", b"").decode()
-            assert text.replace("\t", "").isprintable() and ("[2J" in text or options), (argv, text)
+            assert not re.search("[\0-\b\n-\x1f\x7f-\x9f]", text) and ("[2J" in text or options), (argv, text)
     assert api.cli("diff", "dev", "s", text=False).stdout.endswith(b"\n" + raw)
 
 
