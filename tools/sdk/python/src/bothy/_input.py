@@ -22,7 +22,7 @@ PIPE = Pipe.PIPE
 
 class Input:
     def __init__(self) -> None:
-        self.closed = False
+        self.closed = self.used = False
         self._unsent: collections.deque[bytes] = collections.deque()
         self._sent: collections.deque[bytes] = collections.deque()
         self._unsent_bytes = self._kept_bytes = 0
@@ -34,7 +34,12 @@ class Input:
     def has_unsent(self) -> bool:
         return bool(self._unsent)
 
+    def has_arrived(self, offset: int) -> bool:
+        """All of it, at a command that has been given so many bytes and can be given more."""
+        return not self._unsent and not self.closed and offset >= (self._offset or 0)
+
     def add(self, piece: bytes) -> None:
+        self.used = True
         self._unsent_bytes += len(piece)
         _join(self._unsent, piece)
 

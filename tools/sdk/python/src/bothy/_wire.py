@@ -26,6 +26,7 @@ Argv = Union[str, Sequence[Name]]
 Env = Union[Mapping[str, str], Mapping[str, Name]]
 Seconds = Union[float, timedelta]
 
+PAGE_SIZE_MAX = 1000
 PIECE_BYTES = 256 * 1024
 "No request carries more content."
 _SECONDS_MAX = 315_576_000_000  # A Duration's.

@@ -8,15 +8,17 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import time
 from collections.abc import Callable
+from contextlib import aclosing
 from typing import Any, Union
 
 from .. import _methods as methods, errors
 from .._input import PIPE, Input, Pipe
 from .._output import KEPT_BYTES_DEFAULT, Chunk, Collector, Decoder, Result, StreamName
 from .._retry import Repeat, Retries
-from .._wire import Method, Seconds, unpack
-from ..types import Exited
+from .._wire import PAGE_SIZE_MAX, Method, Seconds, unpack
+from ..types import Exited, ProcessInfo
 from ..v1 import process_pb2 as pb, types_pb2
 from ._runtime import Background, Call, Iter, Monitor
 from ._session import Session, first_failure, new_key
@@ -29,6 +31,7 @@ UNREAD_BYTES_MAX = 1 << 20
 CHUNK_OVERHEAD_BYTES = 256
 FAREWELL_S = 5.0
 "How long closing may take to tell the cluster. Failing that, the command ends with its resume window."
+FAREWELL_POLL_S = 0.02
 UNARY_BYTES_MAX = 8 << 20
 SIGTERM = 15
 
@@ -96,7 +99,7 @@ class Command(Closing):
 
     async def close_stdin(self) -> None:
         with self._monitor:
-            self._input.closed = True
+            self._input.closed = self._input.used = True
 
     async def resize(self, columns: int, rows: int) -> None:
         raise NotImplementedError
@@ -304,9 +307,16 @@ class Attachment(Command):
         return call, pb.ProcessServiceAttachRequest
 
     async def _farewell(self) -> None:
-        """What was written is still to be delivered."""
-        with self._monitor:
-            await self._monitor.until(lambda: not self._input.has_unsent() or self._over(), FAREWELL_S)
+        """To hang up drops the input that is in transit, and only the list says what has arrived."""
+        deadline = time.monotonic() + FAREWELL_S
+        while self._started and self._input.used and not self._over():
+            process = await find_process(self._session, self._workspace, self.process_id)
+            with self._monitor:
+                if not process.stdin_open or self._input.has_arrived(process.stdin_bytes):
+                    return
+                if time.monotonic() > deadline:
+                    raise errors.DeadlineExceeded(f"the command has not taken all its input in {FAREWELL_S:g} s")
+                await self._monitor.until(self._over, FAREWELL_POLL_S)
 
 
 class Execution(Attachment):
@@ -335,6 +345,15 @@ class Execution(Attachment):
                                           retry_for=min(self._session.retry_for, FAREWELL_S))
             with contextlib.suppress(errors.Error):
                 await send_signal(hurried, self._workspace, process_id=self.process_id, cancel=True)
+
+
+async def find_process(session: Session, workspace: str, process_id: str) -> ProcessInfo:
+    request = pb.ProcessServiceListRequest(workspace=workspace, all=True, page_size=PAGE_SIZE_MAX)
+    async with aclosing(session.pages(methods.PROCESS_LIST, request, "processes", ProcessInfo)) as processes:
+        async for process in processes:
+            if process.id == process_id:
+                return process
+    raise errors.ProcessNotFound(f"there is no process {process_id!r} in the workspace {workspace!r}")
 
 
 async def resize(session: Session, workspace: str, process_id: str, columns: int, rows: int) -> None:

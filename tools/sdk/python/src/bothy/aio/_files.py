@@ -7,7 +7,7 @@ from contextlib import aclosing, closing, suppress
 from typing import Any, Literal, overload
 
 from .. import _methods as methods, _tree, errors
-from .._wire import Name, Seconds, escape, escape_all, unescape, unpack
+from .._wire import PAGE_SIZE_MAX, Name, Seconds, escape, escape_all, unescape, unpack
 from ..types import FileEvent, FileInfo, FileMatch, Transfer
 from ..v1 import file_pb2 as pb, types_pb2
 from ._file import File, Reader, Writer, read_file
@@ -17,7 +17,6 @@ from ._source import Data, send_content
 from ._stream import Closing, Inbox, Stream
 
 UNREAD_EVENTS_MAX = 4096
-PAGE_SIZE_MAX = 1000
 
 TextMode = Literal["r", "w", "a", "x", "rt", "wt", "at", "xt"]
 BinaryMode = Literal["rb", "wb", "ab", "xb"]

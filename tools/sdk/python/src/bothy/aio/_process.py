@@ -10,7 +10,7 @@ from .._retry import Repeat
 from .._wire import Method, Seconds, duration, escape, seconds, unpack
 from ..types import Exited, ProcessInfo
 from ..v1 import process_pb2 as pb
-from ._command import SIGTERM, Attachment, Command, resize, send_signal
+from ._command import SIGTERM, Attachment, Command, find_process, resize, send_signal
 from ._runtime import Iter, opener
 from ._session import Session
 from ._source import Data, Source
@@ -73,12 +73,9 @@ class Process:
 
     async def info(self) -> ProcessInfo:
         """Leaves a workspace that is asleep or stopped as it is."""
-        async with aclosing(Processes(self._session, self._workspace).list(all=True, page_size=1000)) as processes:
-            async for process in processes:
-                if process.id == self.id:
-                    self.pid = process.pid
-                    return process
-        raise errors.ProcessNotFound(f"there is no process {self.id!r} in the workspace {self._workspace!r}")
+        process = await find_process(self._session, self._workspace, self.id)
+        self.pid = process.pid
+        return process
 
     def output(self, *, follow: bool = False, stdout_offset_bytes: int = 0, stderr_offset_bytes: int = 0) -> Output:
         """What it has written so far, or with `follow` up to its end. Any number may read at once."""
