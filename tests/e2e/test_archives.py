@@ -254,7 +254,7 @@ def test_an_import_stays_within_the_disk(cluster, small, manifest):
     padding = compress(bytes(64 * MIB))
     for archive, error, words in [
             (compress(make_tar(manifest, entry("root/zeros", bytes(17 * MIB)))), bothy.errors.DiskFull, "16 MiB"),
-            (compress(make_tar(manifest, *(entry(f"root/{n}", pax_headers=note) for n in range(2000)))),
+            (compress(make_tar(manifest, *(entry(f"root/{n}", pax_headers=note) for n in range(3000)))),
              bothy.errors.DiskFull, "16 MiB"),
             (compress(make_tar(manifest)) + padding * 5, bothy.errors.TooBig, "expands to over 256 MiB"),
             (compress(make_tar(manifest, entry("root/" + "d/" * 256 + "file"))), bothy.errors.TooBig, "256 levels")]:
@@ -270,7 +270,7 @@ def test_a_full_disk_can_be_exported_and_imported_again(new_workspace):
     full.stop()
     full.snapshots.restore(full.snapshots.import_archive(export(full)))
     assert full.info().state == "stopped"
-    assert full.run("sha256sum filler").stdout == before
+    assert full.run("sha256sum filler && rm filler", check=True).stdout == before
 
 
 def test_another_image_must_be_allowed_and_a_name_must_be_free(ws, manifest):

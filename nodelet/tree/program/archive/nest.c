@@ -46,7 +46,9 @@ static int open_level(const struct nest_level *parent, const char *name, struct 
         (made ? make_directory(parent, name, level) : reopen_directory(level)) < 0 ||
         stack_enter(&parent->image, name, &level->image) < 0)
         return -1;
-    int opaque = !made && level->image.count > 0 ? marks_is_opaque(level->fd) : 0;
+    if (level->image.count == 0) return 0;
+    if (made) return marks_make_merged(level->fd);
+    int opaque = marks_is_opaque(level->fd);
     if (opaque > 0) stack_close(&level->image);
     return opaque < 0 ? -1 : 0;
 }

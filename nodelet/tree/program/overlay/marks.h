@@ -18,8 +18,11 @@ static inline bool marks_is_whiteout(const struct stat *status) {
 int marks_make_whiteout(int dir_fd, const char *name);
 int marks_is_opaque(int dir_fd);
 int marks_make_opaque(int dir_fd);
+/* For a new directory that a lower layer has too. The overlay would otherwise record that at the first look, which on a
+ * full disk fails, so that the directory could not be entered. */
+int marks_make_merged(int dir_fd);
 
-/* Opacity is a `trusted.` attribute, which only the host's CAP_SYS_ADMIN can see or set. After this call the process
+/* These are `trusted.` attributes, which only the host's CAP_SYS_ADMIN can see or set. After this call the process
  * asks whoever holds the other end of that SOCK_SEQPACKET socket. */
 void marks_delegate(int socket_fd);
 /* At that end: answers one question. False if the asker has gone, or has asked something else. */
