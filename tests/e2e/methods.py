@@ -12,6 +12,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from harness import BUILD, ROOT, SLOWNESS, Cluster, run
 
 END_OF_STREAM = 2
+# Streams that no request can make end. A call to one is finished at its first message.
+ENDLESS = {"FileService/Watch"}
 
 
 def load_schema():
@@ -103,7 +105,7 @@ class Call:
                 return False
         else:
             flags, length = struct.unpack(">BI", self.response.read(5))
-            payload = self.response.read(length)
+            payload = self.response.read(length) if length else b""  # Even a read of nothing waits for a chunk.
         if flags == END_OF_STREAM:
             end = json.loads(payload + self.response.read())
             self.error, self.trailers = end.get("error"), end.get("metadata")
@@ -113,7 +115,7 @@ class Call:
 
     def finish(self):
         with self:
-            while self.receive():
+            while self.receive() and self.method.name not in ENDLESS:
                 pass
         return self
 

@@ -26,25 +26,39 @@ NAMES_NOTHING = {
     "argv": ["sh", "-c", f"cat {SECRET_FILE}; env; echo more >>{SECRET_FILE}"], "path": SECRET_FILE,
     "destination": "/workspace", "files": [{"path": "secret", "content": base64.b64encode(b"overwritten").decode()}],
     "resources": {**SMALL, "cpuMillicores": 300}, "quota": {"workspaces": 9}, "role": "ROLE_FINANCE", "signal": 9,
-    "until_now": True, "from_start": True,
+    "until_now": True, "from_start": True, "terminal": {"columns": 99}, "spec": {"argv": ["sleep", "3600"]},
+    "text": True, "FileServiceListRequest.path": "/workspace", "FileServiceMakeDirectoryRequest.path": "made",
+    "FileServiceMoveRequest.destination": "moved", "FileServiceUploadTarRequest.path": "/workspace",
+    "FileServiceUploadTarRequest.content": base64.b64encode(bytes(1024)).decode(), "output_pattern": ".", "pattern": ".",
     **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
                      "method", "result", "page_size", "TokenServiceCreateRequest.name",
-                     "TokenServiceMintRequest.name"]),
+                     "TokenServiceMintRequest.name", "ProcessServiceWaitRequest.port", "shell", "content", "mode",
+                     "idle", "retention", "include", "exclude", "max_matches", "paths", "count"]),
 }
 # Without these a request is about no one thing in particular, or is not valid.
-SUBJECTS = {"workspace", "process_id", "port", "token"}
+SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume"}
+# What the rightful request meets, where that is not success.
+HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE"}
+
+
+def mount_of(volume):
+    return {"path": "/data", "volume": volume, "readOnly": True}
 
 
 def naming(victim, method, by_id):
     """The fields that name something of a tenant's, each with the victim's."""
+    volume = victim.volume_id if by_id else victim.volume
     return {
+        "service": victim.service, "snapshot": victim.snapshot, "volume": volume, "names": [victim.workspace],
+        "to_snapshot": victim.snapshot, "mount": mount_of(volume), "mounts": [mount_of(volume)],
         "tenant": victim.tenant, "external_id": victim.external_id, "project": victim.project,
         "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
         "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
         "cursor": victim.cursor, "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
-                 "PrincipalService": victim.principal}.get(method.name.split("/")[0]),
+                 "PrincipalService": victim.principal, "ServiceService": victim.service,
+                 "SnapshotService": victim.snapshot, "VolumeService": victim.volume}.get(method.name.split("/")[0]),
     }
 
 
@@ -56,9 +70,9 @@ def cannot_name(field):
 def request_for(method, victim, by_id=True, only=None, leave=()):
     names, request = naming(victim, method, by_id), {}
     for field in method.request.fields:
-        if f"{method.request.name}.{field.name}" in NAMES_NOTHING:
-            continue
-        if names.get(field.name) is not None:
+        if (own := f"{method.request.name}.{field.name}") in NAMES_NOTHING:
+            request.update({} if NAMES_NOTHING[own] is None else {field.name: NAMES_NOTHING[own]})
+        elif names.get(field.name) is not None:
             if field.name not in leave and (only is None or field.name in only):
                 request[field.name] = names[field.name]
         else:
@@ -87,6 +101,8 @@ def cluster():
 
 
 def call(cluster, *arguments):
+    if arguments[0] in methods.ENDLESS:
+        return methods.call(cluster, *arguments)
     return methods.call(cluster, *arguments, connection=cluster.connection)
 
 
@@ -97,21 +113,26 @@ def mint(cluster, parent, **limits):
 def make_victim(cluster):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
-        "tenant", "external_id", "project", "workspace", "principal", "secret")}, page_tokens={})
+        "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume")},
+        page_tokens={})
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
     def api(method, **request):
         return cluster.api(method, request, victim.key)
 
+    victim.volume_id = api("VolumeService/Create", name=victim.volume, project=victim.project)["volume"]["id"]
     victim.workspace_id = api("WorkspaceService/Create", name=victim.workspace, project=victim.project, resources=SMALL,
-                              env={"SECRET": victim.secret})["workspace"]["id"]
+                              env={"SECRET": victim.secret}, mounts=[mount_of(victim.volume)])["workspace"]["id"]
     api("RouteService/Create", workspace=victim.workspace, port=8000)
     api("PrincipalService/Create", name=victim.principal, role="ROLE_DEVELOPER")
     victim.token_id = api("TokenService/Create", principal=victim.principal)["token"]["id"]
+    api("ServiceService/Create", workspace=victim.workspace, name=victim.service, waitReady=True,
+        spec={"shell": "echo $SECRET; exec sleep 3600", "readiness": {"outputPattern": "."}})
+    api("SnapshotService/Create", workspace=victim.workspace, name=victim.snapshot)
     api("ProcessService/Run", workspace=victim.workspace, argv=["sh", "-c", f"echo $SECRET >{SECRET_FILE}"])
     victim.process_id = api("ProcessService/Start", workspace=victim.workspace,
-                            argv=["sh", "-c", "echo $SECRET; exec sleep 3600"])["processId"]
+                            argv=["sh", "-c", "echo $SECRET; read line"], terminal={})["processId"]
     victim.cursor = call(cluster, "EventService/Watch", {"fromStart": True, "untilNow": True},
                          victim.key).messages[0].cursor
     return victim
@@ -123,13 +144,17 @@ def look_at(cluster, victim):
                 for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
                 and method.owner != "BILLING"}
     assert {reading.reason for reading in readings.values()} == {"OK"}
+    readings["WorkspaceService/Get"].messages[0].workspace.ClearField("activity")  # Reading files is activity.
+    for workspace in readings["WorkspaceService/List"].messages[0].workspaces:
+        workspace.ClearField("activity")
     # The cursor at a stream's end tells of every tenant's events so far.
     return {name: [line for line in reading.text.splitlines() if not line.startswith("cursor:")]
             for name, reading in readings.items()}
 
 
 def marks_of(victim):
-    return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret}
+    return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
+            victim.service, victim.snapshot, victim.volume, victim.volume_id}
 
 
 @pytest.fixture(scope="module")
@@ -265,7 +290,7 @@ def test_the_same_request_passes_with_a_rightful_token(cluster, method):
     owner = make_victim(cluster)
     answer = call(cluster, method.name, request_for(method, owner), least_token(cluster, method, owner))
     # Some ask to make what is there in another form, or to delete what is in use.
-    assert answer.reason in ("OK", "ALREADY_EXISTS", "FAILED_PRECONDITION"), answer.text
+    assert answer.reason in ("OK", "ALREADY_EXISTS", "FAILED_PRECONDITION", HINDRANCES.get(method.name)), answer.text
     call(cluster, "TenantService/Delete", {"tenant": owner.tenant}, cluster.admin_token)
 
 

@@ -86,6 +86,8 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}
         if "name" in method.request.fields_by_name:
             body["name"] = {"PrincipalService": "admin", "TenantService": tenant}.get(method.name.split("/")[0], "n")
+        if method.name == "ProcessService/Wait":
+            body["timeout"] = "0.01s"
         if "workspace" in body:
             cluster.api("WorkspaceService/Create", {"name": "w"}, token)
         result = call(cluster, method.name, body, cluster.admin_token, {"Bothy-Tenant": tenant}).reason

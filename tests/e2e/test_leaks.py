@@ -28,12 +28,27 @@ LIST_REDIS = """local found = {}
     return cjson.encode(found)"""
 
 
+def use_what_lasts(cluster, name, other):
+    """A volume, a snapshot and a fork; and the workspace is left asleep."""
+    cluster.api("VolumeService/Create", {"name": other})
+    cluster.api("VolumeService/Attach", {**name, "mount": {"path": "/data", "volume": other}})
+    cluster.api("SnapshotService/Create", {**name, "name": other})
+    cluster.api("WorkspaceService/Fork", {**name, "names": [other]})
+    cluster.api("WorkspaceService/Stop", {"workspace": other})
+    cluster.api("WorkspaceService/Delete", {"workspace": other})
+    cluster.api("VolumeService/Detach", {**name, "volume": other})
+    cluster.api("VolumeService/Delete", {"volume": other})
+    cluster.api("WorkspaceService/Sleep", name)
+
+
 def use_workspace(cluster, number):
     name = {"workspace": f"churn-{number}"}
     cluster.api("WorkspaceService/Create", {"name": name["workspace"], "resources": {"memoryBytes": 64 << 20}})
     cluster.api("RouteService/Create", {**name, "port": 80})
     assert cluster.api("ProcessService/Run", {**name, "argv": ["touch", "file"]})["exitCode"] == 0
     cluster.api("ProcessService/Start", {**name, "argv": ["sh", "-c", "echo output; exec sleep 600"]})
+    if number % 8 == 0:
+        use_what_lasts(cluster, name, f"kept-{number}")
     cluster.api("WorkspaceService/Delete", name)
 
 
@@ -124,7 +139,7 @@ def test_a_thousand_creates_and_deletes_leave_everything_where_it_began(own_clus
 
     def at_rest():
         held = census.take()
-        waiting = ("tenant-", "life:", "progress:", "subvolume", "scheduler:workspaces")
+        waiting = ("tenant-", "life:", "progress:", "subvolume", "scheduler:workspaces", "scheduler:volumes")
         return sum("qgroup" in item for item in held) == 1 and \
             not any(word in item for item in held for word in waiting) and held
 

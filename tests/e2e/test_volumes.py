@@ -36,12 +36,12 @@ def copies(cluster, volume):
 
 def test_files_outlive_their_workspace_and_keep_their_owners(cluster, client):
     volume = client.volumes.create("data")
-    first = holder(client, Mount("/data", volume="data"))
+    first = holder(client, Mount(path="/data", volume="data"))
     out(first.run("echo kept >/data/mine && sudo touch /data/roots"))
     first.files.write_text("/data/by-call", "too")
     assert [(user.workspace, user.path) for user in client.volumes.get("data").users] == [(first.name, "/data")]
     first.delete()
-    second = holder(client, Mount("//mnt/else where/", volume=volume.id))
+    second = holder(client, Mount(path="//mnt/else where/", volume=volume.id))
     assert second.info().mounts[0].path == "/mnt/else where"
     assert out(second.run("cat mine; stat -c %n:%U *", cwd="/mnt/else where")) == \
         "kept\nby-call:user\nmine:user\nroots:root\n"
@@ -61,7 +61,7 @@ def test_files_outlive_their_workspace_and_keep_their_owners(cluster, client):
 
 def test_one_may_write_or_many_may_read(client):
     client.volumes.create("data")
-    writing, reading = Mount("/data", volume="data"), Mount("/data", volume="data", read_only=True)
+    writing, reading = Mount(path="/data", volume="data"), Mount(path="/data", volume="data", read_only=True)
     writer = holder(client, writing)
     out(writer.run("echo shared >/data/file"))
     writer.stop()  # It still has the volume.
@@ -84,7 +84,7 @@ def test_one_may_write_or_many_may_read(client):
 def test_sandboxes_take_a_volume_in_turn(client):
     client.volumes.create("data")
     for count in range(1, 9):
-        assert out(client.run("echo >>/data/runs; wc -l </data/runs", mounts=[Mount("/data", volume="data")])) == \
+        assert out(client.run("echo >>/data/runs; wc -l </data/runs", mounts=[Mount(path="/data", volume="data")])) == \
             f"{count}\n"
 
 
@@ -102,7 +102,7 @@ def test_attaching_ends_no_process_and_a_busy_volume_stays(client):
         ws.volumes.detach("data")
     assert [mount.volume for mount in ws.info().mounts] == ["data"]
     with pytest.raises(errors.VolumeInUse):
-        holder(client, Mount("/data", volume="data"))
+        holder(client, Mount(path="/data", volume="data"))
     user.signal(9)
     user.wait()
     out(ws.run("mv a b"))  # The mount goes along.
@@ -113,7 +113,7 @@ def test_attaching_ends_no_process_and_a_busy_volume_stays(client):
 
 def test_a_refused_resize_leaves_the_volumes_attached(client):
     client.volumes.create("data")
-    ws = holder(client, Mount("/data", volume="data"))
+    ws = holder(client, Mount(path="/data", volume="data"))
     out(ws.run("head -c 40M /dev/urandom >big && sync big"))
     with pytest.raises(errors.FailedPrecondition):
         ws.update(resources=Resources(disk_bytes=16 * MIB))
@@ -121,7 +121,7 @@ def test_a_refused_resize_leaves_the_volumes_attached(client):
 
 
 def test_a_cache_is_the_projects_and_many_write_it_at_once(client):
-    pip = [Mount("/home/user/.cache/pip", cache="pip")]
+    pip = [Mount(path="/home/user/.cache/pip", cache="pip")]
     out(client.run("echo wheel >~/.cache/pip/a && mkdir ~/.cache/other", mounts=pip))
     ws = holder(client, *pip)
     assert out(client.run("cat ~/.cache/pip/a; touch ~/.cache/pip/b", mounts=pip)) == "wheel\n"
@@ -138,7 +138,7 @@ FILL = "head -c 64M /dev/urandom >/data/big; sync"
 
 def test_a_volume_has_a_size_and_a_full_one_can_be_emptied(client):
     client.volumes.create("data", size_bytes=32 * MIB)
-    ws = holder(client, Mount("/data", volume="data"))
+    ws = holder(client, Mount(path="/data", volume="data"))
     assert "quota exceeded" in ws.run(FILL).stderr
     assert ws.files.stat("/data/big").size_bytes <= 32 * MIB
     out(ws.run("head -c 8M /dev/urandom >on-the-disk"))
@@ -148,14 +148,14 @@ def test_a_volume_has_a_size_and_a_full_one_can_be_emptied(client):
 
 def test_a_full_cache_is_emptied_for_its_next_user(client):
     client.volumes.create("npm", cache=True, size_bytes=32 * MIB)
-    npm = [Mount("/data", cache="npm")]
+    npm = [Mount(path="/data", cache="npm")]
     assert "quota exceeded" in client.run(FILL, mounts=npm).stderr
     eventually(lambda: out(client.run("ls /data", mounts=npm)) == "", "the cache to be emptied")
 
 
 def test_a_volume_gives_no_way_round_its_quota(client):
     client.volumes.create("data")
-    ws = holder(client, Mount("/data", volume="data"))
+    ws = holder(client, Mount(path="/data", volume="data"))
     script = """if 1:
         import fcntl, os
         SUBVOLUME_CREATE, FS_INFO, FICLONE = 0x5000940E, 0x8400941F, 0x40049409
@@ -190,8 +190,8 @@ def test_a_place_that_cannot_take_a_volume_is_named_and_nothing_changes(client, 
 def test_snapshots_leave_volumes_out_and_forks_keep_what_can_be_shared(client):
     for name in ("own", "shared"):
         client.volumes.create(name)
-    ws = holder(client, Mount("/own", volume="own"), Mount("/shared", volume="shared", read_only=True),
-                Mount("/cache", cache="c"))
+    ws = holder(client, Mount(path="/own", volume="own"), Mount(path="/shared", volume="shared", read_only=True),
+                Mount(path="/cache", cache="c"))
     ws.snapshots.create("before")
     out(ws.run("touch /own/later /cache/later later"))
     ws.snapshots.restore("before")
@@ -212,7 +212,7 @@ def test_volumes_count_against_the_quota_of_disk(cluster):
             refused()
     client.volumes.delete("a")
     with pytest.raises(errors.QuotaExceeded):
-        holder(client, Mount("/cache", cache="new"))
+        holder(client, Mount(path="/cache", cache="new"))
     assert not list(client.volumes.list())
     cluster.api("TenantService/Delete", {"tenant": tenant}, cluster.admin_token)
 
@@ -220,7 +220,7 @@ def test_volumes_count_against_the_quota_of_disk(cluster):
 def test_volumes_outlast_a_nodelet_and_come_back_when_redis_has_lost_them(own_cluster, own_client):
     cluster, client = own_cluster, own_client
     kept, doomed = client.volumes.create("kept"), client.volumes.create("doomed")
-    ws = holder(client, Mount("/data", volume="kept"), Mount("/doomed", volume="doomed"))
+    ws = holder(client, Mount(path="/data", volume="kept"), Mount(path="/doomed", volume="doomed"))
     out(ws.run("echo safe >/data/file"))
     cluster.restart("nodelet")
     assert ws.files.read_text("/data/file") == "safe\n"
@@ -238,4 +238,4 @@ def test_volumes_outlast_a_nodelet_and_come_back_when_redis_has_lost_them(own_cl
             return [volume.id for volume in client.volumes.list()]
 
     assert eventually(listed, "the volume to be taken back") == [kept.id]
-    assert out(client.run("cat /data/file", mounts=[Mount("/data", volume="kept")])) == "safe\n"
+    assert out(client.run("cat /data/file", mounts=[Mount(path="/data", volume="kept")])) == "safe\n"
