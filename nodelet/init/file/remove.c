@@ -71,19 +71,17 @@ static int make_pass(struct pass *pass, struct file_job *cancellable, const char
 
 int remove_tree(struct file_job *job, const char *path, bool cancellable, struct err *err) {
     scoped(drop_fd) int parent_fd = place_open_parent(path, NULL);
-    for (bool first = true;; first = false) {
+    for (;;) {
         struct pass pass;
         if (make_pass(&pass, cancellable ? job : NULL, path, err) < 0) return -1;
         if (!pass.failure.reason) return 0;
         *err = pass.failure;
         /* Hiding a file of the image takes room, and the room of those that have gone comes back with a commit. */
-        bool may_have_room = err->reason == ERR_DISK_FULL && (first || pass.removed);
+        bool may_have_room = err->reason == ERR_DISK_FULL && pass.removed;
         if (may_have_room) (void)place_commit(job->flush, parent_fd);
         if (!may_have_room && !pass.hoisted) return -1;
     }
 }
-
-static int remove_one(const char *path) { return unlink(path) == 0 ? 0 : errno == EISDIR ? rmdir(path) : -1; }
 
 static int remove_path(struct file_job *job, const Bothy__V1__FileServiceRemoveRequest *request, const char *path,
                        struct err *err) {
@@ -92,14 +90,9 @@ static int remove_path(struct file_job *job, const Bothy__V1__FileServiceRemoveR
         return request->missing_ok && (errno == ENOENT || errno == ENOTDIR)
                    ? 0
                    : tree_path_fail(err, errno, "remove", path);
-    if (!request->recursive) {
-        if (remove_one(path) == 0 || errno == ENOENT) return 0;
-        if (errno != EDQUOT && errno != ENOSPC) return tree_path_fail(err, errno, "remove", path);
-        scoped(drop_fd) int parent_fd = place_open_parent(path, NULL);
-        (void)place_commit(job->flush, parent_fd);
-        return remove_one(path) < 0 ? tree_path_fail(err, errno, "remove", path) : 0;
-    }
-    return remove_tree(job, path, true, err);
+    if (request->recursive) return remove_tree(job, path, true, err);
+    if (unlink(path) == 0 || (errno == EISDIR && rmdir(path) == 0) || errno == ENOENT) return 0;
+    return tree_path_fail(err, errno, "remove", path);
 }
 
 int file_remove(struct file_job *job, const void *message, struct err *err) {
