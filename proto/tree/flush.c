@@ -28,20 +28,27 @@ void flush_touch(struct flush *flush, int dir_fd) {
  * that are on their way to the disk. This advice sends them, and unlike sync_file_range it passes through an overlay,
  * even a volatile one. It also drops those that have arrived, so that a transfer does not evict what programs use. */
 static void start_writing(struct flush *flush, int fd) {
-    if (flush->policy.window_bytes && flush->written_bytes > flush->policy.window_bytes && flush->unstarted_bytes)
-        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     flush->unstarted_bytes = 0;
 }
 
 int flush_write(struct flush *flush, int fd, struct slice bytes) {
     if (fs_write_all(fd, bytes) < 0) return -1;
-    flush->written_bytes += roundup(bytes.len, 4 * KIB);
+    if (!flush->policy.window_bytes) return 0;
     flush->unstarted_bytes += bytes.len;
     if (flush->unstarted_bytes >= MIN(flush->policy.window_bytes, STRIDE_BYTES_MAX)) start_writing(flush, fd);
     return 0;
 }
 
-void flush_end_file(struct flush *flush, int fd) { start_writing(flush, fd); }
+/* The advice disturbs every CPU, so for many small files a commit now and then is cheaper, where there can be one. */
+int flush_end_file(struct flush *flush, int fd) {
+    flush->waiting_bytes += roundup(flush->unstarted_bytes, 4 * KIB);
+    bool due = flush->unstarted_bytes > 0 && flush->waiting_bytes > flush->policy.window_bytes;
+    flush->unstarted_bytes = 0;
+    if (due && flush->policy.durable) return flush_commit(flush);
+    if (due) start_writing(flush, fd);
+    return 0;
+}
 
 int flush_copy(struct flush *flush, int from_fd, int to_fd, bool (*may_go_on)(void *ctx), void *ctx) {
     off_t size = lseek(from_fd, 0, SEEK_END);
@@ -61,11 +68,11 @@ int flush_copy(struct flush *flush, int from_fd, int to_fd, bool (*may_go_on)(vo
         if (n < 0 || flush_write(flush, to_fd, slice_of(room, (size_t)n)) < 0) return -1;
         at += n;
     }
-    flush_end_file(flush, to_fd);
-    return ftruncate(to_fd, size);
+    return ftruncate(to_fd, size) < 0 ? -1 : flush_end_file(flush, to_fd);
 }
 
 int flush_commit(struct flush *flush) {
+    flush->waiting_bytes = 0;
     if (flush->everything) sync();
     for (size_t i = 0; i < flush->system_count; i++)
         if (syncfs(flush->systems[i].fd) < 0) return -1;

@@ -17,7 +17,8 @@ struct flush_policy {
 
 struct flush {
     struct flush_policy policy;
-    uint64_t written_bytes, unstarted_bytes;
+    uint64_t unstarted_bytes; /* Of the file being written. */
+    uint64_t waiting_bytes;   /* Of all files, since the last commit. */
     struct {
         dev_t device;
         int fd;
@@ -30,7 +31,7 @@ struct flush {
 void flush_touch(struct flush *flush, int dir_fd);
 int flush_write(struct flush *flush, int fd, struct slice bytes);
 /* After the last write to a file. */
-void flush_end_file(struct flush *flush, int fd);
+int flush_end_file(struct flush *flush, int fd);
 /* Copies the content of an open regular file into an empty one, and leaves its holes as holes. `may_go_on` may be NULL;
  * if it says no, the copy fails with ECANCELED. */
 int flush_copy(struct flush *flush, int from_fd, int to_fd, bool (*may_go_on)(void *ctx), void *ctx);

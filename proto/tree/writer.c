@@ -297,8 +297,8 @@ int tree_writer_extend(struct tree_writer *writer, uint64_t size_bytes, struct e
 
 int tree_writer_end(struct tree_writer *writer, struct err *err) {
     if (writer->type == FILE_TYPE(DIRECTORY)) return 0;
-    flush_end_file(&writer->flush, writer->draft.fd);
-    int rc = draft_finish(&writer->draft, writer->attributes, false);
+    int rc = flush_end_file(&writer->flush, writer->draft.fd);
+    if (rc == 0) rc = draft_finish(&writer->draft, writer->attributes, false);
     if (rc == 0 && writer->flush.policy.durable && writer->draft.replaces)
         rc = backlog_add(&writer->backlog, &writer->draft, writer->path, writer->size_bytes);
     else if (rc == 0)

@@ -9,6 +9,8 @@ import struct
 import subprocess
 
 import pytest
+from bothy import Resources, errors
+from bothy.v1 import file_pb2
 from harness import BOTHY, eventually
 
 MIB = 1 << 20
@@ -19,7 +21,7 @@ def describe(root):
     def entry(path):
         status = path.lstat()
         content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
-        return status.st_mode, status.st_mtime_ns, content
+        return status.st_mode, status.st_mtime_ns, content, path.is_file() and status.st_nlink
 
     return {str(path.relative_to(root)): entry(path) for path in [root, *root.rglob("*")]}
 
@@ -44,6 +46,7 @@ def test_tree_comes_back_as_it_went(cluster, workspace, tmp_path):
         (tree / name).write_bytes(content)
         (tree / name).chmod(mode)
     (tree / "link").symlink_to("/etc/passwd")
+    os.link(tree / "large", tree / "locked/twin")
     (tree / "locked").chmod(0o555)
 
     cluster.cli("cp", tree, f"{workspace}:new/place")
@@ -107,6 +110,62 @@ def test_file_larger_than_the_workspaces_memory_goes_both_ways(cluster, make_wor
     (tmp_path / "large").unlink()
     cluster.cli("cp", f"{workspace}:large", tmp_path)
     assert hashlib.sha256((tmp_path / "large").read_bytes()).digest() == hashlib.sha256(content).digest()
+
+
+def test_every_call_that_moves_content_fits_the_smallest_workspace(new_workspace):
+    ws = new_workspace(resources=Resources(memory_bytes=16 * MIB))
+    assert ws.info().resources.memory_bytes == 16 * MIB
+    part = random.Random(3).randbytes(MIB // 2).hex().encode()
+    digest = hashlib.sha256(part * 40).hexdigest()
+    ws.files.write_bytes("/etc/apt/large", [part] * 40, user="root")
+    ws.files.move("/etc/apt", "/etc/moved", user="root")
+    ws.files.upload_tar(list(ws.files.download_tar("/etc/moved/large")), "unpacked")
+    assert hashlib.sha256(ws.files.read_bytes("unpacked/large")).hexdigest() == digest
+    assert [match.line for match in ws.files.search(part[-40:].decode(), path="unpacked")] == [part[:1024]]
+
+
+def test_download_is_measured_on_request(ws, stubs):
+    ws.run("mkdir -p t/d; head -c 1000000 /dev/zero >t/f; ln t/f t/d/twin; echo >t/d/g; ln -s f t/link", check=True)
+    for measure, total in [(True, 1000001), (False, 0)]:
+        request = file_pb2.FileServiceDownloadRequest(workspace=ws.name, path="t", measure=measure)
+        first, *rest = stubs.file.Download(request)
+        assert first.total_bytes == total and {message.total_bytes for message in rest} == {0}
+        assert sum(len(file.content) for message in [first, *rest] for file in message.files) == 1000001
+
+
+def test_trees_cross_a_volumes_border(client, ws, tmp_path):
+    volume = client.volumes.create(ws.name, size_bytes=64 * MIB)
+    ws.volumes.attach("/workspace/t/data", volume=volume.name)
+    try:
+        (tmp_path / "t/data").mkdir(parents=True)
+        (tmp_path / "t/f").write_text("x")
+        os.link(tmp_path / "t/f", tmp_path / "t/data/twin")
+        ws.files.upload(tmp_path / "t", ".", user="root")
+        ws.run("mkdir d; echo y >d/g; ln d/g d/h", check=True)
+        ws.files.move("d", "t/data/d")
+        assert ws.run("ls; cd t; cat f data/twin data/d/g; stat -c %h data/d/h").stdout == "t\nxxy\n2\n"
+        for call in (lambda: ws.files.move("t", "/dev/shm/t", user="root"),
+                     lambda: ws.files.remove("t", recursive=True, user="root")):
+            with pytest.raises(errors.FailedPrecondition, match="/workspace/t/data: something is mounted there"):
+                call()
+        ws.files.move("t/data/d", "back")
+        assert ws.run("ls -A /dev/shm; ls t/data; cat back/h").stdout == "twin\ny\n"
+    finally:
+        ws.delete()
+        client.volumes.delete(volume.name)
+
+
+def test_stop_in_the_middle_of_a_write_leaves_the_old_file(ws):
+    ws.files.write_text("f", "old")
+
+    def content():
+        yield from [bytes(MIB)] * 24  # More than the buffers on the way can hold.
+        ws.stop()
+        yield b"the rest"
+
+    with pytest.raises((errors.Aborted, errors.Unavailable)):
+        ws.files.write_bytes("f", content())
+    assert ws.run("ls -A; cat f").stdout == "f\nold"
 
 
 @pytest.fixture

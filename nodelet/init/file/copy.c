@@ -111,18 +111,23 @@ static int take_step(struct copy *copy, const struct tree_step *step) {
                                  : copy_node(step, dir_fd, name);
 }
 
-int copy_to_move(struct file_job *job, const char *from, int to_dir_fd, const char *name, struct err *err) {
+int copy_to_move(struct file_job *job, const char *from, const char *to, const struct draft *draft, struct err *err) {
     scoped(drop_copy) struct copy *copy = mem_new(struct copy);
     copy->job = job;
     copy->walk = tree_walk_new(AT_FDCWD, from, false);
     copy->flush.policy = job->flush;
-    copy->top_name = name;
-    copy->dir_fds[copy->open_count++] = to_dir_fd;
+    copy->top_name = draft->temporary;
+    copy->dir_fds[copy->open_count++] = draft->dir_fd;
+    flush_touch(&copy->flush, draft->dir_fd);
     struct tree_step step;
     int rc;
     while ((rc = tree_walk_next(copy->walk, &step, err)) > 0) {
         if (file_job_check(job, err) < 0) return -1;
-        if (take_step(copy, &step) < 0) return tree_walk_fail(copy->walk, errno, "move", err);
+        if (take_step(copy, &step) == 0) continue;
+        int cause = errno;
+        if (cause != ENOSPC && cause != EDQUOT) return tree_walk_fail(copy->walk, cause, "move", err);
+        scoped(drop_mem) char *path = tree_path_join(to, step.beneath);
+        return tree_path_fail(err, cause, "write", path);
     }
     return rc;
 }

@@ -66,14 +66,16 @@ void drop_grep(struct grep **grep) {
     free(take_ptr(grep));
 }
 
-/* The text lies in the window, and the byte after it is borrowed for a NUL. */
-static bool matches(const struct grep *grep, uint8_t *text, size_t len, int flags) {
+/* 1, 0, or -1 for lack of memory, which glibc reports as no match. The text lies in the window, and the byte after it
+ * is borrowed for a NUL. */
+static int match(const struct grep *grep, uint8_t *text, size_t len, int flags) {
     if (grep->plain) return memmem(text, len, grep->plain, strlen(grep->plain)) != NULL;
     uint8_t after = text[len];
     text[len] = '\0';
+    errno = 0;
     int rc = regexec(&grep->regex, (const char *)text, 0, NULL, flags);
     text[len] = after;
-    return rc == 0;
+    return rc == 0 ? 1 : errno == ENOMEM ? -1 : 0;
 }
 
 /* As many bytes as there are, up to `len`. */
@@ -113,10 +115,13 @@ static int try_line(struct scan *scan, uint8_t *text, size_t len, bool ends, str
     }
     int flags = (scan->continued ? REG_NOTBOL : 0) | (ends ? 0 : REG_NOTEOL);
     scan->continued = !ends;
-    if (scan->reported || !matches(scan->grep, text, len, flags)) return 0;
+    int rc = scan->reported ? 0 : match(scan->grep, text, len, flags);
+    if (rc < 0)
+        return err_set(err, ERR_TOO_BIG, 0, "matching `pattern` in %.300s takes too much memory; simplify it",
+                       scan->path);
+    if (rc == 0) return 0;
     scan->reported = true;
-    int rc = look_ahead(scan, err);
-    if (rc != 0) return rc;
+    if ((rc = look_ahead(scan, err)) != 0) return rc;
     rc = scan->calls->found(scan->calls->ctx, &scan->line, err);
     return rc > 0 ? STOPPED : rc;
 }

@@ -22,7 +22,7 @@ struct move {
 static int fail(const struct move *move, int errnum, struct err *err) {
     if (errnum == EINVAL)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "cannot move %.200s into itself, as %.200s", move->from, move->to);
-    scoped(drop_mem) char *verb = mem_printf("move %.150s to", move->from);
+    scoped(drop_mem) char *verb = mem_printf("move %.100s to", move->from);
     return tree_path_fail(err, errnum, verb, move->to);
 }
 
@@ -48,7 +48,7 @@ static int foresee_refusal(const struct move *move) {
 static int place_copy(const struct move *move, struct err *err) {
     struct draft draft = draft_for(move->to_dir_fd, tree_path_name(move->to));
     if (draft_reserve(&draft) < 0) return fail(move, errno, err);
-    int rc = copy_to_move(move->job, move->from, draft.dir_fd, draft.temporary, err);
+    int rc = copy_to_move(move->job, move->from, move->to, &draft, err);
     if (rc == 0 && (place_commit(move->job->flush, draft.dir_fd) < 0 ||
                     draft_publish(&draft, tree_path_name(move->to), move->exclusive) < 0))
         rc = fail(move, errno, err);

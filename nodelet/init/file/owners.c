@@ -1,11 +1,8 @@
 #include "nodelet/init/file/owners.h"
 
-#include "common/base/mem.h"
 #include "common/base/text.h"
 #include "nodelet/init/user.h"
-#include "proto/tree/walk.h"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 
@@ -35,11 +32,8 @@ static const char *look_up(struct names *names, uint32_t id, const char *path, c
     struct name *name = &names->slots[id % REMEMBERED_MAX];
     if (name->known && name->id == id) return name->text;
     *name = (struct name){ .known = true, .id = id };
-    struct stat status;
-    scoped(drop_fd) int fd = tree_open_regular(AT_FDCWD, path, true, &status);
-    FILE *file = fd >= 0 && (size_t)status.st_size <= 4 * MIB ? fdopen(fd, "r") : NULL;
+    FILE *file = user_open_database(path);
     if (!file) return "";
-    (void)take_fd(&fd);
     text_copy(name->text, find(file, id));
     (void)fclose(file);
     return name->text;

@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 
 /* What a transfer may leave unwritten is a share of the container's memory. */
-#define WINDOW_SHARE 16
+#define WINDOW_SHARE 8
 #define WINDOW_BYTES_MIN (2 * MIB)
 #define WINDOW_BYTES_MAX (64 * MIB)
 /* A crafted expression or archive could make a library take any amount. This is on top of what init had. */

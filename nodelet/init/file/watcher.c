@@ -15,7 +15,7 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 
-/* Without IN_EXCL_UNLINK, writes to a nameless draft would be reported under a made-up name. */
+/* Without IN_EXCL_UNLINK, writes to a file that has been removed would be reported under its old name. */
 #define MASK \
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_ONLYDIR | \
      IN_EXCL_UNLINK)
@@ -28,7 +28,7 @@ struct watcher {
     struct watcher_options options;
     char *directory; /* The root, or the directory that holds it if it is a file. */
     char *only_name; /* Of such a file, whose name is watched so that replacing it does not end the watch. */
-    int fd, root_number;
+    int fd, root_number, parent_number;
     struct map directories; /* From a watch's number, to its path beneath `directory`. */
     size_t len;
     _Alignas(struct inotify_event) uint8_t reports[2 * READ_BYTES];
@@ -123,14 +123,25 @@ static void follow_move(struct watcher *watcher, const char *from, const char *t
     }
 }
 
+/* A directory hears of its own removal only once no process is in it. Its parent, if we may read that, hears at once.
+ */
+static void watch_parent(struct watcher *watcher) {
+    scoped(drop_mem) char *parent = place_parent(watcher->directory);
+    watcher->parent_number = inotify_add_watch(watcher->fd, parent, IN_DELETE | IN_MOVE | IN_MASK_CREATE);
+}
+
 static int start(struct watcher *watcher, struct err *err) {
     drop_fd(&watcher->fd);
     map_clear(&watcher->directories, free);
     watcher->len = 0;
-    if ((watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0) return cover(watcher, "", false, err);
-    return err_set(err, ERR_RESOURCE_EXHAUSTED, 0,
-                   "cannot watch %.200s: the user has as many inotify instances as the kernel allows; end some watches",
-                   watcher->options.root);
+    if ((watcher->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0)
+        return err_set(
+            err, ERR_RESOURCE_EXHAUSTED, 0,
+            "cannot watch %.200s: the user has as many inotify instances as the kernel allows; end some watches",
+            watcher->options.root);
+    if (cover(watcher, "", false, err) < 0) return -1;
+    watch_parent(watcher);
+    return 0;
 }
 
 static struct inotify_event *report_at(struct watcher *watcher, size_t at) {
@@ -188,25 +199,39 @@ static int on_move(struct watcher *watcher, size_t at, struct err *err) {
     return emit_and_cover(watcher, (struct watcher_event){ type, to, from, directory }, err);
 }
 
+static int on_root_gone(const struct watcher *watcher, struct err *err) {
+    if (!watcher->only_name && emit(watcher, (struct watcher_event){ FILE_EVENT(REMOVED), "", NULL, true }, err) < 0)
+        return -1;
+    return err_set(err, ERR_FILE_NOT_FOUND, 0, "the watch is over, because %.300s was removed or moved away",
+                   watcher->directory);
+}
+
+/* The kernel gives a file that has no name, such as a large draft, a made-up one of this form. */
+static bool is_nameless(const struct watcher *watcher, const char *path) {
+    const char *number = text_after(tree_path_name(path), "#");
+    if (!number || number[strspn(number, "0123456789")]) return false;
+    scoped(drop_mem) char *whole = tree_path_join(watcher->directory, path);
+    return faccessat(AT_FDCWD, whole, F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0;
+}
+
 /* Of any other directory, the watch on its parent says the same. */
 static int on_own_report(struct watcher *watcher, const struct inotify_event *report, struct err *err) {
     if (report->mask & IN_IGNORED) free(map_remove(&watcher->directories, key_of(report->wd).text));
     if (report->wd != watcher->root_number) return 0;
     struct watcher_event event = { FILE_EVENT(ATTRIBUTES_CHANGED), "", NULL, true };
     if (report->mask & IN_ATTRIB) return watcher->only_name ? 0 : emit(watcher, event, err);
-    if (!(report->mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_IGNORED))) return 0;
-    event.type = FILE_EVENT(REMOVED);
-    if (!watcher->only_name && emit(watcher, event, err) < 0) return -1;
-    return err_set(err, ERR_FILE_NOT_FOUND, 0, "the watch is over, because %.300s was removed or moved away",
-                   watcher->directory);
+    return report->mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_IGNORED) ? on_root_gone(watcher, err) : 0;
 }
 
 static int on_report(struct watcher *watcher, size_t at, struct err *err) {
     const struct inotify_event *report = report_at(watcher, at);
+    if (report->wd == watcher->parent_number)
+        return report->len && text_equal(report->name, tree_path_name(watcher->directory)) ? on_root_gone(watcher, err)
+                                                                                           : 0;
     if (report->len == 0) return on_own_report(watcher, report, err);
     if (report->mask & IN_MOVED_FROM) return on_move(watcher, at, err);
     scoped(drop_mem) char *path = report->mask ? visible_path(watcher, report) : NULL;
-    if (!path) return 0;
+    if (!path || ((report->mask & (IN_MODIFY | IN_ATTRIB)) && is_nameless(watcher, path))) return 0;
     struct watcher_event event = { .path = path, .directory = report->mask & IN_ISDIR };
     event.type = report->mask & (IN_CREATE | IN_MOVED_TO) ? FILE_EVENT(CREATED)
                  : report->mask & IN_DELETE               ? FILE_EVENT(REMOVED)

@@ -96,13 +96,13 @@ static void copy_for_a_move_keeps_everything(void **state) {
     scoped(rig_close) struct rig rig;
     rig_open(&rig, METHOD_FILE_MOVE);
     struct err err;
-    assert_ok(copy_to_move(&rig.job, "a", AT_FDCWD, "b", &err), &err);
+    assert_ok(copy_to_move(&rig.job, "a", "b", &(struct draft){ AT_FDCWD, -1, "b" }, &err), &err);
     scoped(drop_mem) char *expected = mem_strdup(sh("cd a; " DESCRIBE "; stat -c %y . * locked/f"));
     assert_string_equal(sh("cd b; " DESCRIBE "; stat -c %y . * locked/f"), expected);
     assert_string_equal(sh("tail -c 4 b/holes; test $(du -k b/holes | cut -f 1) -lt 4096"), "end\n");
 
     drop_fd(&rig.client_fd);
-    assert_int_equal(copy_to_move(&rig.job, "a", AT_FDCWD, "c", &err), -1);
+    assert_int_equal(copy_to_move(&rig.job, "a", "c", &(struct draft){ AT_FDCWD, -1, "c" }, &err), -1);
     assert_err(&err, ERR_CANCELED, "cancelled");
 }
 

@@ -90,6 +90,9 @@ static void watch_ends_with_its_directory(void **state) {
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
         (void)sh("mkdir d");
         scoped(drop_watcher) struct watcher *watcher = watch("d", true, NULL);
+        scoped(drop_fd) int occupant_fd = open("d", O_PATH | O_CLOEXEC);
+        assert_true(occupant_fd >= 0);
+        assert_string_equal(after(watcher, ": >sibling; mv sibling d/f; mv d/f .; rm f"), "+f -f ");
         (void)sh(scripts[i]);
         *seen = '\0';
         struct err err;
