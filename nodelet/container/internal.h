@@ -3,6 +3,7 @@
 
 #include "common/base/map.h"
 #include "nodelet/container/check.h"
+#include "nodelet/container/host/gauge.h"
 #include "nodelet/container/life.h"
 #include "nodelet/container/work.h"
 
@@ -81,6 +82,8 @@ struct runtime {
     STAILQ_HEAD(, job) jobs; /* Those that wait their turn. */
     size_t jobs_running;
     struct map loans; /* By id. */
+    struct gauge gauge;
+    struct timer *gauge_timer; /* Stopped while a job has the gauge. */
     struct timer *round;
     uint64_t next_quota_sweep_ms;
     bool hurried;        /* The next round comes early, since a container is active. */

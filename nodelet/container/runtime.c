@@ -1,4 +1,5 @@
 #include "common/base/fs.h"
+#include "common/base/log.h"
 #include "common/base/mem.h"
 #include "common/crypto.h"
 #include "nodelet/container/host/kernel.h"
@@ -9,6 +10,7 @@
 #include <sys/file.h>
 
 #define POOL_FILE "pool.img"
+#define GAUGE_EVERY_MS 10000
 #define TRIAL_TENANT "bothy-trial"
 #define TRIAL_TIMEOUT_MS 60000
 
@@ -31,9 +33,26 @@ static int open_directories(struct runtime *runtime, const char *state_dir, stru
     return registry_open(&runtime->host.registry, runtime->dir, err);
 }
 
+static int check_gauge(const struct job *job, struct err *err) {
+    return gauge_check(&job->runtime->gauge, &job->runtime->host.pool, err);
+}
+
+static void on_gauge_checked(void *ctx, const struct err *err) {
+    struct runtime *runtime = ctx;
+    /* A full pool has been logged. */
+    if (err && err->reason != ERR_DISK_FULL) log_warn("cannot check that the pool's quotas are kept: %s", err->text);
+    timer_start(runtime->gauge_timer, GAUGE_EVERY_MS);
+}
+
+static void on_gauge_due(void *runtime) {
+    job_submit(job_new(runtime, "pool", check_gauge, on_gauge_checked, runtime));
+}
+
 static int open_pool(struct runtime *runtime, struct err *err) {
     scoped(drop_mem) char *file = mem_printf("%s/" POOL_FILE, runtime->dir);
-    return pool_open(&runtime->host.pool, file, runtime->pool_bytes, err);
+    if (pool_open(&runtime->host.pool, file, runtime->pool_bytes, err) < 0) return -1;
+    on_gauge_checked(runtime, gauge_check(&runtime->gauge, &runtime->host.pool, err) < 0 ? err : NULL);
+    return 0;
 }
 
 static int run_trial(struct host *host, struct life *life, const struct container_spec *spec, struct err *err) {
@@ -125,6 +144,7 @@ struct runtime *runtime_open_reporting(struct loop *loop, const struct runtime_s
                   .pool = { .root_fd = -1, .quotas_fd = -1 },
                   .spawner = { .pool = &runtime->host.pool, .fd = -1 } },
         .sweep = timer_new(loop, containers_sweep, runtime),
+        .gauge_timer = timer_new(loop, on_gauge_due, runtime),
         .round = timer_new(loop, round_make, runtime),
     };
     STAILQ_INIT(&runtime->left);
@@ -154,6 +174,7 @@ void runtime_close(struct runtime *runtime) {
     containers_free(runtime);
     map_clear(&runtime->tenants, free);
     timer_free(runtime->sweep);
+    timer_free(runtime->gauge_timer);
     timer_free(runtime->round);
     spawner_stop(&runtime->host.spawner);
     pool_close(&runtime->host.pool);

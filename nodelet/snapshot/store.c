@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/log.h"
+#include "nodelet/container/host/gauge.h"
 #include "nodelet/container/host/kernel.h"
 #include "nodelet/container/host/novelty.h"
 #include "nodelet/container/host/stamp.h"
@@ -41,10 +42,10 @@ SnapshotRecord *store_take(const struct pool *pool, const char *source, const Sn
     struct pool_path path = subvolume_of(draft);
     struct subvolume_facts disk, own;
     Snapshot snapshot = *draft->snapshot;
-    if (subvolume_describe(pool->root_fd, source, &disk, err) < 0 ||
+    if (gauge_check_settled(pool, err) < 0 || subvolume_describe(pool->root_fd, source, &disk, err) < 0 ||
         store_copy(pool, source, snapshot.workspace_id, snapshot.id, err) < 0 ||
         subvolume_describe(pool->root_fd, path.text, &own, err) < 0 ||
-        pool_read_size(pool, own.id, &snapshot.size_bytes, err) < 0)
+        pool_read_size(pool, own.id, &snapshot.size_bytes, err) < 0 || gauge_check_settled(pool, err) < 0)
         return NULL;
     SnapshotRecord record = *draft;
     record.snapshot = &snapshot;

@@ -16,7 +16,7 @@ struct opening {
     struct errand errand;
     struct snapshot_view *view;
     char *snapshot; /* NULL for a draft. */
-    uint64_t disk_bytes;
+    uint64_t quota_bytes;
     snapshot_view_fn *opened;
     void *ctx;
 };
@@ -24,7 +24,8 @@ struct opening {
 static int begin_opening(struct errand *errand, struct err *err) {
     struct opening *opening = (struct opening *)errand;
     struct snapshot_view *view = opening->view;
-    opening->disk_bytes = errand->shelf->disk_bytes;
+    /* btrfs reserves ahead, so a full disk's files would not fit a quota of the same size. */
+    opening->quota_bytes = errand->shelf->disk_bytes + SNAPSHOT_OVERSHOOT_BYTES;
     if (!opening->snapshot && order_check(view->order, err) < 0) return -1;
     if (!opening->snapshot || !opening->snapshot[0]) {
         view->item = item_new(errand->shelf, NULL);
@@ -39,7 +40,7 @@ static int work_opening(struct errand *errand, const struct pool *pool, struct e
     struct opening *opening = (struct opening *)errand;
     const struct item *item = opening->view->item;
     const char *workspace = errand->shelf->id;
-    if (!opening->snapshot && store_make_empty(pool, workspace, item->id, opening->disk_bytes, err) < 0) return -1;
+    if (!opening->snapshot && store_make_empty(pool, workspace, item->id, opening->quota_bytes, err) < 0) return -1;
     if (opening->snapshot && !opening->snapshot[0] && item_take_moment(item, pool, err) < 0) return -1;
     return (opening->view->fd = store_mount(pool, workspace, item->id, err)) < 0 ? -1 : 0;
 }

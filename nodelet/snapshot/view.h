@@ -16,7 +16,7 @@ typedef void snapshot_view_fn(void *ctx, struct snapshot_view *view, const struc
  * The files stay even if the snapshot is deleted, but not if the workspace is: see snapshot_view_check. */
 void snapshot_view_open(struct snapshots *snapshots, const char *id, const char *snapshot, snapshot_view_fn *opened,
                         void *ctx);
-/* Empty and writable, under a quota of the workspace's disk limit. A request that is sure to be refused fails here. */
+/* Empty and writable, with a quota a little over the disk's. A request that is sure to be refused fails here. */
 void snapshot_view_open_draft(struct snapshots *snapshots, const char *id, const struct snapshot_request *request,
                               snapshot_view_fn *opened, void *ctx);
 
