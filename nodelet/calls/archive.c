@@ -63,8 +63,8 @@ static int start_run(struct archive *archive, struct err *err) {
     spec.job.disk_bytes = placement_limits(placement).disk_bytes;
     text_copy(spec.job.image.name, placement->image);
     text_copy(spec.job.image.digest, placement->image_digest);
-    text_copy(spec.job.hostname, placement->name[0] ? placement->name : placement->id);
-    for (char *underscore; (underscore = strchr(spec.job.hostname, '_'));) *underscore = '-';
+    scoped(drop_mem) char *hostname = placement_hostname(placement);
+    text_copy(spec.job.hostname, hostname);
     scoped(spawn_fds_close) struct spawn_fds mounts = { 0 };
     for (uint32_t i = 0; i < archive->view_count; i++) {
         if ((spec.disk_fds[i] = snapshot_view_mount(archive->views[i], err)) < 0) return -1;

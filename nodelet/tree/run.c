@@ -201,7 +201,7 @@ static int make_pair(int type, int *ret_ours, int *ret_theirs, struct err *err) 
 
 static int launch(struct tree_run *run, const struct tree_spec *spec, struct err *err) {
     struct loop *loop = call_loop(run->call);
-    scoped(drop_mem) char *dir = fs_program_dir(err);
+    scoped(drop_mem) char *dir = spec->program_dir ? mem_strdup(spec->program_dir) : fs_program_dir(err);
     scoped(drop_fd) int their_control = -1, their_stream = -1, our_stream = -1;
     if (!dir || make_pair(SOCK_SEQPACKET, &run->control_fd, &their_control, err) < 0 ||
         make_pair(SOCK_STREAM, &our_stream, &their_stream, err) < 0 || send_job(run, spec, their_stream, err) < 0 ||

@@ -17,6 +17,7 @@ struct tree_spec {
     struct tree_job job;            /* Without its version and its limit of CPU time. */
     int disk_fds[TREE_DISKS_MAX];   /* Detached mounts, never attached, each with SUBVOLUME_UPPER in its root. */
     const char *const *layers;      /* Directories, the lowest first. */
+    const char *program_dir;        /* NULL for our own. */
     uint64_t stall_ms, lifetime_ms; /* 0 for the bounds above. */
 };
 

@@ -10,11 +10,20 @@ static size_t count(const struct turns *turns, const char *tenant, bool only_run
     return found;
 }
 
+static struct turn *choose(const struct turns *turns) {
+    struct turn *chosen = NULL;
+    size_t fewest = TURNS_RUNNING_PER_TENANT_MAX;
+    for (struct turn *turn = turns->first; turn; turn = turn->next) {
+        size_t running = turn->running ? fewest : count(turns, turn->tenant, true);
+        if (running >= fewest) continue;
+        fewest = running;
+        chosen = turn;
+    }
+    return chosen;
+}
+
 static void admit(struct turns *turns) {
-    size_t running = count(turns, NULL, true);
-    for (struct turn *turn = turns->first; turn && running < TURNS_RUNNING_MAX; turn = turn->next) {
-        if (turn->running || count(turns, turn->tenant, true) >= TURNS_RUNNING_PER_TENANT_MAX) continue;
-        running++;
+    for (struct turn *turn; count(turns, NULL, true) < TURNS_RUNNING_MAX && (turn = choose(turns));) {
         turn->running = true;
         turn->begun(turn->ctx);
     }

@@ -1,4 +1,5 @@
-/* Whose turn it is to have a bothy-tree: first come, first served, within a bound for the node and one for each tenant.
+/* Whose turn it is to have a bothy-tree, within a bound for the node and one for each tenant. A free place goes to the
+ * tenant that has fewest, and to its earliest call.
  * No I/O. Borrows: each turn, from joining to leaving. A zeroed struct turns is empty and ready. */
 #pragma once
 
