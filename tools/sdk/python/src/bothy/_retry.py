@@ -9,7 +9,7 @@ from . import errors
 
 FIRST_DELAY_S = 0.05
 DELAY_MAX_S = 2.0
-_BAD_CERTIFICATE = re.compile("CERTIFICATE_VERIFY_FAILED|not in peer certificate|hostname verification", re.IGNORECASE)
+_BAD_CERTIFICATE = re.compile("certificate.verify.failed|not in peer certificate|hostname verification", re.IGNORECASE)
 
 
 def from_status(code: str, details: str, trailers: Any, target: str) -> errors.Error:
@@ -37,9 +37,9 @@ class Repeat(enum.Enum):
     """After which failures a call may be made again. It always may where the cluster has said when."""
 
     FREELY = enum.auto()
-    "After any outage."
+    "After any outage: to do it twice does no harm, or the workspace keeps the key with the command."
     WHILE_KEY_HOLDS = enum.auto()
-    "After a lost connection, but not after an outage inside the cluster: a node that restarts forgets its keys."
+    "After a lost connection, but not after an outage inside the cluster: a program that restarts forgets keys."
 
 
 class Retries:

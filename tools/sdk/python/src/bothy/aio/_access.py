@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .. import _methods as methods
 from .._methods import TOKEN_MINT
+from .._retry import Repeat
 from .._wire import Seconds, duration, pack, unpack, word
 from ..types import (NewTenant, NewToken, Principal, PrincipalKind, Quota, Revocation, Role, RoleChange, Suspension,
                      Tenant, Token)
@@ -45,7 +46,8 @@ class Tokens:
         """An API key. Its secret cannot be read again."""
         request = pb.TokenServiceCreateRequest(name=name, principal=principal, lifetime=duration(lifetime),
                                                operator_key=operator_key)
-        return unpack(await self._session.call(methods.TOKEN_CREATE, request, key=idempotency_key), NewToken)
+        return unpack(await self._session.call(methods.TOKEN_CREATE, request, key=idempotency_key,
+                                               repeat=Repeat.WHILE_KEY_HOLDS), NewToken)
 
     async def mint(self, name: str = "", *, lifetime: Seconds | None = None, methods: Sequence[str] | None = None,
                    project: str | None = None, workspace: str | None = None) -> NewToken:

@@ -47,6 +47,7 @@ class Command(Closing):
     exited: Exited | None = None
     reconnects = 0
     "How often it was taken up again after a break."
+    _repeat = Repeat.FREELY
 
     def __init__(self, session: Session, stdin: Stdin, decoder: Decoder | None = None) -> None:
         self._session, self._decoder = session, decoder or Decoder()
@@ -188,13 +189,13 @@ class Command(Closing):
         return response
 
     async def _follow(self) -> None:
-        retries = self._session.retries(Repeat.WHILE_KEY_HOLDS)
+        retries = self._session.retries(self._repeat)
         earlier: errors.Error | None = None
         try:
             while True:
                 try:
                     call, kind = await self._connect()
-                    retries = self._session.retries()
+                    retries.progressed()
                     await self._receive(call, kind)
                     return self._inbox.end()
                 except errors.Error as error:

@@ -7,6 +7,7 @@ from contextlib import aclosing, closing, suppress
 from typing import Any, Literal, overload
 
 from .. import _methods as methods, _tree, errors
+from .._retry import Repeat
 from .._wire import PAGE_SIZE_MAX, Name, Seconds, escape, escape_all, unescape, unpack
 from ..types import FileEvent, FileInfo, FileMatch, Transfer
 from ..v1 import file_pb2 as pb, types_pb2
@@ -212,7 +213,8 @@ class Files:
         """As os.replace: `destination` is the new name itself. With `exclusive`, nothing is replaced."""
         request = pb.FileServiceMoveRequest(**self._at(path, user), destination=escape(destination),
                                             exclusive=exclusive)
-        return unpack((await self._session.call(methods.FILE_MOVE, request, takes=None)).info, FileInfo)
+        answer = await self._session.call(methods.FILE_MOVE, request, repeat=Repeat.WHILE_KEY_HOLDS, takes=None)
+        return unpack(answer.info, FileInfo)
 
     async def remove(self, path: Name, *, recursive: bool = False, missing_ok: bool = False, user: str = "") -> None:
         """A file, a link or an empty directory; with `recursive`, a tree."""

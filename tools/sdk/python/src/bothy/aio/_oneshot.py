@@ -84,6 +84,8 @@ class Returned:
 class OneShot(Command):
     """The sandbox goes with its call, so there is nothing to take up after a break."""
 
+    _repeat = Repeat.WHILE_KEY_HOLDS
+
     def __init__(self, session: Session, request: pb.SandboxServiceExecRequest, stdin: Stdin, inputs: Inputs,
                  outputs: Outputs, key: str | None) -> None:
         super().__init__(session, stdin)

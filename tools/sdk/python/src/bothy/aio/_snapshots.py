@@ -22,7 +22,8 @@ class Snapshots:
         """`keep` shields it from the workspace's retention."""
         request = pb.SnapshotServiceCreateRequest(workspace=self._workspace, name=name, labels=labels, keep=keep,
                                                   replace=replace)
-        answer = await self._session.call(methods.SNAPSHOT_CREATE, request, key=idempotency_key)
+        answer = await self._session.call(methods.SNAPSHOT_CREATE, request, key=idempotency_key,
+                                          repeat=Repeat.WHILE_KEY_HOLDS)
         return unpack(answer.snapshot, Snapshot)
 
     def list(self, *, page_size: int = 0) -> Iter[Snapshot]:

@@ -153,7 +153,8 @@ class Workspace:
         request = pb.WorkspaceServiceForkRequest(
             workspace=self._reference, snapshot=snapshot_id(snapshot), env=escape_env(env), labels=labels,
             count=forks if isinstance(forks, int) else 0, names=() if isinstance(forks, int) else forks)
-        answer = await self._session.call(methods.WORKSPACE_FORK, request, key=idempotency_key, takes=None)
+        answer = await self._session.call(methods.WORKSPACE_FORK, request, key=idempotency_key,
+                                          repeat=Repeat.WHILE_KEY_HOLDS, takes=None)
         return [Workspace(self._session, workspace, created=True) for workspace in answer.workspaces]
 
     async def run(self, command: Argv, *, stdin: Data | None = None, env: Env | None = None, cwd: Name = "",
@@ -164,7 +165,7 @@ class Workspace:
         """Runs a command to its end. A str is for the shell; a list is a program and its arguments.
 
         One that fails or passes its `timeout` is a result too, unless `check` is set. `unary` makes it one request and
-        one answer, of at most 1 MiB for each stream, which a repeat with the same `idempotency_key` gets again.
+        one answer, of at most 1 MiB for each stream. A repeat with the same `idempotency_key` joins the first command.
         """
         request: process_pb2.ProcessServiceRunRequest | process_pb2.ProcessServiceExecRequest
         request = process_pb2.ProcessServiceRunRequest() if unary else process_pb2.ProcessServiceExecRequest(
@@ -175,7 +176,7 @@ class Workspace:
         if isinstance(request, process_pb2.ProcessServiceRunRequest):
             request.stdin = await whole(unattended(stdin))
             result = result_of_run(await self._session.call(methods.PROCESS_RUN, request, key=idempotency_key,
-                                                            repeat=Repeat.WHILE_KEY_HOLDS, takes=None))
+                                                            takes=None))
         else:
             result = await finish(Execution(self._session, request, unattended(stdin), idempotency_key),
                                   max_output_bytes)
@@ -203,8 +204,7 @@ class Workspace:
         request = process_pb2.ProcessServiceStartRequest(workspace=self._reference, open_stdin=open_stdin)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
-        answer = await self._session.call(methods.PROCESS_START, request, key=idempotency_key,
-                                          repeat=Repeat.WHILE_KEY_HOLDS)
+        answer = await self._session.call(methods.PROCESS_START, request, key=idempotency_key)
         return Process(self._session, self._reference, answer.process_id, answer.pid)
 
     def process(self, process_id: str) -> Process:
@@ -263,7 +263,8 @@ class Workspaces:
                      idempotency_key: str | None = None) -> Workspace:
         """Returns when it runs. If the name is taken, returns that workspace, unless it differs from what is asked."""
         request = create_request(name, project, image, resources, env, labels, idle, mounts, retention)
-        answer = await self._session.call(methods.WORKSPACE_CREATE, request, key=idempotency_key)
+        answer = await self._session.call(methods.WORKSPACE_CREATE, request, key=idempotency_key,
+                                          repeat=Repeat.FREELY if name else Repeat.WHILE_KEY_HOLDS)
         return Workspace(self._session, answer.workspace, answer.created)
 
     async def get(self, workspace: str) -> Workspace:
