@@ -18,7 +18,6 @@
  */
 #define KILLING_MS_MAX 10000
 #define SWEEP_MS 20
-#define END_OF_INPUT_PAUSE_MS_MAX 250
 #define TERMINAL_HOLDS_BYTES_MAX MIB /* More than the kernel buffers for one. */
 
 /* Returns the child's end, which blocks, or -1. */
@@ -250,13 +249,6 @@ static bool owes_end_of_input(const struct command *command) {
     return command->terminal.present && command->input_ended && !command->input.len && command->input_pipe.fd >= 0;
 }
 
-static void offer_end_of_input(struct command *command, uint64_t now_ms) {
-    if (now_ms < command->terminal.offer_end_ms) return;
-    terminal_offer_end(command->input_pipe.fd, &command->terminal.typed_end_raw);
-    command->terminal.pause_ms = MIN(2 * command->terminal.pause_ms + 1, END_OF_INPUT_PAUSE_MS_MAX);
-    command->terminal.offer_end_ms = now_ms + command->terminal.pause_ms;
-}
-
 /* A pipe gives all that it has in one read, and a terminal 4 KiB. */
 static void read_output(struct command *command, int stream, size_t bytes) {
     struct buf *queue = &command->output[stream];
@@ -307,7 +299,8 @@ static void look_at_time(struct command *command, uint64_t now_ms) {
 static void step(struct command *command, uint64_t now_ms) {
     if (port_take_ready(&command->report)) read_report(command);
     write_input(command);
-    if (owes_end_of_input(command)) offer_end_of_input(command, now_ms);
+    if (owes_end_of_input(command) && now_ms >= command->terminal.end.next_ms)
+        terminal_offer_end(command->input_pipe.fd, &command->terminal.end, now_ms);
     for (int i = 0; i < COMMAND_STREAMS; i++)
         if (port_take_ready(&command->output_pipes[i])) read_output(command, i, QUEUE_BYTES);
 
@@ -340,7 +333,7 @@ static void watch(struct command *command, struct poller *poller) {
     if (command->input.len)
         poller_watch(poller, &command->input_pipe, POLLOUT);
     else if (owes_end_of_input(command))
-        poller_wake_at(poller, command->terminal.offer_end_ms ?: 1);
+        poller_wake_at(poller, command->terminal.end.next_ms ?: 1);
     else if (command->input_ended)
         drop_fd(&command->input_pipe.fd);
     for (int i = 0; i < COMMAND_STREAMS; i++)

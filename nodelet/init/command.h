@@ -45,8 +45,8 @@ struct command {
     struct buf input;
     bool input_ended, reaped, released;
     struct {
-        bool present, typed_end_raw; /* If present, `input_pipe` and stdout's are its master. */
-        uint64_t offer_end_ms, pause_ms;
+        bool present; /* If present, `input_pipe` and stdout's are its master. */
+        struct terminal_end end;
     } terminal;
     struct {
         bool begun, done;

@@ -16,7 +16,12 @@ int terminal_read_size(const Bothy__V1__Terminal *terminal, struct terminal_size
 int terminal_open(struct terminal_size size, int *ret_master_fd, struct err *err);
 void terminal_resize(int master_fd, struct terminal_size size);
 
-/* A terminal has no lasting end of input, only a character that ends one read. So once there is no more input, call
- * this again and again: it types that character whenever all before it has been read. A program that reads keys raw
- * gets it once. *typed_raw starts false. */
-void terminal_offer_end(int master_fd, bool *typed_raw);
+/* A terminal has no lasting end of input, only a character that ends one read. So once there is no more input, it is
+ * typed whenever all before it has been read. A program that reads keys raw gets it once. A zeroed one is ready. */
+struct terminal_end {
+    uint64_t next_ms; /* When to call terminal_offer_end again. */
+    /* Private. */
+    uint64_t pause_ms;
+    bool typed_raw, is_on_offer;
+};
+void terminal_offer_end(int master_fd, struct terminal_end *end, uint64_t now_ms);

@@ -81,7 +81,7 @@ static int step(struct init *init, struct call *call, struct err *err) {
         waiter->verdict = line_probe_step(waiter->line, process_excerpt(waiter->process), ended, err);
     if (waiter->verdict == LINE_FAILED) return -1;
     if (awaits_end(request) ? ended : !waiter->port && !awaits_line(waiter)) return answer(call, waiter);
-    if (awaits_line(waiter) ? waiter->verdict == LINE_NEVER : ended) return give_up(request, waiter, true, err);
+    if (ended && (!awaits_line(waiter) || waiter->verdict == LINE_NEVER)) return give_up(request, waiter, true, err);
     return clock_monotonic_ms() >= waiter->deadline_ms ? give_up(request, waiter, false, err) : 0;
 }
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+from bothy import Terminal, errors
 from harness import BOTHY, SLOWNESS, ApiError, eventually, run, unique
 
 # Leaves three processes that have got away by different means, and goes on once they are all there.
@@ -57,6 +58,55 @@ def test_failure_to_start_names_what_is_missing(cluster, workspace):
         result = cluster.cli("exec", workspace, *options, "--", program, check=False)
         assert (result.returncode, result.stdout) == (status, "")
         assert named in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_shell_is_bash_or_else_sh_whatever_the_path(cluster, ws):
+    assert ws.run("echo {a,b} $0 'caf\udce9' | /bin/cat", env={"PATH": "/absent"}).stdout_data == b"a b bash caf\xe9\n"
+    for line in ("no-such-tool", "-x"):
+        result = ws.run(line)
+        assert result.exit_code == 127 and f"{line}: command not found" in result.stderr
+    refusal = cluster.refusal("ProcessService/Run", {"workspace": ws.id, "argv": ["true"], "shell": "true"})
+    assert refusal.reason == "INVALID_ARGUMENT" and "`shell`" in refusal.message
+    ws.run("rm /usr/bin/bash", user="root", check=True)
+    assert ws.run("echo $0").stdout == "sh\n"
+    ws.run("rm /usr/bin/sh", user="root", check=True)
+    with pytest.raises(errors.CommandNotFound, match="/bin/sh"):
+        ws.run("true")
+
+
+def test_every_way_to_start_has_the_same_environment_stdin_and_errors(new_workspace):
+    ws = new_workspace(env={"A": "workspace", "B": "workspace", "HOME": "/tmp"})
+    image_path = ws.run(["printenv", "PATH"]).stdout.strip()
+    ways = [ws.run, lambda *a, **k: ws.run(*a, unary=True, **k), lambda *a, **k: ws.run(*a, terminal=Terminal(), **k),
+            lambda *a, **k: ws.spawn(*a, **k).result()]
+    script = "cat; echo $A $B $HOME $PATH"
+    for start in ways:
+        for command in (script, ["sh", "-c", script]):
+            assert start(command, env={"B": "command"}).stdout.split() == ["workspace", "command", "/tmp", image_path]
+        with pytest.raises(errors.CommandNotFound, match="no-such-tool"):
+            start(["no-such-tool"])
+        with pytest.raises(errors.FileNotFound, match="/no/dir"):
+            start("true", cwd="/no/dir")
+        with pytest.raises(errors.NotADirectory, match="/etc/passwd"):
+            start("true", cwd="/etc/passwd")
+    assert len(list(ws.processes.list(all=True))) == 1 + 2 * len(ways)
+
+
+def test_signal_in_the_stream_reaches_a_command_whose_stdin_has_ended(ws):
+    with ws.exec("trap 'echo caught; exit 9' USR1; cat; echo ready; sleep 300 & wait") as command:
+        assert command.read().text == "ready\n"
+        command.signal(signal.SIGUSR1)
+        result = command.wait()
+    assert (result.stdout, result.exit_code, result.interruption) == ("caught\n", 9, None)
+
+
+def test_cancel_ends_every_descendant_even_one_that_ignores_sigterm(cluster, ws):
+    process = ws.spawn("trap '' TERM; " + SCATTER + "wait", grace_period=0.2)
+    process.wait_for_line("scattered")
+    process.cancel()
+    exited = process.wait()
+    assert (exited.exit_code, exited.interruption.reason) == (137, "CANCELED")
+    eventually(lambda: not running(cluster, ws.name), "the command's processes to go")
 
 
 def test_background_child_lives_on_and_may_write(cluster, workspace):

@@ -69,7 +69,7 @@ static struct client attach(struct id id, uint64_t offset, const char *input) {
     request.process_id = id.text;
     request.stdout_offset_bytes = offset;
     request.stdin = bytes_of_slice(slice_str(input));
-    request.close_stdin = *input;
+    request.close_stdin = strlen(input) > 0;
     struct client client = open_call(METHOD_PROCESS_ATTACH, "");
     client_send(&client, &request);
     return client;
