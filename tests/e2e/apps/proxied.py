@@ -5,6 +5,7 @@ import json
 import socket
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -49,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_two_lines(self):
         go_on.clear()
-        self.start([("Transfer-Encoding", "chunked")])
+        self.start([("Transfer-Encoding", "chunked"), ("Content-Type", self.headers["Accept"] or "text/plain")])
         self.wfile.write(b"6\r\nfirst\n\r\n")
         go_on.wait()
         self.wfile.write(b"7\r\nsecond\n\r\n0\r\n\r\n")
@@ -82,6 +83,8 @@ class Handler(BaseHTTPRequestHandler):
         else:
             if self.path == "/go-on":
                 go_on.set()
+            if self.path.startswith("/slow/"):
+                time.sleep(float(self.path.split("/")[2]))
             self.describe()
 
     do_GET = do_HEAD = do_POST = answer

@@ -50,6 +50,16 @@ static void the_csv_header_is_fixed(void **state) {
                                         "ingress_bytes,egress_bytes\n");
 }
 
+static void a_period_has_a_row_for_each_state(void **state) {
+    put((struct sample){ NOON_S + 5, 1, 1000, { 1 } });
+    test.life.state = BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_ASLEEP;
+    put((struct sample){ NOON_S + 5, 1, 2000 });
+    put((struct sample){ NOON_S + 6, 1, 4000 });
+    query.period_seconds = 60;
+    assert_string_equal(rows(), "2026-03-01T12:00:00Z," WEB "1000,1,500,0,4096,0,0,0\n"
+                                "2026-03-01T12:00:00Z,acme,shop,web,id1,asleep,6000,0,500,0,4096,0,0,0\n");
+}
+
 static void both_formats_have_every_column(void **state) {
     put((struct sample){ NOON_S + 5, 1, 1000, { 1, 2, UINT64_MAX }, 4, 5, false });
     assert_string_equal(rows(), "2026-03-01T12:00:05Z," WEB "1000,1,500,4,4096,5,2,18446744073709551615\n");
@@ -135,6 +145,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_csv_header_is_fixed),
         TEST(both_formats_have_every_column),
+        TEST(a_period_has_a_row_for_each_state),
         TEST(two_lives_in_one_second_are_one_row_with_means_by_duration),
         TEST(the_start_is_inclusive_and_the_end_is_not),
         TEST(a_rollup_is_named_after_its_period_and_holds_only_the_chosen_seconds),

@@ -137,6 +137,24 @@ static void a_new_meter_soon_lists_the_lives_that_it_has(void **state) {
     assert_string_equal(census->census->workspace_ids[0], "id2");
 }
 
+static void a_sleep_is_described_after_a_reading_that_ends_the_time_awake(void **state) {
+    struct meter_entry *entry = begin(clock_wall_us());
+    meter_set_asleep(entry, false);
+    meter_set_asleep(entry, true);
+    expect_records(3);
+    assert_int_equal(records[0]->life->state, BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_RUNNING);
+    assert_false(reading_of(1)->last);
+    assert_int_equal(records[2]->life->state, BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_ASLEEP);
+    assert_int_equal(records[2]->life->start_time_us, records[0]->life->start_time_us);
+}
+
+static void a_life_that_is_billed_from_now_begins_with_a_reading(void **state) {
+    meter_begin(meter, &(struct meter_subject){ &placement, clock_wall_us(), read_counters, .from_now = true });
+    expect_records(2);
+    assert_true(records[0]->life->resumed);
+    assert_int_equal(reading_of(1)->cpu_total_us, 100);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -146,6 +164,8 @@ int main(void) {
         TEST(traffic_is_recorded_once_even_if_the_meter_stops),
         TEST(a_life_whose_last_reading_fails_ends_with_the_one_before),
         TEST(a_new_meter_soon_lists_the_lives_that_it_has),
+        TEST(a_sleep_is_described_after_a_reading_that_ends_the_time_awake),
+        TEST(a_life_that_is_billed_from_now_begins_with_a_reading),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
