@@ -1,6 +1,5 @@
 /* Reaching into a container from outside, and reading its counters. Nothing here relies on its init. */
 #include "common/base/clock.h"
-#include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "nodelet/container/host/mounts.h"
 #include "nodelet/container/internal.h"
@@ -25,6 +24,14 @@ struct slice container_record(const struct container *container) { return buf_sl
 bool container_has_ended(const struct container *container) { return container->phase >= PHASE_OVER; }
 
 int64_t container_start_time_us(const struct container *container) { return container->life.entry.start_time_us; }
+
+int container_mark_booted(struct container *container, struct err *err) {
+    return registry_mark_booted(&container->runtime->host.registry, container_id(container), err);
+}
+
+bool container_is_booted(const struct container *container) {
+    return registry_is_booted(&container->runtime->host.registry, container_id(container));
+}
 
 struct sockaddr_un container_init_address(const struct container *container) {
     return registry_address(&container->runtime->host.registry, container_id(container));
@@ -94,18 +101,10 @@ int container_read_usage(struct container *container, struct container_usage *re
     return pool_read_usage(&host->pool, life->subvolume_id, life->disk_usage_fd, &ret_usage->disk_bytes, err);
 }
 
-static pid_t pid_of(int pidfd) {
-    scoped(drop_mem) char *path = mem_printf("/proc/self/fdinfo/%d", pidfd);
-    scoped(buf_free) struct buf info = { 0 };
-    struct err unknown;
-    const char *line = fs_read(AT_FDCWD, path, 4 * KIB, &info, &unknown) < 0 ? NULL : strstr(buf_cstr(&info), "\nPid:");
-    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
-}
-
 uint64_t container_init_cpu_us(struct container *container) {
     struct life *life = &container->life;
     if (container->phase != PHASE_RUNNING) return 0;
-    pid_t pid = life->init_clock ? 0 : pid_of(life->pidfd);
+    pid_t pid = life->init_clock ? 0 : life_init_pid(life);
     if (pid > 0) (void)clock_getcpuclockid(pid, &life->init_clock);
     struct timespec used;
     if (!life->init_clock || clock_gettime(life->init_clock, &used) < 0) return 0;

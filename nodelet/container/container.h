@@ -75,6 +75,10 @@ bool container_has_ended(const struct container *container);
 /* Wall time when its CPU counter was 0. The same after adoption. */
 int64_t container_start_time_us(const struct container *container);
 
+/* Tells later nodelets that a workspace's container has all that it needs, and may run the tenant's code. */
+int container_mark_booted(struct container *container, struct err *err);
+bool container_is_booted(const struct container *container);
+
 /* Where init listens. Short whatever state_dir is, and valid only in this process. */
 struct sockaddr_un container_init_address(const struct container *container);
 /* A new non-blocking, close-on-exec socket in its network namespace: socket(2)'s domain and type. */

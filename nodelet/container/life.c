@@ -1,6 +1,7 @@
 #include "nodelet/container/life.h"
 
 #include "common/base/clock.h"
+#include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "common/crypto.h"
 #include "nodelet/container/cgroup/dormancy.h"
@@ -131,6 +132,14 @@ int life_recover(const struct host *host, struct life *life, struct err *err) {
     life->frozen = !life->entry.sandbox && dormancy_read(&host->tree, group) != DORMANCY_THAWED;
     if (!life->entry.sandbox) dormancy_forbid_swap(&host->tree, group); /* In case a reclaim was cut short. */
     return tree_find_init(&host->tree, group, &life->pidfd, err);
+}
+
+pid_t life_init_pid(const struct life *life) {
+    scoped(drop_mem) char *path = mem_printf("/proc/self/fdinfo/%d", life->pidfd);
+    scoped(buf_free) struct buf info = { 0 };
+    struct err unknown;
+    const char *line = fs_read(AT_FDCWD, path, 4 * KIB, &info, &unknown) < 0 ? NULL : strstr(buf_cstr(&info), "\nPid:");
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
 }
 
 void life_kill(const struct life *life) {

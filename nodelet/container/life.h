@@ -52,6 +52,7 @@ int life_open_inside(const struct life *life, const char *path, int flags, struc
 int life_show_memory(const struct host *host, const struct life *life, struct err *err);
 int life_show_cores(const struct life *life, uint32_t cpu_millicores, struct err *err);
 
+pid_t life_init_pid(const struct life *life); /* As the host sees it; -1 after its end. */
 void life_kill(const struct life *life);
 /* After that. Dying takes CPU time too: minutes, for a thousand processes under a small limit. This lifts the limit. */
 void life_hasten_end(const struct host *host, const struct life *life);

@@ -2,6 +2,7 @@
  * step that raised one. So the lowering comes first, and what is taken back after a refusal is always a lowering. */
 #include "common/base/log.h"
 #include "common/base/mem.h"
+#include "nodelet/container/cgroup/dormancy.h"
 #include "nodelet/container/host/mounts.h"
 #include "nodelet/container/host/spool.h"
 #include "nodelet/container/host/subvolume.h"
@@ -60,9 +61,10 @@ static int resize_memory(const struct job *job, const struct container_limits *l
     struct group_memory memory;
     for (int attempt = 0;; attempt++) {
         if (group_read_memory(&host->tree, group, &memory, err) < 0) return -1;
-        /* If no reclaim could be enough, the workspace keeps its cache. */
-        if (memory.anonymous_bytes + memory.shared_bytes > limits->memory_bytes) {
-            memory.used_bytes = memory.anonymous_bytes + memory.shared_bytes;
+        /* If no reclaim could be enough, the workspace keeps its cache. What a sleep put in swap must fit too. */
+        uint64_t kept_bytes = memory.anonymous_bytes + memory.shared_bytes + dormancy_swapped_bytes(&host->tree, group);
+        if (kept_bytes > limits->memory_bytes && limits->memory_bytes < memory.limit_bytes) {
+            memory.used_bytes = kept_bytes;
             break;
         }
         if (attempt == 2) break;

@@ -112,9 +112,11 @@ static void on_mounted(void *ctx, const struct err *err) {
     if (workspace->set->closed) return;
     if (err || workspace->life.sandbox || !workspace->init || lifecycle_is_impatient(workspace->life))
         return workspace_action_done(workspace, err);
-    struct err missing;
-    const struct image *image = images_get(workspace->set->images, workspace->placement->image_digest, &missing);
-    image ? ask_to_boot(workspace, image) : workspace_action_done(workspace, &missing);
+    struct err failure;
+    const struct image *image = images_get(workspace->set->images, workspace->placement->image_digest, &failure);
+    if (!image || container_mark_booted(workspace->container, &failure) < 0)
+        return workspace_action_done(workspace, &failure);
+    ask_to_boot(workspace, image);
 }
 
 void errand_boot(struct workspace *workspace) {

@@ -36,16 +36,14 @@ static struct lifecycle with_mode(struct lifecycle life, enum lifecycle_mode mod
     return life.disk == LIFE_DISK_RECORDED && life.goal == GOAL_RUN ? afresh(life) : life;
 }
 
-/* Only a stop and its end are noted before they happen. For sleep, the freezer knows better. */
+/* Only a stop is noted before it happens. Otherwise a container that has booted knows better than the note. */
 struct lifecycle lifecycle_recover(struct lifecycle life, enum lifecycle_mode noted, bool stopping, bool frozen) {
-    bool found = life.container == LIFE_CONTAINER_BOOTED;
     life.stopping = stopping;
-    life.before_stop = WORKSPACE_STATE(STOPPED);
-    if (noted == MODE_STOPPED || (noted == MODE_ASLEEP && !found))
-        life.mode = MODE_STOPPED;
+    life.before_stop = life.container == LIFE_CONTAINER_BOOTED ? WORKSPACE_STATE(RUNNING) : WORKSPACE_STATE(STOPPED);
+    if (life.container == LIFE_CONTAINER_BOOTED && !stopping)
+        life.mode = frozen ? MODE_ASLEEP : MODE_AWAKE;
     else
-        life.mode = frozen && !stopping ? MODE_ASLEEP : MODE_AWAKE;
-    if (found && life.mode == MODE_STOPPED && !stopping) life.container = LIFE_CONTAINER_BARE;
+        life.mode = noted == MODE_AWAKE ? MODE_AWAKE : MODE_STOPPED;
     return life;
 }
 

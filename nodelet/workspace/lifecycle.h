@@ -83,7 +83,7 @@ struct lifecycle {
 struct lifecycle lifecycle_want(struct lifecycle life, enum lifecycle_goal goal);
 /* A new revision has come, which asks for GOAL_RUN or GOAL_STOP. */
 struct lifecycle lifecycle_order(struct lifecycle life, enum lifecycle_goal goal);
-/* At start-up, from what an earlier nodelet noted. A container that was found counts as booted until then. */
+/* At start-up, from what an earlier nodelet noted, and with `container` as it was found. */
 struct lifecycle lifecycle_recover(struct lifecycle life, enum lifecycle_mode noted, bool stopping, bool frozen);
 struct lifecycle lifecycle_wake(struct lifecycle life);
 struct lifecycle lifecycle_sleep(struct lifecycle life); /* Only if lifecycle_is_awake. */

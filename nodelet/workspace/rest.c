@@ -209,7 +209,7 @@ int rest_recover(struct workspace *workspace, struct err *err) {
     bool frozen = workspace->container && container_is_frozen(workspace->container);
     workspace->life = lifecycle_recover(workspace->life, note.mode, note.stopping, frozen);
     if (note.mode == MODE_ASLEEP && workspace->life.mode == MODE_STOPPED) rest->reason = REST_MEMORY_LOST;
-    if (note.mode == MODE_AWAKE) rest->reason = REST_IDLE;
+    if (note.mode != MODE_ASLEEP && workspace->life.mode == MODE_ASLEEP) rest->reason = REST_REQUESTED;
     rest->stop_unfinished = workspace->life.stopping;
     /* It need not start only to be stopped. */
     bool overdue = rest->policy.stop_ms && idle_ms(workspace) >= rest->policy.stop_ms;

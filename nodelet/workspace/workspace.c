@@ -5,6 +5,7 @@
 
 /* Init sends output and files in parts far smaller than this. */
 #define INIT_MESSAGE_BYTES_MAX (2 * MIB)
+#define AFTER_THAW_MS 2
 
 struct workspace *workspace_new(struct workspaces *set, const char *id, Placement *placement) {
     struct workspace *workspace = mem_new(struct workspace);
@@ -177,7 +178,9 @@ static const struct container_events container_events = { .started = on_started,
 void workspace_adopt(struct workspace *workspace, struct container *container) {
     workspace->container = container;
     workspace->life.sandbox = container_is_sandbox(container);
-    workspace->life.container = LIFE_CONTAINER_BOOTED;
+    /* Otherwise nothing is lost with it, and it may lack its volumes. */
+    bool booted = workspace->life.sandbox || container_is_booted(container);
+    workspace->life.container = booted ? LIFE_CONTAINER_BOOTED : LIFE_CONTAINER_DOOMED;
     workspace->life.up_since_ms = clock_monotonic_ms();
     container_set_events(container, &container_events, workspace);
     connect_init(workspace);
@@ -316,6 +319,11 @@ void workspace_advance(void *ctx) {
     restore_check(workspace);
     rest_plan(workspace);
     act(workspace, action);
+}
+
+void workspace_thaw(struct workspace *workspace) {
+    freeze_or_thaw(workspace);
+    timer_start(workspace->timer, AFTER_THAW_MS);
 }
 
 void workspace_want(struct workspace *workspace, enum lifecycle_goal goal) {

@@ -131,6 +131,8 @@ void workspace_resume(struct workspace *workspace);
 /* After any change to its lifecycle. Acts at once, and may free a workspace that nobody holds. */
 void workspace_advance(void *workspace);
 void workspace_want(struct workspace *workspace, enum lifecycle_goal goal); /* Likewise. */
+/* As workspace_advance, but it does only what a waiting request needs now, and the rest once that has had the CPU. */
+void workspace_thaw(struct workspace *workspace);
 /* Tells its holds and the set's watcher. */
 void workspace_announce(struct workspace *workspace);
 /* For after a hold has been taken off its list. */

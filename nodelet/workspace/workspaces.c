@@ -44,9 +44,9 @@ static int recover_all(struct workspaces *set, struct err *err) {
     for (struct container *container; (container = container_adopt(set->runtime));) {
         struct workspace *workspace = map_get(&set->by_id, container_id(container));
         if (!workspace) workspace = recover(&recovery, container_id(container), container_record(container));
-        if (workspace->placement)
-            workspace_explain(workspace, "ADOPTED", "it kept running while its nodelet restarted");
         workspace_adopt(workspace, container);
+        if (workspace->placement && workspace->life.container == LIFE_CONTAINER_BOOTED)
+            workspace_explain(workspace, "ADOPTED", "it kept running while its nodelet restarted");
     }
     *err = recovery.refusal;
     if (err->reason) return -1;
@@ -183,10 +183,11 @@ void workspaces_attend(struct workspaces *set, const Bothy__Internal__V1__ProxyS
     if (!workspace || workspace->life.sandbox || workspace->life.mode == MODE_STOPPED) return;
     /* What an app had written before it was told to sleep does not undo that. */
     if (workspace->life.mode == MODE_ASLEEP && !use->wakes && workspace->rest.reason != REST_IDLE) return;
+    bool was_asleep = workspace->life.mode == MODE_ASLEEP;
     scoped(drop_mem) char *detail = mem_printf("port %u", use->port);
     rest_wake(workspace, CAUSE_HTTP_REQUEST, detail);
     workspace->rest.request_until_ms = use->in_flight ? clock_monotonic_ms() + REQUEST_LEASE_MS : 0;
-    workspace_advance(workspace);
+    was_asleep ? workspace_thaw(workspace) : workspace_advance(workspace);
 }
 
 void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes) {

@@ -1,6 +1,7 @@
 """A sleeping workspace gives its memory back. It needs swap and cgroup v2, so only tests/guest/run names this file."""
 
 import bothy
+import pytest
 from harness import eventually
 from host import MIB, cgroups_named, read
 
@@ -39,4 +40,6 @@ def test_sleep_moves_memory_to_swap_and_a_wake_finds_it_whole(new_workspace):
     ws.sleep()
     eventually(lambda: mib("memory.current") < HELD_MIB / 4, "the memory to be given back", seconds=30)
     assert mib("memory.swap.current") > HELD_MIB * 3 / 4
+    with pytest.raises(bothy.errors.FailedPrecondition, match="in use"):
+        ws.update(resources=bothy.Resources(memory_bytes=32 * MIB))
     check("late")

@@ -52,6 +52,19 @@ void dormancy_forbid_swap(const struct tree *tree, const char *group) {
     (void)set_swap(tree, group, "0", "0", &gone);
 }
 
+uint64_t dormancy_swapped_bytes(const struct tree *tree, const char *group) {
+    scoped(drop_mem) char *stat_path = tree_path(tree, HIERARCHY_MEMORY, group, "memory.stat"),
+                          *swap_path = tree_path(tree, HIERARCHY_MEMORY, group, "memory.swap.current");
+    scoped(buf_free) struct buf stat = { 0 };
+    struct err unknown;
+    uint64_t swap_bytes = 0, cached_bytes = 0;
+    if (fs_read(AT_FDCWD, stat_path, 64 * KIB, &stat, &unknown) < 0) return 0;
+    if (!tree->v2) return kernel_parse_counter(buf_cstr(&stat), "swap", &swap_bytes) ? swap_bytes : 0;
+    (void)kernel_read_counter_at(AT_FDCWD, swap_path, NULL, &swap_bytes, &unknown);
+    (void)kernel_parse_counter(buf_cstr(&stat), "swapcached", &cached_bytes);
+    return swap_bytes > cached_bytes ? swap_bytes - cached_bytes : 0;
+}
+
 static void ignore_signal(int number) {}
 
 /* v1 can only be asked for everything, and stops for nothing but a signal to the thread that asked. */

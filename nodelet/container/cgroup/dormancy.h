@@ -10,5 +10,7 @@ enum dormancy dormancy_read(const struct tree *tree, const char *group); /* Thaw
 
 /* Blocks for one short slice of the work, and lets the group swap only for that long. */
 int dormancy_reclaim(const struct tree *tree, const char *group, uint64_t limit_bytes, struct err *err);
+/* What is in swap and not also in memory; 0 where the kernel does not count it. */
+uint64_t dormancy_swapped_bytes(const struct tree *tree, const char *group);
 /* As group_settings has it. Pages that are in swap stay there until they are used. */
 void dormancy_forbid_swap(const struct tree *tree, const char *group);

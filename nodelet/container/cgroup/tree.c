@@ -16,6 +16,7 @@
 
 #define NOTE "cgroups" /* The base of each hierarchy, one a line. */
 #define NOTE_KIND "bothy-cgroups"
+#define WARM_GROUP "always-frozen"
 #define REMOVE_TIMEOUT_MS 10000
 
 const char *const tree_controllers[HIERARCHY_COUNT] = { "cpu", "cpuacct", "memory", "pids", "freezer" };
@@ -92,6 +93,14 @@ static int limit_pids(struct tree *tree, struct err *err) {
     return kernel_write(AT_FDCWD, path, most, err);
 }
 
+/* v1 rewrites the kernel's code as the machine's first cgroup freezes and as its last thaws, which takes longer than
+ * the rest of a wake. An empty one that stays frozen spares that. */
+static int keep_freezer_warm(const struct tree *tree, struct err *err) {
+    scoped(drop_mem) char *dir = tree_path(tree, HIERARCHY_FREEZER, WARM_GROUP, ""),
+                          *state = tree_path(tree, HIERARCHY_FREEZER, WARM_GROUP, "freezer.state");
+    return fs_make_dirs(AT_FDCWD, dir, 0755, err) < 0 ? -1 : kernel_write(AT_FDCWD, state, "FROZEN", err);
+}
+
 int tree_open(struct tree *tree, const char *key, int run_fd, struct err *err) {
     int noted = find_mounts(tree, key, err) < 0 ? -1 : read_note(tree, run_fd, err);
     if (noted < 0) return -1;
@@ -107,6 +116,7 @@ int tree_open(struct tree *tree, const char *key, int run_fd, struct err *err) {
         if (fs_make_dirs(AT_FDCWD, top, 0755, err) < 0) return -1;
     }
     tree->limits_swap = has(tree, HIERARCHY_MEMORY, "", tree->v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes");
+    if (!tree->v2 && keep_freezer_warm(tree, err) < 0) return -1;
     return limit_pids(tree, err);
 }
 

@@ -13,6 +13,7 @@
 
 #define ENTRY_KIND "bothy-container"
 #define ENTRY_SUFFIX ".entry"
+#define BOOTED_SUFFIX ".booted"
 
 _Static_assert(sizeof(REGISTRY_DIR "//.sock") + REGISTRY_KEY_CHARS + CONTAINER_ID_MAX <=
                    sizeof(((struct sockaddr_un *)0)->sun_path),
@@ -110,10 +111,23 @@ struct sockaddr_un registry_address(const struct registry *registry, const char 
     return address;
 }
 
+int registry_mark_booted(const struct registry *registry, const char *id, struct err *err) {
+    scoped(drop_mem) char *name = mem_printf("%s" BOOTED_SUFFIX, id);
+    scoped(drop_fd) int fd = openat(registry->own_fd, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? err_set(err, ERR_INTERNAL, errno, "cannot write to " REGISTRY_DIR) : 0;
+}
+
+bool registry_is_booted(const struct registry *registry, const char *id) {
+    scoped(drop_mem) char *name = mem_printf("%s" BOOTED_SUFFIX, id);
+    return faccessat(registry->own_fd, name, F_OK, 0) == 0 || errno != ENOENT;
+}
+
 void registry_remove(const struct registry *registry, const struct entry *entry) {
     scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->id);
     struct sockaddr_un address = registry_address(registry, entry->id);
     (void)unlink(address.sun_path);
+    scoped(drop_mem) char *booted = mem_printf("%s" BOOTED_SUFFIX, entry->id);
+    if (!entry->sandbox) (void)unlinkat(registry->own_fd, booted, 0);
     /* The claim goes last: an entry without one would later release a range that is somebody else's. */
     if (unlinkat(registry->own_fd, name, 0) == 0)
         (void)unlinkat(registry->all_fd, claim_name(entry->first_uid).text, 0);

@@ -4,6 +4,7 @@
  *   /run/bothy-containers/uid-FIRST      a claim on a uid range, machine-wide: a link whose text is "KEY/ID"
  *   /run/bothy-containers/KEY/ID.entry   a container
  *   /run/bothy-containers/KEY/ID.sock    its init's socket
+ *   /run/bothy-containers/KEY/ID.booted  there once the tenant's code may have run in a workspace
  *
  * KEY names a node on this machine. Threads: registry_add on one only; the rest on any. */
 #pragma once
@@ -45,7 +46,9 @@ void registry_close(struct registry *registry);
 
 /* Claims a uid range, sets entry->first_uid and writes the entry; or does none of that. */
 int registry_add(struct registry *registry, struct entry *entry, struct err *err);
-/* Its socket and claim too. */
+int registry_mark_booted(const struct registry *registry, const char *id, struct err *err);
+bool registry_is_booted(const struct registry *registry, const char *id);
+/* Its other files and its claim too. */
 void registry_remove(const struct registry *registry, const struct entry *entry);
 struct sockaddr_un registry_address(const struct registry *registry, const char *id);
 

@@ -261,7 +261,7 @@ static void the_next_nodelet_believes_the_freezer_about_sleep_and_the_note_about
     assert_rests_in(recovered(false, MODE_ASLEEP, false, false), WORKSPACE_STATE(STOPPED));
     assert_rests_in(recovered(false, MODE_STOPPED, false, false), WORKSPACE_STATE(STOPPED));
     assert_int_equal(lifecycle_decide(recovered(false, MODE_AWAKE, false, false), NOW), ACTION_START);
-    assert_int_equal(lifecycle_decide(recovered(true, MODE_STOPPED, false, false), NOW), ACTION_KILL);
+    assert_rests_in(recovered(true, MODE_STOPPED, false, false), WORKSPACE_STATE(RUNNING));
     assert_int_equal(lifecycle_decide(recovered(true, MODE_STOPPED, true, false), NOW), ACTION_SHUT_DOWN);
     assert_int_equal(lifecycle_decide(recovered(true, MODE_AWAKE, true, false), NOW), ACTION_SHUT_DOWN);
 }
