@@ -20,27 +20,21 @@ static struct presence_word use(struct presence *presence, bool wakes, uint64_t 
 }
 
 static bool client_waits(const struct presence *presence, uint64_t now_ms) {
-    return presence->unanswered > 0 || is_recent(presence->asked_ms, PRESENCE_DOUBT_MS, now_ms);
+    return presence->requests > 0 || is_recent(presence->asked_ms, PRESENCE_DOUBT_MS, now_ms);
 }
 
 struct presence_word presence_after(struct presence *presence, enum presence_event event, uint64_t now_ms) {
     switch (event) {
-    case PRESENCE_REQUEST:
-        presence->requests++;
-        presence->unanswered++;
-        return use(presence, true, now_ms);
-    case PRESENCE_ANSWER:
-        presence->unanswered--;
-        presence->asked_ms = 0;
-        return silence;
+    case PRESENCE_REQUEST: presence->requests++; return use(presence, true, now_ms);
     case PRESENCE_END:
+        presence->asked_ms = 0;
         if (--presence->requests == 0 && presence->told_in_flight) return tell(presence, false, false, now_ms);
         return use(presence, false, now_ms);
     case PRESENCE_FROM_CLIENT: presence->asked_ms = now_ms; return use(presence, true, now_ms);
     case PRESENCE_FROM_APP: presence->asked_ms = 0; return use(presence, false, now_ms);
     case PRESENCE_TICK:
         if (presence->requests == 0 && !presence->owes_wake) return silence;
-        return tell(presence, presence->unanswered > 0 || presence->owes_wake, presence->requests > 0, now_ms);
+        return tell(presence, true, presence->requests > 0, now_ms);
     case PRESENCE_ASLEEP:
         /* The news may have crossed a request, which would wait for ever. */
         presence->told_ms = 0;

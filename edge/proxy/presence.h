@@ -11,9 +11,8 @@
 #define PRESENCE_DOUBT_MS 1000
 
 enum presence_event {
-    PRESENCE_REQUEST,     /* One begins, and awaits its answer. */
-    PRESENCE_ANSWER,      /* It no longer does. */
-    PRESENCE_END,         /* After that: it is over, or has become a connection that may be silent. */
+    PRESENCE_REQUEST,     /* One begins. */
+    PRESENCE_END,         /* It is over, or has become a connection that may be silent. */
     PRESENCE_FROM_CLIENT, /* Bytes have passed. */
     PRESENCE_FROM_APP,
     PRESENCE_TICK,    /* A few times a second. */
@@ -23,7 +22,7 @@ enum presence_event {
 
 /* One workspace's. Start with it zeroed. */
 struct presence {
-    unsigned requests, unanswered;
+    unsigned requests; /* In flight. */
     uint64_t asked_ms; /* When a client last sent bytes, if the app has sent none since. */
     uint64_t told_ms;  /* 0 if the next use must be told. */
     bool told_to_wake, told_in_flight;

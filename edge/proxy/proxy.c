@@ -133,7 +133,7 @@ static int pass_response_head(struct relay *relay, struct err *err) {
     http_respond(relay->client, &passed.head);
     relay->responded = true;
     relay->upgraded = response->status == 101;
-    upstream_note_answer(relay->upstream, policy_may_be_silent(response));
+    if (policy_may_be_silent(response)) upstream_note_end(relay->upstream);
     return 1;
 }
 

@@ -57,7 +57,7 @@ struct upstream {
     struct call *dial;
     struct http_client *client;
     bool ended;
-    bool unanswered, in_flight; /* Its request. */
+    bool in_flight; /* Its request. */
     struct err *failure;
     struct http_traffic counted;
     uint64_t active_ms;
@@ -203,10 +203,8 @@ static void note(const struct upstream *upstream, enum presence_event event) {
     attendee_note(upstream->group->attendee, event, upstream->name.port);
 }
 
-void upstream_note_answer(struct upstream *upstream, bool may_be_silent) {
-    if (upstream->unanswered) note(upstream, PRESENCE_ANSWER);
-    upstream->unanswered = false;
-    if (!may_be_silent || !upstream->in_flight) return;
+void upstream_note_end(struct upstream *upstream) {
+    if (!upstream->in_flight) return;
     upstream->in_flight = false;
     note(upstream, PRESENCE_END);
 }
@@ -265,7 +263,7 @@ struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route
     struct upstream *upstream = take_idle(map_get(&pool->groups, name->workspace_id), name->port, reuse);
     if (!upstream && !(upstream = dial(pool, workspace, name, err))) return NULL;
     upstream->holder = wake;
-    upstream->unanswered = upstream->in_flight = true;
+    upstream->in_flight = true;
     note(upstream, PRESENCE_REQUEST);
     upstream->active_ms = clock_monotonic_ms();
     return upstream;
@@ -284,7 +282,7 @@ void upstream_release(struct upstream *upstream) {
     if (!upstream) return;
     struct upstream_pool *pool = upstream->pool;
     struct group *group = upstream->group;
-    upstream_note_answer(upstream, true);
+    upstream_note_end(upstream);
     bool full = pool->idle_count >= IDLE_MAX || group->tenant->idle_count >= IDLE_PER_TENANT_MAX;
     if (!upstream->client || upstream->ended || upstream->failure || full) {
         upstream_free(upstream);

@@ -23,8 +23,7 @@ struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route
                                   struct task *wake, struct err *err);
 /* 1 with the connection, 0 while it is being made, or -1: it could not be made, or must not be used any longer. */
 int upstream_get(const struct upstream *upstream, struct http_client **ret_client, struct err *err);
-/* The response's head has come. The request stays in flight until its release, unless it `may_be_silent` from here on.
- */
-void upstream_note_answer(struct upstream *upstream, bool may_be_silent);
+/* Its request is in flight, and keeps the workspace awake, until this or its release. Afterwards only bytes do. */
+void upstream_note_end(struct upstream *upstream);
 void upstream_note_bytes(const struct upstream *upstream, bool from_client);
 void upstream_release(struct upstream *upstream); /* Close its exchange first. Accepts NULL. */

@@ -6,14 +6,13 @@
 static const char *said(struct presence *presence, enum presence_event event, uint64_t now_ms) {
     struct presence_word word = presence_after(presence, event, now_ms);
     if (!word.tell) return "";
-    return word.in_flight ? (word.wakes ? "wake, in flight" : "in flight") : word.wakes ? "wake" : "used";
+    return word.wakes ? (word.in_flight ? "wake, in flight" : "wake") : word.in_flight ? "in flight" : "used";
 }
 
 #define EXPECT(event, after_ms, words) assert_string_equal(said(presence, PRESENCE_##event, NOW + (after_ms)), words)
 
 static void quick_request(struct presence *presence, uint64_t after_ms, const char *words) {
     EXPECT(REQUEST, after_ms, words);
-    EXPECT(ANSWER, after_ms, "");
     EXPECT(END, after_ms, "");
 }
 
@@ -39,14 +38,15 @@ static void a_request_that_crosses_the_news_of_a_sleep_wakes_it(void **state) {
     quick_request(presence, 0, "wake");
     EXPECT(REQUEST, 1, "");
     EXPECT(ASLEEP, 2, "wake");
+    EXPECT(FROM_APP, 3, "");
+    EXPECT(ASLEEP, 4, "wake"); /* With half of its answer sent. */
 }
 
 static void a_slow_request_is_in_flight_until_it_ends(void **state) {
     struct presence *presence = &(struct presence){ 0 };
     EXPECT(REQUEST, 0, "wake");
     EXPECT(TICK, 250, "wake, in flight");
-    EXPECT(ANSWER, 300, "");
-    EXPECT(TICK, 500, "in flight");
+    EXPECT(TICK, 500, "wake, in flight");
     EXPECT(END, 501, "used");
     EXPECT(TICK, 750, "");
 }
