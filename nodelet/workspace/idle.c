@@ -33,13 +33,13 @@ struct idle_plan idle_plan(struct idle_policy policy, struct lifecycle life, uin
 }
 
 enum cpu_verdict idle_judge_cpu(struct cpu_watch *watch, uint64_t now_ms, uint64_t used_us, uint32_t limit_millicores) {
+    /* Until a whole window has been seen, it may be busy. */
+    if (!watch->looked_ms) *watch = (struct cpu_watch){ now_ms, used_us, now_ms };
     uint64_t window_ms = now_ms - watch->looked_ms;
-    if (!watch->looked_ms || window_ms >= IDLE_WINDOW_MS_MIN) {
-        uint64_t busy_us = window_ms * MAX(MIN(IDLE_BUSY_MILLICORES, limit_millicores / 2), 1);
-        bool busy = watch->looked_ms && used_us >= watch->used_us + busy_us;
-        watch->busy_since_ms = busy ? watch->busy_since_ms ?: watch->looked_ms : 0;
-        watch->looked_ms = now_ms;
-        watch->used_us = used_us;
+    if (window_ms >= IDLE_WINDOW_MS_MIN) {
+        uint64_t busy_us = window_ms * MAX(MIN(IDLE_BUSY_MILLICORES, limit_millicores / 4), 1);
+        bool busy = used_us >= watch->used_us + busy_us;
+        *watch = (struct cpu_watch){ now_ms, used_us, busy ? watch->busy_since_ms ?: watch->looked_ms : 0 };
     }
     if (!watch->busy_since_ms) return CPU_QUIET;
     return watch->looked_ms - watch->busy_since_ms >= IDLE_STEADY_MS ? CPU_STEADY : CPU_UNDECIDED;

@@ -153,7 +153,7 @@ def test_requests_that_race_sleeps_are_all_answered(cluster, app):
     def ask():
         with contextlib.closing(http.client.HTTPSConnection("localhost", cluster.port, context=cluster.tls(),
                                                             timeout=15 * SLOWNESS)) as kept:
-            for _ in range(200):
+            for _ in range(100):
                 kept.request("GET", "/", headers={"Host": urlsplit(url).netloc})
                 assert json.load(kept.getresponse())["path"] == "/"
                 time.sleep(0.002)

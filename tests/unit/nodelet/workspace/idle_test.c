@@ -60,14 +60,14 @@ static void cpu_use_is_activity_only_when_it_is_steady(void **state) {
 }
 
 static void a_workspace_with_a_small_limit_can_be_busy_too(void **state) {
-    assert_int_equal(JUDGE(10, 5, 5, 5), CPU_STEADY);
-    assert_int_equal(JUDGE(10, 4, 4, 4), CPU_QUIET);
+    assert_int_equal(JUDGE(20, 5, 5, 5), CPU_STEADY);
+    assert_int_equal(JUDGE(20, 4, 4, 4), CPU_QUIET);
     assert_int_equal(JUDGE(1, 0, 0, 0), CPU_QUIET);
 }
 
 static void a_look_soon_after_another_changes_no_verdict(void **state) {
     struct cpu_watch watch = { 0 };
-    idle_judge_cpu(&watch, NOW, 0, 1000);
+    assert_int_equal(idle_judge_cpu(&watch, NOW, 0, 1000), CPU_UNDECIDED);
     assert_int_equal(idle_judge_cpu(&watch, NOW + 3000, 3000000, 1000), CPU_STEADY);
     assert_int_equal(idle_judge_cpu(&watch, NOW + 3000 + IDLE_WINDOW_MS_MIN - 1, 3000000, 1000), CPU_STEADY);
     assert_int_equal(idle_judge_cpu(&watch, NOW + 3000 + IDLE_WINDOW_MS_MIN, 3000000, 1000), CPU_QUIET);
