@@ -316,7 +316,7 @@ static int pass_output(struct sandbox *sandbox, char *declared, struct err *err)
     while (call_has_room(sandbox->client) && (got = call_receive(sandbox->inner, &response, err)) == CALL_MESSAGE)
         for (size_t i = 0; i < response->n_files; i++) send_output(sandbox, declared, response->files[i]);
     if (got != CALL_FAILED) return got == CALL_DONE;
-    if (err->reason != ERR_FILE_NOT_FOUND || sandbox->output_begun)
+    if ((err->reason != ERR_FILE_NOT_FOUND && err->reason != ERR_NOT_A_DIRECTORY) || sandbox->output_begun)
         return err_wrap(err, "cannot return the output %.200s", declared);
     send_missing(sandbox, declared);
     return 1;

@@ -21,3 +21,4 @@ bothy_library(bothy_init SOURCES family.c lines.c slots.c spool.c user.c LINK bo
 add_dependencies(bothy_init bothy-init)
 bothy_unit_tests(bothy_init)
 add_subdirectory(file)
+add_subdirectory(service)

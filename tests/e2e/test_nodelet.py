@@ -128,7 +128,10 @@ def test_workspace_starts_again_when_its_init_dies(cluster, workspace):
     workspace_id = get(cluster, workspace)["id"]
     client = begin(cluster, "exec", workspace)
     os.kill(init_of(workspace_id), signal.SIGKILL)
-    assert "init" in failure_of(client)
+    # It comes back for its command, which the next init knows only if the last had time to record it.
+    said = client.communicate(timeout=60 * SLOWNESS)[1]
+    assert (client.returncode, "outcome is unknown" in said, "workspace stopped" in said) in (
+        (125, True, False), (137, False, True)), said
     eventually(lambda: get(cluster, workspace)["stateReason"] == "INIT_ENDED", "the state to say why")
     assert cluster.sh(workspace, "cat file").stdout == "still here\n"  # It waits, if the workspace is still starting.
     eventually(lambda: runs_because(cluster, workspace, "INIT_ENDED"), "the workspace to run")

@@ -4,10 +4,12 @@ import base64
 import hashlib
 import json
 import os
+import signal
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import bothy
 import pytest
 from harness import BOTHY, SLOWNESS, ApiError, eventually, unique
 from host import cgroups_named, processes_with
@@ -180,3 +182,38 @@ def test_sandboxes_at_the_same_time_each_get_their_own_answer(cluster):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(copy, range(24))) == [{"b": b"%d" % number} for number in range(24)]
+
+
+def test_shell_and_terminal_work_collected_as_in_a_workspace(client, ws):
+    line = '[[ -t 0 ]] && stty size; seq 1 100000; echo "$LANG $A" >&2'
+    expected = "30 100\r\n" + "".join(f"{number}\r\n" for number in range(1, 100001)) + "C.UTF-8 b\r\n"
+    for place in (client, ws):
+        result = place.run(line, env={"A": "b"}, terminal=bothy.Terminal(columns=100, rows=30), unary=True)
+        is_whole = result.stdout == expected
+        assert is_whole and (result.exit_code, result.stderr) == (0, ""), result.stdout[-100:]
+
+
+def test_running_command_takes_a_new_size_the_end_of_its_input_and_a_signal(client):
+    with client.exec("trap 'stty size' WINCH; echo up; while :; do sleep 0.05; done",
+                     terminal=bothy.Terminal(), stdin=bothy.PIPE) as command:
+        lines = command.lines()
+        assert next(lines).strip() == "up" and not command.process_id
+        command.resize(120, 50)
+        assert next(lines).strip() == "50 120"
+    with client.exec("cat; echo; exec sleep 600", stdin=bothy.PIPE) as command:
+        command.write("last")
+        command.close_stdin()
+        assert next(command.lines()).strip() == "last"
+        command.signal(signal.SIGUSR1)
+        assert command.wait().exit_code == 128 + signal.SIGUSR1
+
+
+def test_hard_links_stay_linked_on_the_way_in_and_out(cluster):
+    inputs = [{"path": "in", "type": "FILE_TYPE_DIRECTORY"}, {"path": "in/a", "content": b64(b"x")},
+              {"path": "in/b", "type": "FILE_TYPE_HARD_LINK", "linkTarget": "in/a"}]
+    answer = sh(cluster, "[ in/a -ef in/b ] && mkdir -p deep/out && cp -a in/. deep/out", cwd="/tmp", inputs=inputs,
+                outputs=["deep/out"])
+    assert answer["exitCode"] == 0
+    content, link = answer["outputs"][1:]
+    assert (link["type"], link["linkTarget"]) == ("FILE_TYPE_HARD_LINK", content["path"])
+    assert {content["path"], link["path"]} == {"deep/out/a", "deep/out/b"}

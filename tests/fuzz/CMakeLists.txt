@@ -56,6 +56,7 @@ list(TRANSFORM init_records REPLACE "(.+)" "nodelet/init/\\1.c")
 bothy_fuzzer(spool_index 10000 LINK bothy_ending bothy_tree z SOURCES ${init_records})
 bothy_fuzzer(lines 20000 SOURCES nodelet/init/lines.c)
 bothy_fuzzer(passwd 20000 SOURCES nodelet/init/user.c)
+bothy_fuzzer(service 20000 SOURCES nodelet/init/service/definition.c nodelet/init/service/status_line.c)
 bothy_fuzzer(tree 10000 LINK bothy_tree)
 bothy_fuzzer(untar 3000 LINK bothy_tree archive z SOURCES nodelet/init/file/gunzip.c nodelet/init/file/untar.c)
 bothy_fuzzer(search 3000 LINK bothy_tree

@@ -156,6 +156,9 @@ def text_seeds():
                      "sudo:x:27:user,b", "user:x:1234:")
     yield "passwd", ["4294967295", "4294967296", "-1", "::"], [
         lines(spec, accounts) for spec in ["", "root", "user:sudo", "1234:5", "+nis", "77"]]
+    spec = b"\n\4true\x12\6\n\1A\x12\1b\x28\2\x32\2\x08\1\x4a\x08\x08\x50\x12\1/\x1a\1x"
+    yield "service", ["bothy-service ", "enabled", "stopped", "HTTP/1.1 ", "\r\n\r\n"], [
+        spec, b"bothy-service 1 stopped %d\n" % len(spec) + spec, "HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\n"]
 
 
 def api_seeds(schema):

@@ -85,6 +85,64 @@ static void kept_output_has_no_overlap_and_no_untold_gap(void **state) {
     assert_ok(audit_end(&audit, &err), &err);
 }
 
+static bool output_passes(struct audit *audit, OutputEvent event) {
+    struct err err;
+    return audit_response(audit, &event, &err) == 0;
+}
+
+static void attach_begins_with_the_process_and_only_a_follower_catches_up(void **state) {
+    OutputEvent attached = { .event_case = OUTPUT_EVENT(ATTACHED), .attached = &(Bothy__V1__Process){ .pid = 2 } };
+    struct audit attach = { .method = METHOD_PROCESS_ATTACH, .follows = true };
+    assert_false(output_passes(&attach, (OutputEvent){ 0 }));
+    assert_true(output_passes(&attach, attached));
+    assert_true(output_passes(&attach, (OutputEvent){ 0 }));
+    assert_false(output_passes(&attach, attached));
+    assert_false(output_passes(&(struct audit){ .method = METHOD_SERVICE_READ }, (OutputEvent){ 0 }));
+}
+
+static void wait_for_the_end_is_not_answered_without_it(void **state) {
+    Bothy__V1__Process process = { 0 };
+    WaitResponse response = { .process = &process };
+    struct audit audit = { .method = METHOD_PROCESS_WAIT, .awaits_exit = true };
+    struct err err;
+    assert_int_equal(audit_response(&audit, &response, &err), -1);
+    process.exited = &(Exited){ .exit_code = 3 };
+    assert_ok(audit_response(&audit, &response, &err), &err);
+}
+
+static void file_read_has_one_description_and_keeps_to_its_range(void **state) {
+    struct audit audit = { .method = METHOD_FILE_READ, .content_bytes_max = 10 };
+    Bothy__V1__FileServiceReadResponse first = { .info = &(Bothy__V1__FileInfo){ .name = "a" } }, later = { .content.len = 5 };
+    struct err err;
+    assert_int_equal(audit_end(&audit, &err), -1);
+    assert_int_equal(audit_response(&audit, &later, &err), -1);
+    assert_ok(audit_response(&audit, &first, &err), &err);
+    assert_int_equal(audit_response(&audit, &first, &err), -1);
+    for (int i = 0; i < 2; i++) assert_ok(audit_response(&audit, &later, &err), &err);
+    assert_int_equal(audit_response(&audit, &later, &err), -1);
+}
+
+static bool name_passes(char *name) {
+    Bothy__V1__FileInfo info = { .name = name }, *files[] = { &info };
+    Bothy__V1__FileServiceListResponse page = { .n_files = 1, .files = files };
+    struct err err;
+    return audit_response(&(struct audit){ .method = METHOD_FILE_LIST }, &page, &err) == 0;
+}
+
+static bool link_passes(char *target) {
+    File link = { .path = "out/b", .type = BOTHY__V1__FILE_TYPE__FILE_TYPE_HARD_LINK, .link_target = target };
+    DownloadResponse response = { .n_files = 1, .files = (File *[]){ &link } };
+    struct audit audit = { .method = METHOD_FILE_DOWNLOAD, .root = "out", .stage = AUDIT_BEGUN };
+    struct err err;
+    return audit_response(&audit, &response, &err) == 0;
+}
+
+static void no_name_or_hard_link_leads_out_of_its_directory(void **state) {
+    assert_true(name_passes("..a") && link_passes("out/a"));
+    char *strays[] = { "", ".", "..", "/etc/passwd", "out/../a" };
+    for (size_t i = 0; i < COUNT_OF(strays); i++) assert_false(name_passes(strays[i]) || link_passes(strays[i]));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(events_must_come_in_order_and_end_in_an_exit),
@@ -92,6 +150,10 @@ int main(void) {
         cmocka_unit_test(unary_call_has_exactly_one_answer),
         cmocka_unit_test(download_stays_beneath_what_was_asked_for_and_ends_whole),
         cmocka_unit_test(kept_output_has_no_overlap_and_no_untold_gap),
+        cmocka_unit_test(attach_begins_with_the_process_and_only_a_follower_catches_up),
+        cmocka_unit_test(wait_for_the_end_is_not_answered_without_it),
+        cmocka_unit_test(file_read_has_one_description_and_keeps_to_its_range),
+        cmocka_unit_test(no_name_or_hard_link_leads_out_of_its_directory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,6 +66,10 @@ static void command_that_cannot_be_run_is_refused(void **state) {
     request.argv = (char *[]){ "" };
     assert_refused(request, "`argv`");
 
+    request = command();
+    request.shell = "true";
+    assert_refused(request, "both");
+
     struct message_pair variable = { .key = "A=B", .value = "" }, *env[] = { &variable };
     request = command();
     request.n_env = 1;

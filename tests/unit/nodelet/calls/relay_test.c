@@ -49,21 +49,31 @@ static void settle(void) {
     task_cancel(&task);
 }
 
+/* In place of the call that is open, if one is. */
+static void begin(enum method_id method, const char *packed_request) {
+    call_close(take_ptr(&the.client), NULL);
+    settle();
+    call_close(take_ptr(&the.init), NULL);
+    the.use = HOLD_NOTHING;
+    the.released = false;
+    CallHeader header = CALL_HEADER_INIT;
+    header.tenant = "acme";
+    header.idempotency_key = "secret";
+    header.override_permissions = true;
+    struct call *server;
+    the.client = call_open(the.loop, method, &header, &server);
+    relay_serve(&the, server, (struct relay_options){ 0 });
+    call_send_bytes(the.client, slice_str(packed_request));
+    settle();
+}
+
+#define ARGV_CAT "\x0a\003cat"
+
 /* Leaves a command that has started, with that event read. */
 static int set_up(void **state) {
     struct err err;
     the = (struct hold){ .loop = loop_new(&err), .memory.oom_kills = 7 };
-    CallHeader header = CALL_HEADER_INIT;
-    header.tenant = "acme";
-    header.override_permissions = true;
-    struct call *server;
-    the.client = call_open(the.loop, METHOD_PROCESS_EXEC, &header, &server);
-    relay_serve(&the, server, (struct relay_options){ 0 });
-    ExecRequest request = EXEC_REQUEST_INIT;
-    request.n_argv = 1;
-    request.argv = (char *[]){ "cat" };
-    call_send(the.client, &request);
-    settle();
+    begin(METHOD_PROCESS_EXEC, ARGV_CAT);
     call_send_bytes(the.init, slice_of("\x0a\x00", 2));
     settle();
     const ExecEvent *event;
@@ -188,6 +198,148 @@ static void init_is_restarted_only_when_it_stops_answering_even_if_its_caller_ha
     lines_free(lines);
 }
 
+static void frozen_init_is_neither_asked_nor_blamed(void **state) {
+    struct lines *lines = lines_new(the.loop, NULL, 24);
+    struct ticket ticket;
+    struct err err;
+    assert_ok(ticket_take(lines, &the, &ticket, &err), &err);
+    struct call *command = the.init;
+    the.frozen = true;
+    for (int i = 0; i < 50; i++) loop_turn(the.loop);
+    assert_true(the.init == command && the.restarts == 0);
+    ticket_return(&ticket);
+    lines_free(lines);
+}
+
+static void cancel_and_break_each_reach_init_as_what_they_are(void **state) {
+    call_break(take_ptr(&the.client));
+    settle();
+    assert_true(call_peer_closed(the.init) && call_peer_broke(the.init));
+    begin(METHOD_PROCESS_EXEC, ARGV_CAT);
+    call_close(take_ptr(&the.client), NULL);
+    settle();
+    assert_true(call_peer_closed(the.init) && !call_peer_broke(the.init));
+}
+
+static void retry_key_names_the_command_too_but_not_its_input(void **state) {
+    scoped(drop_mem) char *first = mem_strdup(call_header(the.init)->idempotency_key);
+    assert_true(first[0] && !strstr(first, "secret"));
+    begin(METHOD_PROCESS_EXEC, ARGV_CAT "\x32\x01i");
+    assert_string_equal(call_header(the.init)->idempotency_key, first);
+    begin(METHOD_PROCESS_EXEC, "\x0a\002ls");
+    assert_string_not_equal(call_header(the.init)->idempotency_key, first);
+}
+
+static void bad_request_wakes_nothing(void **state) {
+    assert_int_equal(the.use, HOLD_COMMAND);
+    begin(METHOD_PROCESS_START, "");
+    assert_fails_without_an_exit(ERR_INVALID_ARGUMENT, "`argv`");
+    assert_int_equal(the.use, HOLD_NOTHING);
+}
+
+#define FOLLOW "\x28\x01"
+#define CAUGHT_UP ""
+#define STDOUT_ABC "\x0a\x05\x12\003abc"
+#define EXITED_1 "\x1a\x02\x08\x01"
+
+static void init_says(const char *packed) {
+    call_send_bytes(the.init, slice_str(packed));
+    settle();
+}
+
+static void assert_client_hears(const char *packed) {
+    struct slice heard;
+    struct err err;
+    assert_int_equal(call_receive_bytes(the.client, &heard, &err), CALL_MESSAGE);
+    assert_true(slice_equal(heard, slice_str(packed)));
+}
+
+static void followed_log_is_never_activity_and_rests_when_it_has_caught_up(void **state) {
+    begin(METHOD_SERVICE_READ, FOLLOW);
+    assert_int_equal(the.use, HOLD_LOOK);
+    init_says(CAUGHT_UP);
+    assert_int_equal(the.use, HOLD_NOTHING);
+    init_says(STDOUT_ABC);
+    assert_int_equal(the.use, HOLD_LOOK);
+    init_says(CAUGHT_UP);
+    assert_int_equal(the.use, HOLD_NOTHING);
+}
+
+static void watch_wakes_the_workspace_and_then_lets_it_sleep(void **state) {
+    begin(METHOD_FILE_WATCH, "");
+    assert_int_equal(the.use, HOLD_CALL);
+    init_says("");
+    init_says("\x0a\x02\x08\x01");
+    assert_int_equal(the.use, HOLD_NOTHING);
+}
+
+#define ATTACHED_TO_FOREGROUND "\x22\x02\x58\x01"
+#define ATTACHED_TO_DETACHED "\x22\x02\x58\x02"
+
+static void attach_is_activity_for_a_foreground_command_and_else_only_with_input(void **state) {
+    begin(METHOD_PROCESS_ATTACH, "");
+    init_says(ATTACHED_TO_FOREGROUND);
+    init_says(CAUGHT_UP);
+    assert_int_equal(the.use, HOLD_COMMAND);
+    begin(METHOD_PROCESS_ATTACH, "");
+    init_says(ATTACHED_TO_DETACHED);
+    init_says(CAUGHT_UP);
+    assert_int_equal(the.use, HOLD_NOTHING);
+    call_send_bytes(the.client, slice_str("\x32\x01i"));
+    settle();
+    assert_int_equal(the.use, HOLD_COMMAND);
+}
+
+static void upload_that_stands_still_rests_and_wakes_again_for_its_end(void **state) {
+    begin(METHOD_FILE_WRITE, "");
+    assert_int_equal(the.use, HOLD_CALL);
+    while (the.use) loop_turn(the.loop);
+    call_finish(the.client);
+    settle();
+    assert_int_equal(the.use, HOLD_CALL);
+}
+
+/* Ends init's side, and turns the loop until the relay has called again or given up. */
+static void end_init(const struct err *err) {
+    call_close(take_ptr(&the.init), err);
+    while (!the.init && !the.released) loop_turn(the.loop);
+}
+
+static void read_goes_on_from_its_offsets_at_the_next_init_but_not_for_ever(void **state) {
+    static const struct err broke = { ERR_UNAVAILABLE, "broke" };
+    begin(METHOD_PROCESS_READ, FOLLOW);
+    init_says(STDOUT_ABC);
+    assert_client_hears(STDOUT_ABC);
+    for (int i = 0; i < RELAY_REPEATS_MAX; i++) {
+        end_init(&broke);
+        const Bothy__V1__ProcessServiceReadRequest *again;
+        struct err err;
+        assert_int_equal(call_receive(the.init, &again, &err), CALL_MESSAGE);
+        assert_true(again->stdout_offset_bytes == 3 && again->follow && the.use == HOLD_LOOK);
+    }
+    end_init(&broke);
+    assert_fails_without_an_exit(ERR_UNAVAILABLE, "broke");
+}
+
+static void withheld_exit_is_asked_for_once_more_without_repeating_the_input(void **state) {
+    begin(METHOD_PROCESS_ATTACH, "\x12\x01p\x32\x01i");
+    init_says(ATTACHED_TO_DETACHED);
+    end_init(NULL);
+    struct slice again;
+    struct err err;
+    assert_int_equal(call_receive_bytes(the.init, &again, &err), CALL_MESSAGE);
+    assert_true(slice_equal(again, slice_str("\x12\x01p")));
+    init_says(ATTACHED_TO_DETACHED);
+    init_says(EXITED_1);
+    assert_client_hears(ATTACHED_TO_DETACHED);
+    assert_client_hears(EXITED_1);
+
+    begin(METHOD_PROCESS_READ, FOLLOW);
+    end_init(NULL);
+    end_init(NULL);
+    assert_fails_without_an_exit(ERR_INTERNAL, "outcome is unknown");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -201,6 +353,16 @@ int main(void) {
         TEST(workspace_has_only_so_many_calls_and_so_much_memory_for_them),
         TEST(init_is_restarted_only_when_it_stops_answering_even_if_its_caller_has_left),
         TEST(reader_that_stalls_holds_back_the_writer_either_way),
+        TEST(frozen_init_is_neither_asked_nor_blamed),
+        TEST(cancel_and_break_each_reach_init_as_what_they_are),
+        TEST(retry_key_names_the_command_too_but_not_its_input),
+        TEST(bad_request_wakes_nothing),
+        TEST(followed_log_is_never_activity_and_rests_when_it_has_caught_up),
+        TEST(watch_wakes_the_workspace_and_then_lets_it_sleep),
+        TEST(attach_is_activity_for_a_foreground_command_and_else_only_with_input),
+        TEST(upload_that_stands_still_rests_and_wakes_again_for_its_end),
+        TEST(read_goes_on_from_its_offsets_at_the_next_init_but_not_for_ever),
+        TEST(withheld_exit_is_asked_for_once_more_without_repeating_the_input),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
