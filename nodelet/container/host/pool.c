@@ -22,6 +22,9 @@
 #define POOL_KIND "bothy-pool"
 /* A write reserves its data, and room for the metadata at worst, before any of it is made. */
 #define QUOTA_SLACK_BYTES (2 * MIB)
+/* Half of btrfs's default. Copying a shared node, as each snapshot does to a root, recounts all that it points to. Any
+ * smaller, and the longest symbolic link would not fit in one. */
+#define NODE_BYTES (8 * KIB)
 #define POOL_FREE_PERCENT_MIN 5
 #define HOST_FREE_BYTES_MIN (256 * MIB)
 #define HOST_SHARE_PERCENT_MAX 90 /* Of what is free when the pool is made. */
@@ -54,9 +57,11 @@ static int format(const char *draft, uint64_t size_bytes, struct err *err) {
     if (ftruncate(fd, (off_t)size_bytes) < 0)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s cannot be %s long (%s); lower pool_size", draft,
                        text_size(size_bytes).text, strerror(errno));
+    scoped(drop_mem) char *node_bytes = mem_printf("%zu", MAX(NODE_BYTES, (size_t)getpagesize()));
     /* One copy of the metadata: a second in the same file would double the writes and protect little. */
-    if (tool_run((const char *[]){ "mkfs.btrfs", "--quiet", "--nodiscard", "--metadata", "single", draft, NULL }, err) <
-        0)
+    const char *const argv[] = { "mkfs.btrfs", "--quiet",  "--nodiscard", "--metadata", "single",
+                                 "--nodesize", node_bytes, draft,         NULL };
+    if (tool_run(argv, err) < 0)
         return err->reason != ERR_COMMAND_NOT_FOUND
                    ? -1
                    : err_set(err, ERR_UNSUPPORTED_MACHINE, 0, "mkfs.btrfs is missing; install the package btrfs-progs");
