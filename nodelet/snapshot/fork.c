@@ -2,7 +2,7 @@
 #include "nodelet/container/host/subvolume.h"
 #include "nodelet/snapshot/shelf.h"
 
-/* How long a batch waits for its next fork, which never comes if the scheduler has given the batch up. */
+/* How long a batch waits for its next fork, should the scheduler neither send it nor delete the others. */
 #define BATCH_PATIENCE_MS 60000
 #define BATCHES_MAX 16 /* For one origin: each may keep a disk's worth of data. */
 
@@ -31,14 +31,16 @@ static void batch_end(void *ctx) {
 
 void batches_end(struct shelf *shelf) {
     MAP_FOREACH(entry, &shelf->batches) batch_end(entry->value);
+    const struct shelf *origin = shelf->origin ? map_get(&shelf->set->shelves, shelf->origin->workspace_id) : NULL;
+    struct batch *own = origin ? map_get(&origin->batches, shelf->origin->batch_id) : NULL;
+    if (own) batch_end(own);
 }
 
 struct forking {
     struct errand errand;
     Bothy__Internal__V1__Placement *placement;
     struct buf record;
-    struct batch *batch; /* NULL for a lone fork, and for the first of several. */
-    struct item *item;   /* NULL to copy the disk itself. */
+    struct item *item; /* NULL to copy the disk itself. */
     bool takes_moment;
     struct map siblings; /* For the first of several: the others' ids, where the node has heard of them. */
     bool exists;
@@ -65,7 +67,7 @@ static int prepare_batch(struct forking *forking, struct err *err) {
                        "%d calls are forking the workspace already; try again when they are done", BATCHES_MAX);
     MAP_FOREACH(entry, &shelf->set->shelves) {
         const struct shelf *other = entry->value;
-        if (other->batch_id && text_equal(other->batch_id, forking->placement->origin->batch_id))
+        if (other->origin && text_equal(other->origin->batch_id, forking->placement->origin->batch_id))
             map_put(&forking->siblings, other->id, forking);
     }
     return 0;
@@ -78,9 +80,10 @@ static int begin_copying(struct errand *errand, struct err *err) {
     if (!text_equal(shelf->tenant, forking->placement->tenant))
         return err_set(err, ERR_WORKSPACE_NOT_FOUND, 0, "there is no workspace %s to fork", shelf->id);
     if (work_check_room(shelf->set->runtime, err) < 0) return -1;
-    if (is_batch(origin) && (forking->batch = map_get(&shelf->batches, origin->batch_id))) {
-        timer_stop(forking->batch->patience);
-        forking->item = item_hold(forking->batch->item);
+    const struct batch *batch = is_batch(origin) ? map_get(&shelf->batches, origin->batch_id) : NULL;
+    if (batch) {
+        timer_stop(batch->patience);
+        forking->item = item_hold(batch->item);
         return 0;
     }
     if (is_batch(origin) && prepare_batch(forking, err) < 0) return -1;
@@ -140,7 +143,7 @@ static struct batch *batch_new(struct shelf *shelf, const Bothy__Internal__V1__O
 static void end_copying(struct errand *errand, const struct err *err) {
     struct forking *forking = (struct forking *)errand;
     const Bothy__Internal__V1__Origin *origin = forking->placement->origin;
-    struct batch *batch = forking->batch;
+    struct batch *batch = is_batch(origin) ? map_get(&errand->shelf->batches, origin->batch_id) : NULL;
     if (!batch && !err && is_batch(origin)) batch = batch_new(errand->shelf, origin, forking->item);
     if (batch && !err && --batch->forks_left == 0)
         batch_end(batch);

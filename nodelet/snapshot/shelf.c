@@ -23,7 +23,7 @@ void shelf_free(void *ctx) {
         free(item);
     }
     timer_free(shelf->prune);
-    free(shelf->batch_id);
+    message_free(shelf->origin);
     free(shelf);
 }
 

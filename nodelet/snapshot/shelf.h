@@ -33,7 +33,7 @@ struct shelf {
 
     /* From the placement. `tenant` is "" until there has been one. */
     char tenant[CONTAINER_ID_MAX + 1];
-    char *batch_id; /* NULL unless it is a fork. */
+    Bothy__Internal__V1__Origin *origin; /* NULL unless it is a fork. */
     uint64_t disk_bytes;
     struct retention retention;
 
@@ -129,5 +129,6 @@ void order_fill(struct order order, struct item *draft, snapshot_made_fn *made, 
 
 /* fork.c */
 
+/* For a workspace that is being deleted: the batches that fork it, and its own, which is made whole or not at all. */
 void batches_end(struct shelf *shelf);
 void batch_free(void *batch); /* Only its memory. */

@@ -26,7 +26,7 @@ void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Pl
     struct shelf *shelf = shelf_get(snapshots, placement->id);
     text_copy(shelf->tenant, placement->tenant);
     shelf->disk_bytes = placement->resources->disk_bytes;
-    if (placement->origin && !shelf->batch_id) shelf->batch_id = mem_strdup(placement->origin->batch_id);
+    if (placement->origin && !shelf->origin) shelf->origin = message_clone(placement->origin);
     const Bothy__V1__Retention *retention = placement->retention;
     shelf->retention = (struct retention){ .max_count = retention ? retention->max_count : 0 };
     struct err no_age; /* The scheduler has checked it. */
