@@ -142,25 +142,21 @@ def test_quotas_stay_exact_while_shared_subvolumes_are_deleted(own_cluster, own_
     ws = own_client.workspaces.create("origin")
     pool = pool_for(own_cluster, ws)
     sh(ws, "head -c 12M /dev/zero | split -b 4096 -a 3")
-    for name in "abc":
-        ws.snapshots.create(name)
-    ws.fork().delete()
-    ws.snapshots.restore("a")
-    ws.snapshots.delete("b")
-    going = being_freed(pool)
-
-    def disturb():
-        """The kernel frees them in the background, and miscounts them if what they share changes just then."""
-        sh(ws, "touch x*")
-        ws.snapshots.create("last", replace=True)
-        return not going & being_freed(pool)
-
-    eventually(disturb, "them to be freed", seconds=60)
+    for _ in range(3):
+        for name in "abc":
+            ws.snapshots.create(name, replace=True)
+        ws.snapshots.restore("a")
+        going = being_freed(pool)
+        # btrfs frees them in the background, and miscounts them if what they share changes between two of its steps.
+        changing = ws.spawn("for file in x???; do touch $file; sync -f .; done", timeout=120)
+        eventually(lambda: run("btrfs", "filesystem", "sync", pool) and ws.snapshots.create("last", replace=True) and
+                   not going & being_freed(pool), "them to be freed", seconds=60)
+        changing.cancel()
     assert_limits_hold(own_cluster, own_client)
     ws.stop()
     counted = counts(pool)
     run("btrfs", "quota", "rescan", "--wait", pool)
-    assert counts(pool) == counted and len(counted) == 5
+    assert counts(pool) == counted and len(counted) == 6
     assert "stopped counting" not in log_of(own_cluster)
 
 

@@ -37,7 +37,8 @@ python3 -c 'import os; os.setxattr("plain", "user.note", b"kept")'
 rm /etc/issue; rm -r /usr/share/common-licenses; mkdir /usr/share/common-licenses; echo more >>/etc/issue.net
 """
 DESCRIBES_THEM = r"""find odd -printf '%p %y %m %U:%G %s %n %T@ %l\n' | sort; cat /etc/issue.net
-python3 -c 'import os; print(os.getxattr("odd/plain", "user.note"))'; ls /etc/issue /usr/share/common-licenses 2>&1; true
+python3 -c 'import os; print(os.getxattr("odd/plain", "user.note"))'
+ls /etc/issue /usr/share/common-licenses 2>&1; true
 """
 
 
