@@ -138,6 +138,18 @@ def test_an_interrupted_download_leaves_what_was_there(api, schema, tmp_path, ar
     assert {path.name: path.read_text() for path in here.iterdir()} == {"f": "old"}
 
 
+def test_a_sandboxes_outputs_show_progress_once_they_are_slow(api, schema, tmp_path):
+    def answer(request, context):
+        yield from sandbox_events(schema, {"exited": {}}, {"output": {"path": "out", "content": b"a", "more": True}})
+        time.sleep(1.5)
+        yield schema.sandbox.SandboxServiceExecResponse(output={"content": b"b"})
+
+    api.on("SandboxService/Exec", answer)
+    with Terminal(api, "run", "--output", f"out:{tmp_path}/out", "true") as terminal:
+        assert terminal.finish() == 0
+        assert re.fullmatch(rb"\r2 [^\r]*\r\x1b\[K", terminal.screen)
+
+
 def test_a_workspaces_names_and_lines_cannot_steer_a_terminal(api, schema):
     nasty = "a\x1b[2J\x9bb\rc\uef9b"  # The last stands for the bare byte 0x9b.
     raw = nasty.encode() + b"\0\x9b\x07\tend"

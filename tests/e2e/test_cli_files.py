@@ -40,7 +40,7 @@ def test_a_file_is_written_and_read_by_range_under_any_name(file, tmp_path):
     assert ((tmp_path / "back").read_bytes(), (tmp_path / "back").stat().st_mode & 0o777) == (data + b"more", 0o750)
     assert_sentence(file("write", name, "--no-clobber", input="x", check=False), "odd")
     assert_sentence(file("cat", "absent", "-o", tmp_path / "absent", check=False), "absent")
-    assert_sentence(file("cat", name, "-o", tmp_path, check=False), str(tmp_path))
+    assert_sentence(file("cat", name, "-o", tmp_path, check=False), "is a directory")
     file("write", "empty")
     file("cat", "empty", "-o", tmp_path / "back")
     assert {path.name: path.stat().st_size for path in tmp_path.iterdir()} == {"back": 0, "more": 4}

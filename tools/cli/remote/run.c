@@ -4,6 +4,7 @@
 #include "tools/cli/remote/guard.h"
 #include "tools/cli/remote/program.h"
 #include "tools/cli/remote/terminal.h"
+#include "tools/cli/remote/transfer.h"
 
 #define RESUME_WINDOW_MS 60000
 
@@ -93,8 +94,10 @@ static int run(struct session *session, const struct args *args) {
                                      .outputs = outputs.items,
                                      .output_count = outputs.count };
     struct bothy_streams streams = program_streams(session, launch.use.input);
+    transfer_begin_around_command(session);
     terminal_begin(session->client, launch.use);
     const struct bothy_result *result = ASK(session, bothy_sandbox_exec, &sandbox, &launch.command, &streams);
+    transfer_clear();
     terminal_end(result != NULL);
     return program_report(session, result);
 }

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 
 #define REDRAW_MS 100
+#define SLOW_MS 1000
 #define CLEAR_TO_END "\033[K"
 
 /* There is one stderr. */
@@ -61,12 +62,31 @@ static void draw(void *context, uint64_t done_bytes, uint64_t total_bytes) {
     (void)fprintf(stderr, "\r%s" CLEAR_TO_END, text);
 }
 
+static void draw_if_slow(void *context, uint64_t done_bytes, uint64_t total_bytes) {
+    progress.begun_ms = progress.begun_ms ?: clock_monotonic_ms();
+    if (done_bytes == total_bytes)
+        transfer_clear();
+    else if (clock_monotonic_ms() - progress.begun_ms >= SLOW_MS)
+        draw(context, done_bytes, total_bytes);
+}
+
+static void show_with(struct session *session, bothy_progress_fn *show) {
+    if (isatty(STDERR_FILENO) && !session->json) bothy_set_progress(session->client, show, NULL);
+}
+
 void transfer_begin(struct session *session) {
     progress.begun_ms = clock_monotonic_ms();
-    if (isatty(STDERR_FILENO) && !session->json) bothy_set_progress(session->client, draw, NULL);
+    show_with(session, draw);
+}
+
+void transfer_begin_around_command(struct session *session) { show_with(session, draw_if_slow); }
+
+void transfer_clear(void) {
+    if (progress.drawn_ms) (void)fputs("\r" CLEAR_TO_END, stderr);
+    progress.begun_ms = progress.drawn_ms = 0;
 }
 
 int transfer_end(struct session *session, const void *result, void (*print)(const void *result)) {
-    if (progress.drawn_ms) (void)fputs("\r" CLEAR_TO_END, stderr);
+    transfer_clear();
     return session_show(session, result, print);
 }

@@ -16,7 +16,10 @@ int transfer_archive_out(struct session *session, const struct args *args, struc
 
 /* Shows the progress of the next call, if stderr is a terminal. */
 void transfer_begin(struct session *session);
-/* Takes that line away, if there is one, then does as session_show. */
+/* The same for a sandbox's inputs and outputs. The line could cover the command's last, so only a slow one shows it. */
+void transfer_begin_around_command(struct session *session);
+void transfer_clear(void); /* Takes that line away, if there is one. */
+/* transfer_clear, then session_show. */
 int transfer_end(struct session *session, const void *result, void (*print)(const void *result));
 
 /* "1.5 GiB of 2 GiB (75%), 300 MiB/s". `total_bytes` is 0 if it is unknown. Pure. The caller frees it. */

@@ -1,6 +1,7 @@
 #include "tools/sdk/c/calls/content.h"
 
 #include "proto/tree/path.h"
+#include "proto/tree/reader.h"
 #include "proto/tree/writer.h"
 #include "tools/sdk/c/calls/descriptor.h"
 #include "tools/sdk/c/calls/request.h"
@@ -150,6 +151,9 @@ static int receive_all(struct receiver *receiver, enum method_id method, struct 
     const struct bothy_sink *to = &receiver->to;
     if (to->path ? !to->path[0] : !to->use_fd && !to->write)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "the sink is empty; give it a path, a descriptor or a callback");
+    struct stat status;
+    if (to->path && stat(to->path, &status) == 0 && S_ISDIR(status.st_mode))
+        return err_set(err, ERR_IS_A_DIRECTORY, 0, "%.200s is a directory; name the file to write", to->path);
     if (to->path)
         receiver->writer = tree_writer_new(
             AT_FDCWD, &(struct tree_writer_options){ .placement = TREE_EXACT, .destination = to->path });
@@ -177,6 +181,13 @@ const struct bothy_copied *content_download(struct bothy *client, enum method_id
     return content_receive(client, method, request, sink, &received, error) < 0
                ? NULL
                : content_totals(0, received.content_bytes);
+}
+
+uint64_t content_measure(const struct bothy *client, const char *path) {
+    struct tree_totals totals;
+    struct err ignored;
+    return client_wants_progress(client) && tree_measure(AT_FDCWD, path, &totals, &ignored) == 0 ? totals.content_bytes
+                                                                                                 : 0;
 }
 
 static void describe_copied(struct pool *pool, const void *message, const void *response, void *item) {

@@ -20,6 +20,9 @@ int content_receive(struct bothy *client, enum method_id method, const void *req
 const struct bothy_copied *content_download(struct bothy *client, enum method_id method, const void *request,
                                             const struct bothy_sink *sink, struct bothy_error *error);
 
+/* The size of a local tree, if the client shows progress and it can be read; else 0. */
+uint64_t content_measure(const struct bothy *client, const char *path);
+
 extern const struct result_type copied_type; /* From any response with `file_count` and `content_bytes`. */
 /* A download has no summary of its own in the API, so it is reported as an upload is. */
 const struct bothy_copied *content_totals(uint64_t file_count, uint64_t content_bytes);

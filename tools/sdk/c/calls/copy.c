@@ -6,8 +6,6 @@
 #include "tools/sdk/c/calls/request.h"
 
 #include <fcntl.h>
-#include <fts.h>
-#include <sys/stat.h>
 
 typedef Bothy__V1__FileServiceUploadRequest UploadRequest;
 
@@ -16,17 +14,6 @@ static int read_copy(struct bothy_copy *copy, const struct bothy_copy *given, st
     if (!is_set(copy->local)) return err_set(err, ERR_INVALID_ARGUMENT, 0, "the copy has no local path; give one");
     if (!is_set(copy->remote)) copy->remote = ".";
     return 0;
-}
-
-/* Only for progress, so what cannot be read counts for nothing. */
-static uint64_t measure_tree(const char *path) {
-    FTS *walk = fts_open((char *[]){ (char *)path, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    if (!walk) return 0;
-    uint64_t total_bytes = 0;
-    for (const FTSENT *entry; (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F) total_bytes += (uint64_t)entry->fts_statp->st_size;
-    fts_close(walk);
-    return total_bytes;
 }
 
 static int send_tree(struct bothy *client, struct tree_reader *reader, uint64_t total_bytes, struct err *err) {
@@ -61,7 +48,7 @@ const struct bothy_copied *bothy_file_upload(struct bothy *client, const struct 
     request.workspace = (char *)copy.workspace;
     request.destination = request_text(&pool, copy.remote);
     request.user = request_text(&pool, copy.user);
-    uint64_t total_bytes = client_wants_progress(client) ? measure_tree(copy.local) : 0;
+    uint64_t total_bytes = content_measure(client, copy.local);
     bool sent = client_begin(client, METHOD_FILE_UPLOAD, &request, &err) == 0 &&
                 send_tree(client, reader, total_bytes, &err) == 0;
     tree_reader_free(reader);

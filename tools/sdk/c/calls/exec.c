@@ -1,6 +1,7 @@
 /* Commands as streams: both Exec methods, and ProcessService/Attach, which also takes up an Exec that broke. Their
  * messages have the same fields, by name, so one engine serves all three. */
 #include "common/base/text.h"
+#include "tools/sdk/c/calls/content.h"
 #include "tools/sdk/c/calls/feed.h"
 #include "tools/sdk/c/calls/job.h"
 #include "tools/sdk/c/calls/outlet.h"
@@ -30,6 +31,7 @@ struct exec {
     struct outlet out, errors;
     struct attempt attempt;
     unsigned call_count;
+    uint64_t input_bytes, input_total_bytes, output_bytes; /* For progress. */
     bool sending_inputs;
     bool awaiting_attached; /* Nothing may be sent before it is known where the input goes on. */
     char *sandbox_id, *process_id;
@@ -54,6 +56,8 @@ static int send_input(struct exec *exec, struct err *err) {
     request.n_inputs = (size_t)got;
     request.inputs = (Bothy__V1__File **)&file;
     request.more_inputs = exec->sending_inputs = got;
+    exec->input_bytes += got ? file->content.len : 0;
+    client_report_progress(exec->client, exec->input_bytes, got ? exec->input_total_bytes : exec->input_bytes);
     return client_send(exec->client, &request, err);
 }
 
@@ -86,12 +90,17 @@ static int note_attached(struct exec *exec, const Bothy__V1__Process *process, s
     return feed_resume(&exec->feed, process, first, err);
 }
 
+static int take_output(struct exec *exec, const Bothy__V1__File *file, struct err *err) {
+    if (file->content.len) client_report_progress(exec->client, exec->output_bytes += file->content.len, 0);
+    return outputs_add(exec->job.outputs, file, err);
+}
+
 static int handle(struct exec *exec, const void *response, struct err *err) {
     int taken = outlet_take(&exec->out, response, err) ?: outlet_take(&exec->errors, response, err);
     exec->attempt.worked |= taken > 0;
     if (taken) return taken;
     const void *event;
-    if ((event = message_get_message(response, "output"))) return outputs_add(exec->job.outputs, event, err);
+    if ((event = message_get_message(response, "output"))) return take_output(exec, event, err);
     if ((event = message_get_message(response, "attached")) && exec->awaiting_attached)
         return note_attached(exec, event, err);
     if ((event = message_get_message(response, "started")) && !exec->sandbox_id) {
@@ -215,7 +224,7 @@ static const struct bothy_result *stream(struct exec *exec, struct bothy_error *
     struct bothy_error failure;
     if (persist(exec->client, &exec->attempt, call_once, exec, &failure) == 0) return summarise(exec);
     if (exec->method == METHOD_PROCESS_EXEC) cancel_command(exec, &failure);
-    if (exec->call_count > 1 && failure.code != CODE_CANCELED) {
+    if (exec->call_count > 1 && exec->awaiting_attached && failure.code != CODE_CANCELED) {
         scoped(drop_mem) char *text = mem_printf(
             "the stream of command %.64s broke and could not be taken up again, so its outcome is unknown: %s",
             exec->process_id, failure.message);
@@ -235,6 +244,8 @@ const struct bothy_result *bothy_sandbox_exec(struct bothy *client, const struct
     if (prepare(&exec, streams, &err) < 0 || job_in_sandbox(&exec.job, &request, sandbox, command, &err) < 0)
         return client_refuse(client, &err, error);
     request.more_inputs = exec.sending_inputs = exec.job.inputs.count > 0;
+    for (size_t i = 0; i < exec.job.inputs.count; i++)
+        exec.input_total_bytes += content_measure(client, exec.job.inputs.transfers[i].local);
     return stream(&exec, error);
 }
 

@@ -64,7 +64,8 @@ void bothy_use_token(struct bothy *client, const char *token);
 /* Fails the call in progress, or else the next, with CANCELED. Safe in a signal handler, a callback or any thread. */
 void bothy_cancel(struct bothy *client);
 /* The transfers that follow call this as their content moves; NULL undoes it. `total_bytes` is 0 if it is not known.
- * It must make no call on the client. */
+ * For bothy_sandbox_exec it counts the inputs, up to a call with the two equal, and later the outputs from 0. It must
+ * make no call on the client. */
 typedef void bothy_progress_fn(void *context, uint64_t done_bytes, uint64_t total_bytes);
 void bothy_set_progress(struct bothy *client, bothy_progress_fn *on_progress, void *context);
 /* Sends the key with the next call only. Repeating a call with the same key does not repeat its effect. */
