@@ -11,14 +11,12 @@ import tarfile
 
 import pytest
 from cli_tools import WAIT, Terminal, assert_sentence, started
-from harness import BOTHY, run, unique
+from harness import BOTHY, run
 
 
-@pytest.fixture(scope="module")
-def dev(cluster):
-    name = cluster.cli("create", unique("cli")).stdout.strip()
-    yield name
-    cluster.cli("rm", name)
+@pytest.fixture
+def dev(workspace):
+    return workspace
 
 
 @pytest.fixture
@@ -74,7 +72,7 @@ def test_search_prints_and_exits_as_grep_does(cluster, dev, file):
     assert file("search", "--in", "src", "--include", "*.txt").stdout == "/workspace/src/y.txt\n"
     assert file("search", "o.e", "-F", "--in", "src", check=False).returncode == 1
     assert "more than these 2" in file("search", "o.e", "--in", "src", "--max", 2).stderr
-    lines = [json.loads(line) for line in file("search", "one", "--in", "src", "--max", 1, "--json").stdout.splitlines()]
+    lines = [*map(json.loads, file("search", "one", "--in", "src", "--max", 1, "--json").stdout.splitlines())]
     assert (lines[0]["lineNumber"], lines[1:]) == ("1", [{"truncated": True}])
 
 

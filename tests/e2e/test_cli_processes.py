@@ -7,14 +7,12 @@ import subprocess
 
 import pytest
 from cli_tools import WAIT, BreakingRelay, assert_sentence, started
-from harness import BOTHY, eventually, run, unique
+from harness import BOTHY, eventually, run
 
 
-@pytest.fixture(scope="module")
-def dev(cluster):
-    name = cluster.cli("create", unique("cli")).stdout.strip()
-    yield name
-    cluster.cli("rm", name)
+@pytest.fixture
+def dev(workspace):
+    return workspace
 
 
 def detach(cluster, workspace, script, *options):

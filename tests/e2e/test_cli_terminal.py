@@ -4,17 +4,15 @@ import signal
 
 import pytest
 from cli_tools import WAIT, Terminal, started
-from harness import eventually, unique
+from harness import eventually
 
 # The shell's `wait` returns at a trapped signal, where `sleep` in the foreground would hold the trap back.
 IDLE = "echo ready; while :; do sleep 600 & wait; done"
 
 
-@pytest.fixture(scope="module")
-def dev(cluster):
-    name = cluster.cli("create", unique("tty")).stdout.strip()
-    yield name
-    cluster.cli("rm", name)
+@pytest.fixture
+def dev(workspace):
+    return workspace
 
 
 @pytest.fixture(params=["run", "exec"])
@@ -49,7 +47,8 @@ def test_a_terminal_without_stdin_still_gets_sizes_and_ctrl_c(cluster, start):
 
 def test_output_under_a_terminal_is_whole_when_this_end_is_a_pipe(cluster, start):
     result = cluster.cli(*start, "-t", "--tty-size", "120x40", "-c", "stty size >&2; seq 1 200000", text=False)
-    assert (result.stdout.split(b"\r\n"), result.stderr) == ([b"40 120", *(b"%d" % n for n in range(1, 200001)), b""], b"")
+    assert result.stdout == b"40 120\r\n" + b"".join(b"%d\r\n" % n for n in range(1, 200001))
+    assert result.stderr == b""
 
 
 def test_a_users_signal_is_passed_on_without_a_terminal_too(cluster, start):

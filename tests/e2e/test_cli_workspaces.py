@@ -31,11 +31,11 @@ def test_get_shows_the_deadline_and_what_last_moved_it(cli):
     assert [fields[key] for key in ("sleep after", "stop after", "expire after")] == ["10m", "1h30m", "never"]
     assert re.fullmatch(r"sleep at \S+Z \(in (9|10)m\)", fields["deadline"])
     assert fields["last active"].endswith("by CALL: FileService/Write")
-    changed = json.loads(cli("update", "dev", "--idle", "off", "--expire-after", "30d", "--snapshots-expire-after", "2d",
-                             "--memory", "300M", "--json").stdout)["workspace"]
+    options = ("--idle", "off", "--expire-after", "30d", "--snapshots-expire-after", "2d", "--memory", "300M")
+    changed = json.loads(cli("update", "dev", *options, "--json").stdout)["workspace"]
     assert (changed["retention"], changed["idle"]["expireAfter"]) == ({"maxCount": 3, "maxAge": "172800s"}, "2592000s")
     fields = shown(cli, "update", "dev", "--stop-after", "never", "--keep-snapshots", "all")
-    assert [fields[key] for key in ("sleep after", "memory", "snapshots")] == ["never", "300 MiB", "each is kept for 2d"]
+    assert (fields["sleep after"], fields["memory"], fields["snapshots"]) == ("never", "300 MiB", "each is kept for 2d")
     assert shown(cli, "get", "dev")["deadline"].startswith("expire at ")
 
 

@@ -12,6 +12,7 @@
 static _Noreturn void stand_guard(int fd, const struct args *args) {
     (void)setsid(); /* Out of reach of what kills the parent's whole group. */
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null_fd < 0) _exit(EXIT_FAILURE);
     for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++) (void)dup2(null_fd, standard);
     char id[PROCESS_ID_BYTES_MAX + 2] = "";
     size_t len = 0;
