@@ -19,7 +19,8 @@ struct idle_plan {
 /* The next step for a workspace that has been idle so long. Of those that are due, it is the one that goes furthest. */
 struct idle_plan idle_plan(struct idle_policy policy, struct lifecycle life, uint64_t idle_ms);
 
-/* CPU use is steady once it has been this share of a core, or a quarter of a small limit, in every look for this long. */
+/* CPU use is steady once it has been this share of a core, or a quarter of a small limit, in every look for this long.
+ */
 #define IDLE_BUSY_MILLICORES 50
 #define IDLE_STEADY_MS 2500
 #define IDLE_WINDOW_MS_MIN 200 /* A shorter one says too little, and is left to grow. */
