@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import os
 import queue
 import random
@@ -132,22 +133,25 @@ def open_exec(stubs, ws, script):
     return call, next(call).started.process_id
 
 
-def test_cancel_kills_at_once_and_a_dead_nodelet_or_edge_kills_nothing(own_cluster, own_client):
+def test_cancel_kills_at_once_and_the_end_of_a_nodelet_or_edge_kills_nothing(own_cluster, own_client):
     ws = own_client.workspaces.create()
     call, cancelled = open_exec(own_cluster.stubs(), ws, "sleep 300")
     call.cancel()
     assert ws.process(cancelled).wait(timeout=20).interruption.reason == "CANCELED"
 
-    for program in ("nodelet", "edge"):
+    for program, how in itertools.product(("nodelet", "edge"), (signal.SIGKILL, signal.SIGTERM)):
+        name = f"{program}-{how.name}"
         call, process_id = open_exec(own_cluster.stubs(), ws, "seq 400000; cat")
         heard = next(call).stdout
         with ThreadPoolExecutor() as pool:
-            script = f"echo >>{program}; until test -e {program}-go; do sleep 0.02; done; wc -l <{program}"
+            script = f"echo >>{name}; until test -e {name}-go; do sleep 0.02; done; wc -l <{name}"
             run = partial(own_cluster.api, "ProcessService/Run", {"workspace": ws.id, "shell": script},
-                          headers={"Idempotency-Key": program})
+                          headers={"Idempotency-Key": name})
             unary = pool.submit(run)
-            eventually(lambda: ws.run(["test", "-e", program]).exit_code == 0, "the Run to start")
-            own_cluster.restart(program)
+            eventually(lambda: ws.run(["test", "-e", name]).exit_code == 0, "the Run to start")
+            old = own_cluster.pid(program)
+            os.kill(old, how)
+            eventually(lambda: own_cluster.pid(program) not in (None, old), f"a new {program}")
             with pytest.raises(grpc.RpcError) as broken:
                 for event in call:
                     assert event.WhichOneof("event") == "stdout"
@@ -155,7 +159,7 @@ def test_cancel_kills_at_once_and_a_dead_nodelet_or_edge_kills_nothing(own_clust
             assert broken.value.code() == grpc.StatusCode.UNAVAILABLE
             assert unary.exception() is not None
         assert [each.exited for each in ws.processes.list()] == [None, None]
-        ws.run(["touch", f"{program}-go"])
+        ws.run(["touch", f"{name}-go"])
         assert base64.b64decode(run()["stdout"]) == b"1\n"
         rest = ws.process(process_id).attach(stdout_offset_bytes=len(heard))
         rest.write("typed")
