@@ -60,8 +60,10 @@ def test_output_past_the_cap_is_counted(box):
     assert box.run(["cat"], stdin=NOISE, unary=True).stdout_dropped_bytes == len(NOISE) - (1 << 20)
 
 
-def test_input_that_the_command_never_reads_is_no_error(box):
-    assert box.run(["head", "-c", "1"], stdin=iter(lambda: b"y" * 65536, None)).stdout == "y"
+def test_input_that_the_command_never_reads_is_no_error(runner):
+    with runner.exec("head -c 1500000", stdin=iter(lambda: b"y" * 65536, None)) as command:
+        time.sleep(0.3)  # So that a write fails while output is still unread.
+        assert (command.wait().stdout, command.reconnects) == ("y" * 1_500_000, 0)
 
 
 def test_input_whose_source_fails_is_not_taken_for_whole(box, here):

@@ -1,5 +1,6 @@
 """Tenants, and who may do what. To act for a tenant as the operator, use `Client.for_tenant`."""
 
+import builtins
 from collections.abc import Sequence
 
 from .. import _methods as methods
@@ -27,7 +28,7 @@ class Principals:
         request = pb.PrincipalServiceUpdateRequest(name=name, role=word(Role, role))
         return unpack(await self._session.call(methods.PRINCIPAL_UPDATE, request), RoleChange)
 
-    async def delete(self, name: str) -> list[str]:
+    async def delete(self, name: str) -> builtins.list[str]:
         """Revokes its tokens too. Returns the edges that have not confirmed that yet."""
         answer = await self._session.call(methods.PRINCIPAL_DELETE, pb.PrincipalServiceDeleteRequest(name=name))
         return list(answer.unconfirmed_edges)
@@ -105,7 +106,7 @@ class Tenants:
         request = tenant_pb2.TenantServiceResumeRequest(tenant=tenant)
         return unpack((await self._session.call(methods.TENANT_RESUME, request)).tenant, Tenant)
 
-    async def delete(self, tenant: str) -> list[str]:
+    async def delete(self, tenant: str) -> builtins.list[str]:
         """With all that it has. Returns the edges that have not confirmed that yet."""
         answer = await self._session.call(methods.TENANT_DELETE, tenant_pb2.TenantServiceDeleteRequest(tenant=tenant))
         return list(answer.unconfirmed_edges)

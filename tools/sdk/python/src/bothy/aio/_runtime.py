@@ -127,6 +127,20 @@ class Channel:
         await self.grpc.close()
 
 
+class _StatusKeeper:
+    """A write fails once the cluster has ended the call. Newer versions of grpc.aio then make up the status INTERNAL,
+    which hides the real one and the responses not yet read. No public setting stops that, so this stands in between."""
+
+    def __init__(self, core: Any) -> None:
+        self._core = core
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._core, name)
+
+    def set_internal_error(self, why: str) -> None:
+        raise asyncio.InvalidStateError(why)
+
+
 class Call(Generic[Q, R]):
     """Every shape of call is a stream on the wire. With `only`, that is all that is sent."""
 
@@ -136,6 +150,8 @@ class Call(Generic[Q, R]):
         codec = f"/bothy.v1.{method.name}", method.request.SerializeToString, method.response.FromString
         if only is None:
             self._call = channel.grpc.stream_stream(*codec)(metadata=headers, timeout=timeout)
+            if hasattr(getattr(self._call, "_cython_call", None), "set_internal_error"):
+                self._call._cython_call = _StatusKeeper(self._call._cython_call)
         else:
             self._call = channel.grpc.unary_stream(*codec)(only, metadata=headers, timeout=timeout)
 
