@@ -19,8 +19,8 @@ static const struct manner manners[METHOD_COUNT] = {
 
     [METHOD_SERVICE_CREATE] = { HOLD_CALL, LONG },
     [METHOD_SERVICE_START] = { HOLD_CALL, LONG },
-    [METHOD_SERVICE_STOP] = { HOLD_CALL, BRIEF },
-    [METHOD_SERVICE_DELETE] = { HOLD_CALL, BRIEF },
+    [METHOD_SERVICE_STOP] = { HOLD_CALL, LONG },
+    [METHOD_SERVICE_DELETE] = { HOLD_CALL, LONG },
     [METHOD_SERVICE_LIST] = { HOLD_LOOK, BRIEF, .repeatable = true },
     [METHOD_SERVICE_GET] = { HOLD_LOOK, BRIEF, .repeatable = true },
     [METHOD_SERVICE_READ] = { HOLD_LOOK, BRIEF, .repeatable = true },

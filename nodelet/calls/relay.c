@@ -39,8 +39,7 @@ struct relay {
     struct timer *timer;
     enum alarm alarm;
     uint64_t deadline_ms;      /* Ours, for when init ignores the request's timeout. 0 if there is none. */
-    uint64_t held_up_since_ms; /* When the client last stopped reading; 0 while it reads. */
-    bool was_frozen;
+    uint64_t excused_since_ms; /* Since when init has been frozen or held up by the client; 0 if it is neither. */
 };
 
 static void end(struct relay *relay, const struct err *err) {
@@ -57,10 +56,14 @@ static void end(struct relay *relay, const struct err *err) {
 
 static void wake(void *ctx);
 
-static void use(struct relay *relay, enum hold_use use) {
-    if (relay->use == use) return;
+/* Even an unchanged use wakes a workspace that was put to sleep under the call. */
+static void renew_use(struct relay *relay, enum hold_use use) {
     relay->use = use;
     use ? hold_use(relay->hold, use, method_name(call_method(relay->client)).text) : hold_rest(relay->hold);
+}
+
+static void use(struct relay *relay, enum hold_use use) {
+    if (relay->use != use) renew_use(relay, use);
 }
 
 static void set_alarm(struct relay *relay, enum alarm alarm, uint64_t after_ms) {
@@ -135,7 +138,7 @@ static int pass_requests(struct relay *relay, struct err *err) {
         if (relay->client_finished) {
             call_finish(relay->init);
         } else {
-            use(relay, relay->manner->use);
+            if (relay->use != relay->manner->use || hold_is_frozen(relay->hold)) renew_use(relay, relay->manner->use);
             if (parts_pass(relay->init, packed, err) < 0) return -1;
         }
     }
@@ -239,28 +242,24 @@ static int pass_responses(struct relay *relay, struct err *err) {
 /* Only the time that we spend waiting for init counts against it, and only that keeps the workspace awake. */
 static void keep_time(struct relay *relay) {
     uint64_t now_ms = clock_monotonic_ms();
-    if (relay->held_up_since_ms && relay->deadline_ms) relay->deadline_ms += now_ms - relay->held_up_since_ms;
-    relay->held_up_since_ms = call_has_room(relay->client) ? 0 : now_ms;
+    bool is_held_up = !call_has_room(relay->client);
+    /* A Wait's timeout is its caller's patience, which runs out whatever the workspace does. */
+    bool is_frozen = hold_is_frozen(relay->hold) && relay->audit.method != METHOD_PROCESS_WAIT;
+    if (relay->excused_since_ms && relay->deadline_ms) relay->deadline_ms += now_ms - relay->excused_since_ms;
+    relay->excused_since_ms = is_held_up || is_frozen ? now_ms : 0;
     bool awaits_input = call_method(relay->client)->shape == SHAPE_CLIENT_STREAM && !relay->client_finished &&
                         call_has_room(relay->init);
-    bool is_idle = relay->held_up_since_ms || awaits_input || relay->phase == PHASE_FOLLOWING;
+    bool is_idle = is_held_up || awaits_input || relay->phase == PHASE_FOLLOWING;
     if (!is_idle) use(relay, relay->only_looks ? HOLD_LOOK : relay->manner->use);
 
-    if (!is_idle && relay->deadline_ms)
+    timer_stop(relay->timer);
+    if (is_idle && relay->phase != PHASE_COMMAND && relay->use)
+        return set_alarm(relay, ALARM_REST, RELAY_REST_AFTER_MS);
+    if (is_idle || is_frozen) return;
+    if (relay->deadline_ms)
         set_alarm(relay, ALARM_DEADLINE, relay->deadline_ms > now_ms ? relay->deadline_ms - now_ms : 0);
-    else if (relay->phase == PHASE_COMMAND || !relay->use)
-        timer_stop(relay->timer);
-    else if (is_idle)
-        set_alarm(relay, ALARM_REST, RELAY_REST_AFTER_MS);
-    else
+    else if (relay->phase != PHASE_COMMAND)
         set_alarm(relay, ALARM_SILENCE, relay->manner->silence_ms);
-}
-
-/* A frozen init cannot speak, and needs a moment once it has thawed. */
-static bool is_excused(struct relay *relay) {
-    bool was_frozen = relay->was_frozen;
-    relay->was_frozen = hold_is_frozen(relay->hold);
-    return relay->audit.method != METHOD_PROCESS_WAIT && (was_frozen || relay->was_frozen);
 }
 
 static void give_up(struct relay *relay) {
@@ -284,9 +283,6 @@ static void on_timer(void *ctx) {
         relay->alarm = ALARM_REST;
         use(relay, HOLD_LOOK);
         wake(relay);
-    } else if (is_excused(relay)) {
-        if (relay->deadline_ms) relay->deadline_ms = clock_monotonic_ms() + MANNER_TIMEOUT_SLACK_MS;
-        keep_time(relay);
     } else {
         give_up(relay);
     }

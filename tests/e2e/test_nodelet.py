@@ -1,13 +1,15 @@
 """The nodelet's promises: workspaces outlive it, come back by themselves, and say why a call failed."""
 
 import csv
+import hashlib
 import os
 import signal
 import subprocess
 
+import bothy
 import pytest
 from harness import BOTHY, BUILD, SLOWNESS, ApiError, eventually, run, unique
-from host import cgroups_named, init_of, processes_with
+from host import MIB, cgroups_named, init_of, processes_with
 
 NODELET = BUILD / "bin" / "bothy-nodelet"
 CONFIG = "config/nodelet-n1.yaml"
@@ -206,3 +208,34 @@ def test_route_reaches_either_loopback_address_or_names_the_port(cluster, worksp
 def test_check_prints_a_line_for_each_feature():
     lines = [line.split("\t") for line in run(NODELET, "--check").stdout.splitlines()]
     assert lines and all(len(line) == 3 and line[0] == "ok" for line in lines)
+
+
+def is_asleep(ws):
+    return ws.info().state == "asleep"
+
+
+def test_waiting_for_a_command_keeps_its_workspace_awake(new_workspace):
+    ws = new_workspace(idle=bothy.IdlePolicy(sleep_after=1))
+    assert ws.spawn("sleep 2.5; exit 3").wait(timeout=20 * SLOWNESS).exit_code == 3
+
+
+def test_stalled_transfers_and_a_watch_let_it_sleep_and_go_on_afterwards(new_workspace):
+    ws = new_workspace(idle=bothy.IdlePolicy(sleep_after=1))
+    digest = ws.run("head -c 32M /dev/urandom | tee big | sha256sum").stdout.split()[0]
+    with ws.files.watch(".") as watch, ws.files.open("big", "rb") as download, ws.files.open("new", "wb") as upload:
+        head = download.read(1)
+        upload.write(bytes(MIB))
+        upload.flush()
+        eventually(lambda: is_asleep(ws), "sleep")
+        assert hashlib.sha256(head + download.read()).hexdigest() == digest
+        eventually(lambda: is_asleep(ws), "sleep")
+        upload.close()
+        assert any(event.path == "/workspace/new" for event in watch)
+    assert ws.files.stat("new").size_bytes == MIB
+
+
+def test_input_for_a_command_wakes_the_workspace_that_was_put_to_sleep_under_it(ws):
+    with ws.exec(["cat"], stdin=bothy.PIPE) as command:
+        ws.sleep()
+        command.write("hello\n")
+        assert command.read(timeout=15 * SLOWNESS).text == "hello\n"

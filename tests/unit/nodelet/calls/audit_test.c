@@ -112,7 +112,8 @@ static void wait_for_the_end_is_not_answered_without_it(void **state) {
 
 static void file_read_has_one_description_and_keeps_to_its_range(void **state) {
     struct audit audit = { .method = METHOD_FILE_READ, .content_bytes_max = 10 };
-    Bothy__V1__FileServiceReadResponse first = { .info = &(Bothy__V1__FileInfo){ .name = "a" } }, later = { .content.len = 5 };
+    Bothy__V1__FileServiceReadResponse first = { .info = &(Bothy__V1__FileInfo){ .name = "a" } },
+                                       later = { .content.len = 5 };
     struct err err;
     assert_int_equal(audit_end(&audit, &err), -1);
     assert_int_equal(audit_response(&audit, &later, &err), -1);
