@@ -129,7 +129,7 @@ def counts(pool):
 
 
 def being_freed(pool):
-    return {line.split()[1] for line in run("btrfs", "subvolume", "list", "-d", pool).stdout.splitlines()}
+    return run("btrfs", "subvolume", "list", "-d", pool).stdout
 
 
 def assert_limits_hold(cluster, client):
@@ -141,22 +141,23 @@ def assert_limits_hold(cluster, client):
 def test_quotas_stay_exact_while_shared_subvolumes_are_deleted(own_cluster, own_client):
     ws = own_client.workspaces.create("origin")
     pool = pool_for(own_cluster, ws)
-    sh(ws, "head -c 12M /dev/zero | split -b 4096 -a 3")
-    for _ in range(3):
-        for name in "abc":
-            ws.snapshots.create(name, replace=True)
-        ws.snapshots.restore("a")
-        going = being_freed(pool)
-        # btrfs frees them in the background, and miscounts them if what they share changes between two of its steps.
-        changing = ws.spawn("for file in x???; do touch $file; sync -f .; done", timeout=120)
-        eventually(lambda: run("btrfs", "filesystem", "sync", pool) and ws.snapshots.create("last", replace=True) and
-                   not going & being_freed(pool), "them to be freed", seconds=60)
-        changing.cancel()
+    sh(ws, "head -c 32M /dev/zero | split -b 4096 -a 3")
+    for _ in range(10):
+        ws.snapshots.create()
+    ws.snapshots.restore(names(ws)[0])
+    # btrfs frees the old disk in steps, and miscounts it if what it shares changes between two of them.
+    for letter in "abcdefghijklmnopqrstuvwxyz":
+        run("btrfs", "filesystem", "sync", pool)  # This wakes the thread that does it.
+        if not being_freed(pool):
+            break
+        sh(ws, f"touch x?{letter}a")
+        ws.snapshots.create()
+    eventually(lambda: not being_freed(pool), "the old disk to be freed", seconds=60)
     assert_limits_hold(own_cluster, own_client)
     ws.stop()
     counted = counts(pool)
     run("btrfs", "quota", "rescan", "--wait", pool)
-    assert counts(pool) == counted and len(counted) == 6
+    assert counts(pool) == counted and len(counted) == len(names(ws)) + 2
     assert "stopped counting" not in log_of(own_cluster)
 
 
