@@ -160,6 +160,7 @@ static void on_look(void *ctx) {
     struct tree_run *run = ctx;
     uint64_t now_ms = clock_monotonic_ms();
     struct err err;
+    if (run->link.fd < 0) return drop_fd(&run->control_fd); /* It hung up, and has not died after all. */
     if (!waits_for_client(run)) run->moved_ms = now_ms;
     if (now_ms - run->started_ms >= run->lifetime_ms)
         err_set(&err, ERR_DEADLINE_EXCEEDED, 0, "the call has taken over %ju seconds; use a faster connection",

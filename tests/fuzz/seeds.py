@@ -262,6 +262,16 @@ def file_seeds():
                 archive(tarfile.GNU_FORMAT, ("n" * 120, file, "")), archive(tarfile.PAX_FORMAT, ("/\u00e9", file, ""))]
     yield "untar", ["../", "link/", "outside", "GNU.sparse.map=", "GNU.sparse.size=", " size=", " linkpath="], [
         *archives, gzip.compress(archives[0], mtime=0)]
+    disks = [archive(tarfile.GNU_FORMAT, *members) for members in [
+        [("root/d", directory, ""), ("root/d/f", file, ""), ("root/h", hard, "root/d/f")],
+        [("root/l", soft, "../../outside"), ("root/l/file", file, ""), ("root/h", hard, "root/l/file")],
+        [("root/.wh.link", file, ""), ("root/d/.wh..wh..opq", file, ""), ("root/p", tarfile.FIFOTYPE, "")]]]
+    disks.append(archive(tarfile.PAX_FORMAT, ("root/\u00e9", file, "")))
+    manifest = {"format": "bothy-snapshot", "version": 1, "image": {"name": "a", "digest": "b"}}
+    yield "import", ["../", "root/", ".wh.", ".wh..wh..name", "GNU.sparse.map=", "GNU.sparse.size=", " uid=", " path=",
+                     " SCHILY.xattr.trusted.a=", " SCHILY.xattr.user.%41="], [
+        *(lines("entries", disk) for disk in disks), lines("manifest", json.dumps(manifest)),
+        lines("zstd", b"\x28\xb5\x2f\xfd\x20\x02\x11\0\0hi")]
     yield "search", ["**/", "[a-z]", "\r\n", "\\"], [b"a/**/*.c\na/b/c.c\n", b"6162\nab\n", b"(A.\n\n(a.\r\n\nx(A."]
 
 
