@@ -109,7 +109,7 @@ static void wake(void *ctx) {
     struct err err;
     int rc = collect(collector, &err);
     if (rc == 0) return;
-    call_close(collector->exec, NULL);
+    call_close_like(collector->exec, collector->run);
     call_close(collector->run, rc < 0 ? &err : NULL);
     buf_free(&collector->out.kept);
     buf_free(&collector->errors.kept);
