@@ -4,6 +4,7 @@
 #include "nodelet/container/host/kernel.h"
 #include "nodelet/container/host/spool.h"
 #include "nodelet/container/host/subvolume.h"
+#include "nodelet/container/host/trash.h"
 #include "nodelet/container/internal.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@ int copy_clear(const struct pool *pool, const char *id, struct err *err) {
     if (fstatat(pool->root_fd, scratch.text, &found, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : err_set(err, ERR_INTERNAL, errno, "cannot examine %s", scratch.text);
     /* Of a restore: the disk that it was about to put in place, or the one that it replaced. */
-    if (S_ISDIR(found.st_mode)) return subvolume_destroy(pool->root_fd, scratch.text, err);
+    if (S_ISDIR(found.st_mode)) return trash_discard(pool, scratch.text, err);
     /* Of a fork: a mark that the disk's files are nobody's until it has a record. */
     bool unrecorded = !disk_exists(pool, id) && errno == ENOENT;
     if (unrecorded && (subvolume_destroy(pool->root_fd, pool_path(POOL_SPOOLS, id).text, err) < 0 ||

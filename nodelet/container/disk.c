@@ -5,6 +5,7 @@
 #include "nodelet/container/host/spool.h"
 #include "nodelet/container/host/stamp.h"
 #include "nodelet/container/host/subvolume.h"
+#include "nodelet/container/host/trash.h"
 #include "nodelet/container/internal.h"
 
 #include <errno.h>
@@ -42,7 +43,7 @@ static int destroy(const struct job *job, struct err *err) {
     const struct pool *pool = &job->runtime->host.pool;
     if (copy_clear(pool, job->id, err) < 0 ||
         subvolume_destroy(pool->root_fd, job_path(job, POOL_SPOOLS).text, err) < 0 ||
-        subvolume_destroy(pool->root_fd, job_path(job, POOL_DISKS).text, err) < 0)
+        trash_discard(pool, job_path(job, POOL_DISKS).text, err) < 0)
         return -1;
     if (unlinkat(pool->root_fd, job_path(job, POOL_RECORDS).text, 0) < 0 && errno != ENOENT)
         return err_set(err, ERR_INTERNAL, errno, "cannot remove the record of %s from the pool of disks", job->id);

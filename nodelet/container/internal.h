@@ -85,7 +85,8 @@ struct runtime {
     struct gauge gauge;
     struct timer *gauge_timer; /* Stopped while a job has the gauge. */
     struct timer *round;
-    uint64_t next_quota_sweep_ms;
+    uint64_t next_quota_sweep_ms, next_trash_look_ms;
+    bool trash_remains;  /* The job that empties it has this to itself. */
     bool hurried;        /* The next round comes early, since a container is active. */
     struct err crowding; /* Why the node takes no more disks, if it does not. */
 

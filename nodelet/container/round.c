@@ -1,14 +1,17 @@
-/* What the runtime looks at regularly: the room left for disks, stale quota groups, and the memory that each container
- * is shown. */
+/* What the runtime looks at regularly: the room left for disks, the pool's trash and stale quota groups, and the memory
+ * that each container is shown. */
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/mem.h"
 #include "nodelet/container/host/subvolume.h"
+#include "nodelet/container/host/trash.h"
 #include "nodelet/container/internal.h"
 
 #define ROUND_IDLE_MS 1000
 #define ROUND_BUSY_MS 250
 #define QUOTA_SWEEP_MS 10000
+#define TRASH_LOOK_MS 2000
+#define TRASH_SHIFT_MS 100 /* Then the jobs that wait have their turn. */
 /* Less than these since the last time is not worth a dozen system calls. At the limit the total stands still while
  * cache gives way to processes, so CPU time counts too. */
 #define STALE_MEMORY_BYTES MIB
@@ -57,6 +60,21 @@ static void on_quotas_swept(void *ctx, const struct err *err) {
     runtime->next_quota_sweep_ms = clock_monotonic_ms() + QUOTA_SWEEP_MS;
 }
 
+static int empty_trash(const struct job *job, struct err *err) {
+    int rc = trash_empty_some(&job->runtime->host.pool, clock_monotonic_ms() + TRASH_SHIFT_MS, err);
+    job->runtime->trash_remains = rc > 0;
+    return rc;
+}
+
+static void on_trash_emptied(void *ctx, const struct err *err) {
+    struct runtime *runtime = ctx;
+    if (err) log_warn("cannot empty the pool's trash: %s", err->text);
+    if (runtime->trash_remains && !runtime->closing)
+        job_submit(job_new(runtime, "pool", empty_trash, on_trash_emptied, runtime));
+    else
+        runtime->next_trash_look_ms = clock_monotonic_ms() + TRASH_LOOK_MS;
+}
+
 void round_make(void *ctx) {
     struct runtime *runtime = ctx;
     uint64_t now_ms = clock_monotonic_ms();
@@ -64,6 +82,10 @@ void round_make(void *ctx) {
     if (now_ms >= runtime->next_quota_sweep_ms) {
         runtime->next_quota_sweep_ms = UINT64_MAX;
         job_submit(job_new(runtime, "pool", sweep_quotas, on_quotas_swept, runtime));
+    }
+    if (now_ms >= runtime->next_trash_look_ms) {
+        runtime->next_trash_look_ms = UINT64_MAX;
+        job_submit(job_new(runtime, "pool", empty_trash, on_trash_emptied, runtime));
     }
     runtime->hurried = false;
     MAP_FOREACH(entry, &runtime->containers) {

@@ -7,6 +7,7 @@
 #include "nodelet/container/host/novelty.h"
 #include "nodelet/container/host/stamp.h"
 #include "nodelet/container/host/subvolume.h"
+#include "nodelet/container/host/trash.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -99,7 +100,7 @@ int store_forget(const struct pool *pool, const SnapshotRecord *record, struct e
 }
 
 int store_destroy(const struct pool *pool, const char *workspace, const char *id, struct err *err) {
-    return subvolume_destroy(pool->root_fd, store_path(workspace, id).text, err);
+    return trash_discard(pool, store_path(workspace, id).text, err);
 }
 
 struct walk {

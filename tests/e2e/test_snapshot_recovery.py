@@ -1,7 +1,9 @@
 """Snapshots, forks, restores and quotas when a nodelet dies, the power is cut, or btrfs loses count."""
 
+import itertools
 import os
 import signal
+import string
 from concurrent.futures import ThreadPoolExecutor
 
 import bothy
@@ -129,7 +131,7 @@ def counts(pool):
 
 
 def being_freed(pool):
-    return run("btrfs", "subvolume", "list", "-d", pool).stdout
+    return list(pool.glob("trash/*")) or run("btrfs", "subvolume", "list", "-d", pool).stdout
 
 
 def assert_limits_hold(cluster, client):
@@ -142,23 +144,25 @@ def test_quotas_stay_exact_while_shared_subvolumes_are_deleted(own_cluster, own_
     ws = own_client.workspaces.create("origin")
     pool = pool_for(own_cluster, ws)
     sh(ws, "head -c 32M /dev/zero | split -b 4096 -a 3")
+    ws.run(["python", "-c", "import os\nfor _ in range(3000): os.mkdir('deep'); os.chdir('deep')"], check=True)
     for _ in range(10):
         ws.snapshots.create()
     ws.snapshots.restore(names(ws)[0])
-    # btrfs frees the old disk in steps, and miscounts it if what it shares changes between two of them.
-    for letter in "abcdefghijklmnopqrstuvwxyz":
+    # btrfs frees the old disk in steps, and can miscount if what it shares changes between two of them.
+    letters = itertools.cycle(string.ascii_lowercase)
+
+    def is_freed_meanwhile():
         run("btrfs", "filesystem", "sync", pool)  # This wakes the thread that does it.
-        if not being_freed(pool):
-            break
-        sh(ws, f"touch x?{letter}a")
-        ws.snapshots.create()
-    eventually(lambda: not being_freed(pool), "the old disk to be freed", seconds=60)
+        sh(ws, f"touch x?{next(letters)}a")
+        return not being_freed(pool)
+
+    eventually(is_freed_meanwhile, "the old disk to be freed", seconds=60)
     assert_limits_hold(own_cluster, own_client)
     ws.stop()
     counted = counts(pool)
     run("btrfs", "quota", "rescan", "--wait", pool)
     assert counts(pool) == counted and len(counted) == len(names(ws)) + 2
-    assert "stopped counting" not in log_of(own_cluster)
+    assert "stopped counting" not in log_of(own_cluster) and "counted too low" not in log_of(own_cluster)
 
 
 def test_a_pool_that_has_stopped_counting_is_counted_anew(own_cluster, own_client):

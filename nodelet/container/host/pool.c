@@ -85,8 +85,8 @@ static int make_file(const char *file, uint64_t size_bytes, struct err *err) {
 
 /* The stamp goes in last, so a pool that was left half furnished is finished next time. */
 static int furnish(const struct pool *pool, struct err *err) {
-    static const char *const folders[] = { POOL_DISKS,     POOL_RECORDS, POOL_SPOOLS, POOL_SANDBOXES,
-                                           POOL_SNAPSHOTS, POOL_SCRATCH, POOL_VOLUMES };
+    static const char *const folders[] = { POOL_DISKS,     POOL_RECORDS, POOL_SPOOLS,  POOL_SANDBOXES,
+                                           POOL_SNAPSHOTS, POOL_SCRATCH, POOL_VOLUMES, POOL_TRASH };
     scoped(buf_free) struct buf rest = { 0 };
     bool stamped = stamp_read(pool->root_fd, "format", POOL_KIND, &rest, err) == 0;
     if (!stamped && err->reason != ERR_FILE_NOT_FOUND) return err_wrap(err, "in the pool of disks");

@@ -12,6 +12,7 @@
 #define POOL_SNAPSHOTS "snapshots" /* A folder for each workspace that has had one. */
 #define POOL_SCRATCH "scratch"     /* What a fork or a restore has in hand. */
 #define POOL_VOLUMES "volumes"
+#define POOL_TRASH "trash" /* See trash.h. */
 
 struct pool {
     int root_fd;
