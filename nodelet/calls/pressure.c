@@ -5,7 +5,10 @@
 Pressure pressure_read(const struct hold *hold) {
     Pressure pressure = PRESSURE_INIT;
     pressure.monotonic_us = clock_monotonic_us();
-    const Bothy__V1__Resources *limits = hold_placement(hold)->resources;
+    const Placement *placement = hold_placement(hold);
+    for (size_t i = 0; i < placement->n_attachments; i++)
+        if (!placement->attachments[i]->mount->read_only) pressure.can_write_volume = true;
+    const Bothy__V1__Resources *limits = placement->resources;
     pressure.cpu_millicores = limits->cpu_millicores;
     pressure.memory_limit_bytes = limits->memory_bytes;
     pressure.process_limit = limits->processes;

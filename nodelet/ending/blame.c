@@ -48,6 +48,11 @@ static struct ending blamed_on_memory(struct ending ending, const Pressure *afte
     return blamed(ending, ERR_OUT_OF_MEMORY, after->memory_limit_bytes, after->memory_peak_bytes);
 }
 
+/* 0 if a volume's size may as well have been what refused a write. */
+static uint64_t disk_limit_to_blame(const Pressure *after) {
+    return after->can_write_volume && !after->disk_full ? 0 : after->disk_limit_bytes;
+}
+
 struct ending blame_ending(struct ending ending, const Pressure *before, const Pressure *after,
                            const struct last_words *words) {
     if (!blame_is_possible(ending)) return ending;
@@ -60,7 +65,7 @@ struct ending blame_ending(struct ending ending, const Pressure *before, const P
     /* The disk need not be full now: the command may have cleaned up, or asked for too much at once. */
     if (mention(words, SAYS_DISK_QUOTA) ||
         (after->disk_full && (!before->disk_full || mention(words, SAYS_QUOTA) || (bus_error && !after->shm_full))))
-        return blamed(ending, ERR_DISK_FULL, after->disk_limit_bytes, 0);
+        return blamed(ending, ERR_DISK_FULL, disk_limit_to_blame(after), 0);
     if (after->shm_full && (!before->shm_full || mention(words, SAYS_NO_SPACE) || bus_error))
         return blamed(ending, ERR_SHM_FULL, after->shm_limit_bytes, 0);
     return ending;
@@ -89,7 +94,7 @@ void blame_error(struct err *err, const Pressure *before, const Pressure *after)
         scoped(drop_mem) char *limit = mem_printf("%u", after->process_limit);
         add_limit(err, err->reason, limit, NULL);
     } else if (err->reason == ERR_DISK_FULL && strstr(err->text, SAYS_QUOTA)) {
-        add_limit(err, err->reason, text_size(after->disk_limit_bytes).text, NULL);
+        if (disk_limit_to_blame(after)) add_limit(err, err->reason, text_size(after->disk_limit_bytes).text, NULL);
     } else if (err->reason == ERR_DISK_FULL && strstr(err->text, " /dev/shm/")) {
         add_limit(err, ERR_SHM_FULL, text_size(after->shm_limit_bytes).text,
                   "; remove some files there, or ask for a larger /dev/shm");

@@ -72,6 +72,9 @@ static void write_sentence(struct ending ending, struct err *out) {
             "or ask for a higher limit",
             (uintmax_t)ending.limit);
     case ERR_DISK_FULL:
+        if (!ending.limit)
+            SAY("a volume, a cache or the disk ran out of space while the command ran; remove some files, or ask for "
+                "more room");
         SAY("the disk ran out of space (limit %s) while the command ran; remove some files, or ask for a larger disk",
             limit.text);
     case ERR_SHM_FULL:

@@ -139,7 +139,9 @@ FILL = "head -c 64M /dev/urandom >/data/big; sync"
 def test_a_volume_has_a_size_and_a_full_one_can_be_emptied(client):
     client.volumes.create("data", size_bytes=32 * MIB)
     ws = holder(client, Mount(path="/data", volume="data"))
-    assert "quota exceeded" in ws.run(FILL).stderr
+    full = ws.run(FILL + "; head -c 8M /dev/urandom >/data/more")
+    assert "quota exceeded" in full.stderr and "a volume" in full.interruption.message
+    assert (full.interruption.reason, full.interruption.limit_bytes) == ("DISK_FULL", 0)
     assert ws.files.stat("/data/big").size_bytes <= 32 * MIB
     out(ws.run("head -c 8M /dev/urandom >on-the-disk"))
     ws.files.remove("/data/big")
