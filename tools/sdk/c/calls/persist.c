@@ -16,7 +16,9 @@ int persist(struct bothy *client, struct attempt *attempt, int (*try)(void *ctx,
     while (client_end(client, try(ctx, &err), &err, error) < 0) {
         uint64_t now_ms = clock_monotonic_ms();
         bool worked = attempt->worked || (attempt->heard_ms && now_ms - attempt->heard_ms >= SOUND_STREAM_MS);
-        unsigned pause_ms = attempt->resumable ? resume_after(&resume, &err, worked, now_ms) : 0;
+        /* Our own wait for a silent cluster is a break, but a deadline that the cluster reports is its answer. */
+        bool is_verdict = err.reason == ERR_DEADLINE_EXCEEDED && client_was_refused(client);
+        unsigned pause_ms = attempt->resumable && !is_verdict ? resume_after(&resume, &err, worked, now_ms) : 0;
         if (!pause_ms) return -1;
         if (client_pause(client, pause_ms, &err) < 0) return error_publish(&err, error);
         attempt->worked = false;
