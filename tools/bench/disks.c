@@ -35,8 +35,9 @@ int main(int argc, char **argv) {
         (void)fputs("usage: bothy-bench-disks ROUNDS\n", stderr);
         return 2;
     }
-    static const char *const sharing[] = { "cp", "-a", "tree", "copy", NULL },
-                             *const copying[] = { "cp", "-a", "--reflink=never", "tree", "copy", NULL };
+    static const char *const sharing[] = { "cp", "-a", "tree", "copy", NULL }, *const copying[] = {
+        "cp", "-a", "--reflink=never", "tree", "copy", NULL
+    };
     static struct series series[] = {
         { "SnapshotService/Create", take_snapshot, copy, clear_away },
         { "WorkspaceService/Fork", make_fork, copy, clear_away },

@@ -37,7 +37,9 @@ static bool succeeded(const struct bothy_result *result, const struct bothy_erro
 
 bool measure_command(const char *const *argv) {
     struct bothy_error error;
-    return succeeded(bothy_process_run(measure_client(), MEASURE_WORKSPACE, BOTHY_OPTIONS(bothy_command, .argv = argv), &error), &error);
+    return succeeded(
+        bothy_process_run(measure_client(), MEASURE_WORKSPACE, BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
+        &error);
 }
 
 bool measure_sandbox(const char *const *argv) {
@@ -45,8 +47,8 @@ bool measure_sandbox(const char *const *argv) {
         BOTHY_OPTIONS(bothy_container, .cpu_millicores = 1000, .memory_bytes = 512 * MIB, .processes = 1024);
     struct bothy_error error;
     return succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
-                                               BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
-                             &error);
+                                       BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
+                     &error);
 }
 
 static int compare(const void *a, const void *b) {

@@ -12,7 +12,7 @@ struct series {
     bool (*run)(const char *const *argv); /* False if it failed. */
     const char *const *argv;
     bool (*prepare)(void); /* Optional: before each run, and not timed. */
-    double *ms; /* In order of size. */
+    double *ms;            /* In order of size. */
     size_t count, failures;
 };
 

@@ -43,7 +43,7 @@ def main(bothy: str, cluster: str, workspace: str, file: str) -> int:
         return subprocess.run([bothy, *argv, "--json"], check=True, capture_output=True).stdout
 
     roots = [program["pid"] for program in json.loads(ask("status", "--dir", cluster))["programs"]]
-    roots += workspace_members(json.loads(ask("get", workspace))["id"])
+    roots += workspace_members(json.loads(ask("get", workspace))["workspace"]["id"])
     peaks: dict[str, int] = {}
     size_mib = Path(file).stat().st_size >> 20
     print()
