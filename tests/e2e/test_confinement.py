@@ -245,7 +245,8 @@ def test_a_sandbox_finds_nothing_of_another_tenants_on_a_reused_disk(cluster, ne
                               stdout=subprocess.PIPE) as sandbox:
             (entry,) = REGISTRY.glob(f"*/{sandbox.stdout.readline().strip()}.entry")
             disk = re.search(rb"sandboxes/\w+", entry.read_bytes())[0]
-            views.add(sandbox.communicate()[0])
+            sandbox.stdin.close()
+            views.add(sandbox.stdout.read())  # Not communicate(), which would miss what readline() has buffered.
         assert sandbox.returncode == 0
         if last_users.setdefault(disk, token) != token:
             break

@@ -108,13 +108,14 @@ class Census:
         yield from (f"uid range {path.name}" for path in REGISTRY.glob("uid-*") if self.key in os.path.realpath(path))
 
     def disks(self):
-        """The emptied disks that wait for the next sandbox are left out, as far as they are allowed."""
+        """The emptied disks that wait for the next sandbox are left out, as far as they are allowed; so is the gauge."""
         run("btrfs", "filesystem", "sync", self.pool)  # Wakes the kernel's cleaner of deleted subvolumes.
         subvolumes = dict(re.findall(r"ID (\d+) .* path (.*)", run("btrfs", "subvolume", "list", self.pool).stdout))
         spares = {number: path for number, path in subvolumes.items()
                   if path.startswith("sandboxes/") and not list(self.pool.glob(f"{path}/upper/*"))}
         spares = dict(list(spares.items())[:SPARE_DISKS_MAX])
         groups = re.findall(r"(?m)^0/(\d+)", run("btrfs", "qgroup", "show", self.pool).stdout)
+        spares.update({number: path for number, path in subvolumes.items() if path == "gauge"})
         yield from (f"subvolume {path}" for number, path in subvolumes.items() if number not in spares)
         yield from (f"qgroup {number}" for number in groups if number not in spares)
         yield from (f"pool entry {name}" for path in self.pool.glob("*/*")

@@ -118,7 +118,8 @@ def test_flood_of_output_is_bounded_and_takes_neither_disk_nor_memory(cluster):
         assert loud.wait(flood).ending == (0, None)
         process = loud.process(flood)
         assert (int(process["stdoutBytes"]), int(process["stdoutDroppedBytes"])) == (80 * MIB, 78 * MIB)
-        assert Path(f"/proc/{init_of(loud.id)}/fd/1").stat().st_size == 2 * MIB
+        spool = Path(f"/proc/{init_of(loud.id)}/fd/1").stat()
+        assert spool.st_size == 14 * MIB and spool.st_blocks * 512 < 3 * MIB  # The first 12 are a hole for the index.
 
 
 def init_above(marker):
