@@ -88,7 +88,8 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
         if (!values.count) continue;
         bool is_text = field->type == PROTOBUF_C_TYPE_STRING;
         if (text_equal(field->name, "mount")) take_fields(entry, *(ProtobufCMessage **)values.first, "");
-        if (is_text && (text_equal(field->name, "argv") || text_equal(field->name, "shell"))) set_program(entry, *(char **)values.first);
+        if (is_text && (text_equal(field->name, "argv") || text_equal(field->name, "shell")))
+            set_program(entry, *(char **)values.first);
         if (is_text && text_equal(field->name, "token")) set_token_id(entry, *(char **)values.first);
         /* That of the entry itself says nothing new. */
         if (is_text && text_equal(field->name, "tenant") &&
@@ -102,7 +103,8 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
 
 struct entry entry_begin(const struct audit_call *call, int64_t now_us) {
     const struct method *method = call->method;
-    bool is_work = method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES || method->id == METHOD_TOKEN_MINT);
+    bool is_work =
+        method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES || method->id == METHOD_TOKEN_MINT);
     struct entry entry = { .audit_class = is_work ? AUDIT_CLASS(WORK) : AUDIT_CLASS(CHANGE),
                            .time_us = now_us,
                            .count = 1 };

@@ -14,12 +14,7 @@
 #include <sys/vfs.h>
 
 int life_open_proc(const struct life *life, const char *name, int flags, struct err *err) {
-    scoped(drop_mem) char *info_path = mem_printf("/proc/self/fdinfo/%d", life->pidfd);
-    scoped(buf_free) struct buf info = { 0 };
-    if (fs_read(AT_FDCWD, info_path, 4 * KIB, &info, err) < 0) return -1;
-    const char *line = strstr(buf_cstr(&info), "\nPid:");
-    scoped(drop_mem) char *path =
-        mem_printf("/proc/%ld/%s", line ? strtol(line + strlen("\nPid:"), NULL, 10) : -1, name);
+    scoped(drop_mem) char *path = mem_printf("/proc/%d/%s", life_init_pid(life), name);
     scoped(drop_fd) int fd = open(path, flags | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT && errno != ESRCH && errno != EINVAL)
         return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);

@@ -60,7 +60,8 @@ class Reader(threading.Thread):
         self.join(60 * SLOWNESS)
         assert self.records() and not self.is_alive()
         count, body = int(self.got["stderr"].rsplit(b" ", 1)[1][:-1]), bytes(range(256)) * self.copies
-        assert self.got["stderr"] == b"".join(b"err %d %d\n" % (self.pid, n) for n in range(count)) + b"wrote %d." % count
+        lines = b"".join(b"err %d %d\n" % (self.pid, n) for n in range(count))
+        assert self.got["stderr"] == lines + b"wrote %d." % count
         is_exact = self.got["stdout"] == b"".join(b"out %d %d %b" % (self.pid, n, body) for n in range(count))
         assert is_exact
         assert not self.ends or self.chunks.exited.exit_code == 0
@@ -116,7 +117,8 @@ def test_kill_9_of_the_nodelet_under_50_busy_workspaces_ends_no_process_and_spoi
 
 def test_restart_of_the_edge_or_the_nodelet_however_it_ends_spares_commands_and_their_input(own_cluster, own_client):
     ws, marker, sent = own_client.workspaces.create(), unique("writer"), bytearray()
-    foreground, detached = ws.exec(writer(marker, "foreground", 0.02), resume_window=0), ws.spawn(writer(marker, "d", 0.02))
+    foreground = ws.exec(writer(marker, "foreground", 0.02), resume_window=0)
+    detached = ws.spawn(writer(marker, "d", 0.02))
     readers = [Reader(foreground, foreground.pid), Reader(detached.output(follow=True), detached.pid)]
     restarts_are_over = threading.Event()
 

@@ -67,14 +67,16 @@ def test_policy_decides_what_follows_an_exit_or_a_kill(ws):
     ws.services.create("once", "true", restart="on_failure", backoff=0.01)
     ws.services.create("never", "false", restart="never", backoff=0.01)
     left_behind = unique("left")
-    first = ws.services.create("killed", f"setsid sh -c 'sleep 600; : {left_behind}' & {FOR_EVER}", restart="on_failure")
+    first = ws.services.create("killed", f"setsid sh -c 'sleep 600; : {left_behind}' & {FOR_EVER}",
+                               restart="on_failure")
     earlier = eventually(lambda: processes_with(f"sleep 600; : {left_behind}"), "the child")
     ws.run(f"kill -9 {first.pid}")
     second = eventually(lambda: (now := ws.services.get("killed")).process_id != first.process_id and now, "a new run")
     assert second.last_exited.exit_code == 137 and not set(earlier) & set(processes_with(left_behind))
     eventually(lambda: ws.services.get("always").restart_count >= 3, "restarts after success")
     assert await_state(ws, "once", "finished").restart_count == await_state(ws, "never", "failed").restart_count == 0
-    assert {run.service for run in ws.processes.list() if run.kind == "service"} == {"always", "once", "never", "killed"}
+    running = {run.service for run in ws.processes.list() if run.kind == "service"}
+    assert running == {"always", "once", "never", "killed"}
 
 
 SERVER = """
@@ -94,7 +96,8 @@ def test_ready_only_once_every_condition_holds(ws):
     ws.services.create("v6", "sleep 0.2; exec python server.py ::1 8001", readiness=Readiness(port=8001))
     ws.run("exec 3<>/dev/tcp/::1/8001", check=True)
 
-    ws.services.create("web", "python server.py 127.0.0.1 8000 & until [ -e say ]; do sleep 0.05; done; echo up >&2; wait",
+    ws.services.create("web",
+                       "python server.py 127.0.0.1 8000 & until [ -e say ]; do sleep 0.05; done; echo up >&2; wait",
                        readiness=Readiness(port=8000, http_path="/health?x=1", output_pattern="^up$"), wait_ready=False)
     with ThreadPoolExecutor() as pool:
         waiter = pool.submit(ws.services.start, "web")
@@ -119,7 +122,8 @@ def test_line_of_an_earlier_run_does_not_make_the_next_one_ready(ws):
 
 
 def test_failure_to_become_ready_gives_the_cause_and_the_end_of_the_log(ws):
-    said = failure_of(ws, "crash", r"seq 1000 >&2; printf 'no \377 database\n' >&2; exit 7", readiness=Readiness(port=1))
+    said = failure_of(ws, "crash", r"seq 1000 >&2; printf 'no \377 database\n' >&2; exit 7",
+                      readiness=Readiness(port=1))
     assert "code 7 before it was ready" in said and said.endswith("999 1000 no ? database")
     assert "no-such-program" in failure_of(ws, "missing", ["no-such-program"], wait_ready=False)
     assert "/nowhere" in failure_of(ws, "lost", ["true"], cwd="/nowhere")
@@ -182,7 +186,8 @@ def test_stop_kills_what_ignores_sigterm_and_works_at_the_limit_of_processes(new
                        readiness=Readiness(output_pattern="up"))
     ws.services.create("done", "true", restart="never")
     await_state(ws, "done", "finished")
-    filler = ws.spawn(["perl", "-e", '$| = 1; for (1 .. 8) { fork // last or sleep 600, exit } print "full\\n"; sleep 600'])
+    filler = ws.spawn(["perl", "-e",
+                       '$| = 1; for (1 .. 8) { fork // last or sleep 600, exit } print "full\\n"; sleep 600'])
     filler.wait_for_line("full")
     with pytest.raises(errors.TooManyProcesses):
         ws.run(["true"])
@@ -243,7 +248,8 @@ def test_services_come_back_with_the_workspace_and_their_logs_go_on(ws):
 
 def test_followed_log_neither_keeps_the_workspace_awake_nor_wakes_it(new_workspace):
     ws = new_workspace(idle=bothy.IdlePolicy(sleep_after=1))
-    ws.services.create("tick", ["perl", "-e", '$| = 1; for (;;) { print ++$n, "\\n"; select undef, undef, undef, 0.1 }'])
+    ws.services.create("tick",
+                       ["perl", "-e", '$| = 1; for (;;) { print ++$n, "\\n"; select undef, undef, undef, 0.1 }'])
     with ws.services.logs("tick", follow=True) as follower:
         lines = follower.lines()
         assert int(next(lines)) == 1
@@ -277,7 +283,8 @@ def test_damaged_definition_is_reported_and_harms_no_other(ws):
         ws.services.create(name, FOR_EVER, env={"SECRET": "x"})
     with pytest.raises(errors.FileAccessDenied):
         ws.files.read_bytes(f"{DIR}/good.service")
-    ws.run(f"cd {DIR}; truncate -s -3 cut.service; sed -i '1s/ 1 / 2 /' later.service; mkfifo pipe.service; touch notes",
+    ws.run(f"cd {DIR}; truncate -s -3 cut.service; sed -i '1s/ 1 / 2 /' later.service; "
+           "mkfifo pipe.service; touch notes",
            user="root", check=True)
     ws.stop()
     ws.start()
