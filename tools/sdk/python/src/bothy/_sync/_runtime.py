@@ -68,8 +68,18 @@ def opener(function: T) -> T:
 
 class Channel:
     def __init__(self, target: str, authorities: bytes | None, options: list[tuple[str, Any]]) -> None:
-        self.target = target
-        self.grpc = grpc.secure_channel(f"dns:///{target}", grpc.ssl_channel_credentials(authorities), options)
+        self.target, self._credentials, self._options = target, grpc.ssl_channel_credentials(authorities), options
+        self.grpc = self._make()
+
+    def _make(self) -> Any:
+        return grpc.secure_channel(f"dns:///{self.target}", self._credentials, self._options)
+
+    def replace(self, failed: object) -> None:
+        """A channel that could not connect fails its calls at once, so no thread waits on it, and its next attempt
+        advances only when gRPC's spare poller runs, every 5 s. A new one connects in the call that needs it. The old
+        one closes when its last call is dropped."""
+        if self.grpc is failed:
+            self.grpc = self._make()
 
     def close(self) -> None:
         self.grpc.close()
@@ -107,15 +117,15 @@ class _Handover(Generic[Q]):
 class Call(Generic[Q, R]):
     def __init__(self, channel: Channel, method: Method[Q, R], headers: list[tuple[str, str]], only: Q | None,
                  timeout: float | None) -> None:
-        self._target, self._cancelled = channel.target, False
+        self._channel, self._grpc, self._cancelled = channel, channel.grpc, False
         self._requests: _Handover[Q] = _Handover()
         codec = f"/bothy.v1.{method.name}", method.request.SerializeToString, method.response.FromString
         if only is None:
-            self._call = channel.grpc.stream_stream(*codec)(iter(self._requests), metadata=headers, timeout=timeout)
+            self._call = self._grpc.stream_stream(*codec)(iter(self._requests), metadata=headers, timeout=timeout)
             if not self._call.add_callback(self._requests.end):
                 self._requests.end()
         else:
-            self._call = channel.grpc.unary_stream(*codec)(only, metadata=headers, timeout=timeout)
+            self._call = self._grpc.unary_stream(*codec)(only, metadata=headers, timeout=timeout)
 
     def send(self, request: Q) -> bool:
         return self._requests.put(request)
@@ -129,8 +139,10 @@ class Call(Generic[Q, R]):
         except grpc.RpcError as status:
             if self._cancelled:
                 raise errors.Canceled("the call was closed") from None
-            raise from_status(status.code().name, status.details() or "", status.trailing_metadata(),
-                              self._target) from None
+            details = status.details() or ""
+            if "failed to connect" in details:
+                self._channel.replace(self._grpc)
+            raise from_status(status.code().name, details, status.trailing_metadata(), self._channel.target) from None
         return response
 
     def cancel(self) -> None:
