@@ -35,13 +35,19 @@ void entry_set_link(struct archive_entry *entry, const char *target, bool hard) 
     protect(entry, target);
 }
 
+/* Linux 6.1 maps an ACL's ids through the mount only if the room offered could be filled exactly by an ACL. */
+ssize_t entry_read_xattr(int fd, const char *name, void *value) {
+    ssize_t size = fgetxattr(fd, name, NULL, 0);
+    return size <= 0 ? size : fgetxattr(fd, name, value, size < XATTR_SIZE_MAX ? (size_t)size : XATTR_SIZE_MAX);
+}
+
 int entry_add_xattrs(struct archive_entry *entry, int fd) {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     ssize_t names_size = flistxattr(fd, names, sizeof names);
     if (names_size < 0) return errno == EOPNOTSUPP ? 0 : -1;
     for (const char *name = names; name < names + names_size; name += strlen(name) + 1) {
         if (format_judge_xattr(name) != FORMAT_XATTR_KEPT) continue;
-        ssize_t size = fgetxattr(fd, name, value, sizeof value);
+        ssize_t size = entry_read_xattr(fd, name, value);
         if (size < 0) return -1;
         archive_entry_xattr_add_entry(entry, name, value, (size_t)size);
     }

@@ -13,6 +13,8 @@ void drop_entry(struct archive_entry **entry); /* For scoped(). */
 /* Its type, mode, owner and time of modification. */
 struct archive_entry *entry_new(const char *name, const struct stat *status);
 void entry_set_link(struct archive_entry *entry, const char *target, bool hard);
+/* fgetxattr, into room for XATTR_SIZE_MAX bytes. */
+ssize_t entry_read_xattr(int fd, const char *name, void *value);
 /* Those that format.h keeps. */
 int entry_add_xattrs(struct archive_entry *entry, int fd);
 /* Says where a regular file's data is, if it has holes. */

@@ -1,6 +1,7 @@
 #include "nodelet/tree/program/archive/nest.h"
 
 #include "common/base/text.h"
+#include "nodelet/tree/program/archive/entry.h"
 #include "nodelet/tree/program/archive/format.h"
 #include "nodelet/tree/program/overlay/marks.h"
 
@@ -33,7 +34,7 @@ static int reopen_directory(struct nest_level *level) {
     struct stat status;
     if (fstat(level->fd, &status) < 0) return -1;
     level->modify_time = status.st_mtim;
-    ssize_t size = fgetxattr(level->fd, NEST_DEFAULT_ACL, acl, sizeof acl);
+    ssize_t size = entry_read_xattr(level->fd, NEST_DEFAULT_ACL, acl);
     if (size < 0) return errno == ENODATA || errno == EOPNOTSUPP ? 0 : -1;
     buf_append(&level->default_acl, slice_of(acl, (size_t)size));
     return fremovexattr(level->fd, NEST_DEFAULT_ACL);
