@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "nodelet/calls/pressure.h"
 
 #define PROBES_PER_PATIENCE 12
 #define RETRY_AFTER_MS 1000
@@ -47,7 +46,7 @@ static void on_answer(void *ctx, const void *response, const struct err *err) {
 
 /* It brings init the limits in force too. */
 static void probe(struct line *line, struct hold *hold) {
-    Pressure pressure = pressure_read(hold);
+    Pressure pressure = hold_pressure(hold);
     CallHeader header = CALL_HEADER_INIT;
     header.pressure = &pressure;
     Bothy__V1__ProcessServiceListRequest request = BOTHY__V1__PROCESS_SERVICE_LIST_REQUEST__INIT;

@@ -4,8 +4,8 @@
 #include "nodelet/calls/first.h"
 #include "nodelet/calls/manner.h"
 #include "nodelet/calls/parts.h"
-#include "nodelet/calls/pressure.h"
 #include "nodelet/calls/request.h"
+#include "nodelet/ending/blame.h"
 #include "proto/replay.h"
 
 #include <sys/param.h>
@@ -81,7 +81,7 @@ static void call_init(struct relay *relay) {
     CallHeader header = relay->init_header ? *relay->init_header : (CallHeader)CALL_HEADER_INIT;
     /* A sandbox's counters start at 0, which saves reading them. */
     if (!hold_placement(relay->hold)->sandbox) {
-        relay->before = pressure_read(relay->hold);
+        relay->before = hold_pressure(relay->hold);
         header.pressure = &relay->before;
     }
     scoped(drop_mem) char *key = replay_key(call_header(relay->client));
@@ -149,7 +149,7 @@ static void pass_exit(struct relay *relay, const Exited *reported) {
     struct ending ending;
     (void)ending_parse(reported, &ending); /* The audit has passed it. */
     if (blame_is_possible(ending)) {
-        Pressure after = pressure_read(relay->hold);
+        Pressure after = hold_pressure(relay->hold);
         ending = blame_ending(ending, &relay->before, &after, &relay->last_words);
     }
     struct ending_message room;
@@ -187,7 +187,7 @@ static int on_init_failed(struct relay *relay, struct err *err) {
     } else if (err_code(err->reason) != CODE_RESOURCE_EXHAUSTED) {
         return -1;
     }
-    Pressure after = pressure_read(relay->hold);
+    Pressure after = hold_pressure(relay->hold);
     blame_error(err, &relay->before, &after);
     return -1;
 }

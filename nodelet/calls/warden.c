@@ -1,7 +1,6 @@
 #include "nodelet/calls/warden.h"
 
 #include "common/base/clock.h"
-#include "nodelet/calls/pressure.h"
 #include "nodelet/container/container.h"
 
 enum warden_action warden_decide(struct warden_state *state, struct warden_sight sight) {
@@ -64,7 +63,7 @@ static void look(void *ctx) {
         .client_reads = call_has_room(warden->client),
     };
     if (allowance_judge(warden->state.allowance, sight.used).reason)
-        sight.others_run = pressure_read(warden->hold).process_count != 1;
+        sight.others_run = hold_pressure(warden->hold).process_count != 1;
     enum warden_action action = warden_decide(&warden->state, sight);
     if (action == WARDEN_STOP) ask_to_stop(warden);
     if (action != WARDEN_KILL) return plan_look(warden, sight.used);

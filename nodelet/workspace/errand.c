@@ -60,7 +60,10 @@ static void ask(struct workspace *workspace, enum method_id method, const void *
     errand->deadline_ms = clock_monotonic_ms() + wait_ms;
     errand->timer = timer_new(workspace->set->loop, on_timer, workspace);
     timer_start(errand->timer, wait_ms);
-    errand->call = link_client_call(workspace->init, method, NULL);
+    Pressure pressure = workspace_pressure(workspace);
+    CallHeader header = CALL_HEADER_INIT;
+    header.pressure = &pressure;
+    errand->call = link_client_call(workspace->init, method, &header);
     call_ask(errand->call, request, answer, workspace);
 }
 

@@ -194,7 +194,7 @@ const struct image *hold_image(const struct hold *hold, struct err *err) {
     return images_get(hold->workspace->set->images, hold_placement(hold)->image_digest, err);
 }
 
-struct container_pressure hold_pressure(const struct hold *hold) { return workspace_pressure(hold->workspace); }
+Pressure hold_pressure(const struct hold *hold) { return workspace_pressure(hold->workspace); }
 
 bool hold_is_deleted(const struct hold *hold) { return hold->workspace->life.goal == GOAL_DELETE; }
 

@@ -66,8 +66,9 @@ int hold_ready(struct hold *hold, struct err *err);
 const Placement *hold_placement(const struct hold *hold);
 PlacementStatus hold_status(const struct hold *hold); /* As workspaces_status. */
 const struct image *hold_image(const struct hold *hold, struct err *err);
-/* In any state. Its kills never fall, even when the container starts again, and after a death the peak is the last. */
-struct container_pressure hold_pressure(const struct hold *hold);
+/* What the kernel says about the container and its limits, in any state. Its kills never fall, even when the container
+ * starts again, and after a death the peak is the last. It takes several system calls. */
+Pressure hold_pressure(const struct hold *hold);
 bool hold_is_deleted(const struct hold *hold); /* Or being deleted. */
 
 /* These need hold_ready to have just given 1. */

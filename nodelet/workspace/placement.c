@@ -41,6 +41,27 @@ struct container_limits placement_limits(const Placement *placement) {
                                       .output_bytes = resources->output_bytes };
 }
 
+Pressure placement_pressure(const Placement *placement, uint64_t monotonic_us, struct container_pressure counted) {
+    Pressure pressure = PRESSURE_INIT;
+    pressure.monotonic_us = monotonic_us;
+    for (size_t i = 0; i < placement->n_attachments; i++)
+        if (!placement->attachments[i]->mount->read_only) pressure.can_write_volume = true;
+    const Bothy__V1__Resources *limits = placement->resources;
+    pressure.cpu_millicores = limits->cpu_millicores;
+    pressure.memory_limit_bytes = limits->memory_bytes;
+    pressure.process_limit = limits->processes;
+    pressure.disk_limit_bytes = limits->disk_bytes;
+    pressure.shm_limit_bytes = limits->shm_bytes;
+    pressure.output_limit_bytes = limits->output_bytes;
+    pressure.memory_peak_bytes = counted.memory_peak_bytes;
+    pressure.oom_kills = counted.oom_kills;
+    pressure.process_count = counted.pids_current;
+    pressure.refused_forks = counted.pids_limit_hits;
+    pressure.disk_full = counted.disk_full;
+    pressure.shm_full = counted.shm_full;
+    return pressure;
+}
+
 char *placement_hostname(const Placement *placement) {
     char *hostname = mem_strdup(placement->name[0] ? placement->name : placement->id);
     for (char *underscore; (underscore = strchr(hostname, '_'));) *underscore = '-'; /* RFC 1123 has none. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nodelet/container/container.h"
+#include "nodelet/ending/blame.h"
 #include "proto/wire/message.h"
 
 typedef Bothy__Internal__V1__Placement Placement;
@@ -11,6 +12,8 @@ int placement_check_id(const char *id, struct err *err);
 int placement_check(const Placement *placement, bool sandbox, struct err *err);
 bool placement_same_attachments(const Placement *a, const Placement *b);
 struct container_limits placement_limits(const Placement *placement);
+/* Its limits beside what has been counted against them by that time. Init learns its limits only from this. */
+Pressure placement_pressure(const Placement *placement, uint64_t monotonic_us, struct container_pressure counted);
 /* What its container is called inside. The caller frees it. */
 char *placement_hostname(const Placement *placement);
 

@@ -52,7 +52,7 @@ struct standing workspace_standing(const struct workspace *workspace) {
     return (struct standing){ workspace->reason ?: err_reason_name(workspace->cause.reason), workspace->cause.text };
 }
 
-struct container_pressure workspace_pressure(struct workspace *workspace) {
+static struct container_pressure count_pressure(struct workspace *workspace) {
     struct container_pressure now;
     struct err err;
     /* A counter that cannot be read explains nothing, which is all that it is for. */
@@ -144,6 +144,11 @@ static void on_started(void *ctx, const struct err *err) {
 
 static void on_removed(void *ctx) { workspace_action_done(ctx, NULL); }
 
+Pressure workspace_pressure(struct workspace *workspace) {
+    uint64_t now_us = clock_monotonic_us();
+    return placement_pressure(workspace->placement, now_us, count_pressure(workspace));
+}
+
 static void explain_death(struct workspace *workspace, struct container_pressure history) {
     bool out_of_memory = history.oom_kills > workspace->past.oom_kills;
     scoped(drop_mem) char *sentence =
@@ -159,7 +164,7 @@ static void on_ended(void *ctx) {
     if (workspace->set->closed) return;
     struct lifecycle life = workspace->life;
     if (life.container != LIFE_CONTAINER_DOOMED || !life.sandbox) {
-        struct container_pressure history = workspace_pressure(workspace);
+        struct container_pressure history = count_pressure(workspace);
         if (life.container != LIFE_CONTAINER_DOOMED && !life.stopping && !workspace->end_is_explained)
             explain_death(workspace, history);
         workspace->past = (struct container_pressure){ .oom_kills = history.oom_kills,

@@ -143,7 +143,7 @@ struct standing {
     const char *reason, *message;
 } workspace_standing(const struct workspace *workspace);
 PlacementStatus workspace_status(struct workspace *workspace); /* As workspaces_status. */
-struct container_pressure workspace_pressure(struct workspace *workspace);
+Pressure workspace_pressure(struct workspace *workspace);
 /* Ends the action under way. Fits disk_done_fn. */
 void workspace_action_done(void *workspace, const struct err *err);
 /* Takes it, in place of the one that it has. */

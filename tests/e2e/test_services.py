@@ -1,5 +1,6 @@
 """Services: restarts with back-off, readiness, rotated logs, and coming back with the workspace."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +23,9 @@ def await_state(ws, name, state):
 
 
 def await_log(ws, name, expected):
-    eventually(lambda: log_of(ws, name) == expected, f"the log of {name} to be {expected}")
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: log_of(ws, name) == expected, "the log")
+    assert log_of(ws, name) == expected, ws.services.get(name)
 
 
 def failure_of(ws, name, command, **options):
@@ -265,6 +268,7 @@ def test_fork_has_the_services_and_restore_brings_back_those_of_its_snapshot(ws)
     ws.snapshots.create("before")
     ws.services.delete("old")
     ws.services.create("new", f"hostname; {FOR_EVER}")
+    await_log(ws, "new", f"{ws.name}\n".encode())
     fork = ws.fork()
     try:
         eventually(lambda: fork.info().state == "running", "the fork")

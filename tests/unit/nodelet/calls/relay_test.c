@@ -1,4 +1,5 @@
 /* The real init behaves, so here the test plays its part. It defines the hold that the relay is linked to. */
+#include "common/base/clock.h"
 #include "nodelet/calls/messages.h"
 #include "nodelet/calls/relay.h"
 #include "tests/unit/unit.h"
@@ -20,7 +21,9 @@ void hold_use(struct hold *hold, enum hold_use use, const char *detail) { hold->
 void hold_rest(struct hold *hold) { hold->use = HOLD_NOTHING; }
 bool hold_is_frozen(const struct hold *hold) { return hold->frozen; }
 bool hold_is_deleted(const struct hold *hold) { return false; }
-struct container_pressure hold_pressure(const struct hold *hold) { return hold->memory; }
+Pressure hold_pressure(const struct hold *hold) {
+    return placement_pressure(hold_placement(hold), clock_monotonic_us(), hold->memory);
+}
 struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct err *err) { return &the; }
 void hold_restart(struct hold *hold, const char *reason, const char *sentence) { hold->restarts++; }
 void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx) {}
