@@ -55,10 +55,11 @@ static int list_present(struct work *work, struct err *err) {
     int fd = life_open_proc(work->life, "mountinfo", O_RDONLY, err);
     FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
     if (!file) return fd < 0 ? -1 : err_set(err, ERR_INTERNAL, errno, "cannot read the container's mounts");
-    scoped(drop_mem) char *line = NULL;
+    char *line = NULL;
     size_t room = 0;
     while (work->had_count < GRAFTS_MAX && getline(&line, &room, file) > 0)
         work->had_count += graft_parse(line, &work->had[work->had_count]);
+    free(line);
     (void)fclose(file);
     return 0;
 }

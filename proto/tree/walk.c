@@ -16,6 +16,7 @@ struct tree_walk {
     struct buf beneath;
     struct {
         DIR *dir;
+        int fd; /* Its own. */
         size_t beneath_len;
     } levels[TREE_DEPTH_MAX + 1];
     size_t depth;
@@ -45,7 +46,7 @@ void tree_walk_fill_err(struct tree_walk *walk, int errnum, const char *verb, st
 static struct tree_step present(struct tree_walk *walk, mode_t type) {
     const char *beneath = buf_cstr(&walk->beneath);
     bool root = walk->depth == 0;
-    return (struct tree_step){ .dir_fd = root ? walk->dir_fd : dirfd(walk->levels[walk->depth - 1].dir),
+    return (struct tree_step){ .dir_fd = root ? walk->dir_fd : walk->levels[walk->depth - 1].fd,
                                .name = root ? walk->path : tree_path_name(beneath),
                                .beneath = beneath,
                                .depth = walk->depth,
@@ -68,6 +69,7 @@ int tree_walk_enter(struct tree_walk *walk) {
     DIR *dir = fd < 0 ? NULL : fdopendir(fd);
     if (!dir) return -1;
     walk->levels[walk->depth].dir = dir;
+    walk->levels[walk->depth].fd = fd;
     walk->levels[walk->depth++].beneath_len = walk->beneath.len;
     return take_fd(&fd);
 }

@@ -30,7 +30,7 @@ static bool answer(struct scheduler *scheduler, struct call *call, const struct 
             return true;
     }
     for (uint32_t i = 0; i < batch->count; i++) {
-        if (api_refuse_unmade(call, forks[i])) return true;
+        if (api_refuse_unmade(call, forks[i]) || !forks[i]) return true;
         ready = ready && forks[i]->stored->acknowledged && state_is_saved(state, forks[i]);
     }
     if (!ready) return false;

@@ -108,7 +108,7 @@ class Census:
         yield from (f"uid range {path.name}" for path in REGISTRY.glob("uid-*") if self.key in os.path.realpath(path))
 
     def disks(self):
-        """The emptied disks that wait for the next sandbox are left out, as far as they are allowed; so is the gauge."""
+        """The emptied disks that wait for the next sandbox are left out, up to their bound, as is the gauge."""
         run("btrfs", "filesystem", "sync", self.pool)  # Wakes the kernel's cleaner of deleted subvolumes.
         subvolumes = dict(re.findall(r"ID (\d+) .* path (.*)", run("btrfs", "subvolume", "list", self.pool).stdout))
         spares = {number: path for number, path in subvolumes.items()

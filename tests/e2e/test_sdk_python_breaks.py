@@ -263,7 +263,9 @@ def test_cancelling_a_task_cancels_its_command_and_deletes_its_sandbox(cluster, 
 
 
 def script(cluster, text):
-    return {"args": [sys.executable, "-c", f"import bothy, sys, time\nclient = bothy.Client()\n{text}"], "text": True,
+    # A shell's background job inherits SIGINT as ignored, and then Python sets no handler.
+    prelude = "import bothy, signal, sys, time\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    return {"args": [sys.executable, "-c", f"{prelude}client = bothy.Client()\n{text}"], "text": True,
             "env": {**cluster.env, "PYTHONPATH": str(SDK_SITE)}, "stdout": subprocess.PIPE}
 
 

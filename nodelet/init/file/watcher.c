@@ -145,7 +145,8 @@ static int start(struct watcher *watcher, struct err *err) {
 }
 
 static struct inotify_event *report_at(struct watcher *watcher, size_t at) {
-    return (struct inotify_event *)(void *)(watcher->reports + at);
+    void *report = watcher->reports + at; /* The kernel pads each to the alignment of the next. */
+    return report;
 }
 
 static size_t after(struct watcher *watcher, size_t at) {

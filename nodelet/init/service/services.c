@@ -89,7 +89,8 @@ static int boot(struct init *init, struct call *call, struct err *err) {
     response.ports = ports;
     MAP_FOREACH(entry, &services->by_name) {
         struct service *service = entry->value;
-        if (is_first && service->spec && service->enabled) service_start(service, services->setting);
+        if (!service->spec) continue;
+        if (is_first && service->enabled) service_start(service, services->setting);
         if (!is_wanted(service)) continue;
         response.service_count++;
         const Readiness *readiness = service->spec->readiness;

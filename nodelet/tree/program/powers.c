@@ -69,6 +69,7 @@ int powers_of_keeper(struct err *err) {
 
 /* Pid 1 ignores a signal that it does not handle. mem.h aborts straight after the allocation that failed. */
 static void on_limit(int signal) {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): POSIX lets a handler read errno. */
     _exit(signal == SIGXCPU ? TREE_EXIT_CPU : errno == ENOMEM ? TREE_EXIT_MEMORY : TREE_EXIT_SIGNAL_BASE + signal);
 }
 

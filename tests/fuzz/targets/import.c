@@ -44,7 +44,9 @@ static void make_archive(struct slice entries, struct buf *out) {
 
 static int make_directory(int box_fd, const char *path) {
     require(mkdirat(box_fd, path, 0755) == 0);
-    return openat(box_fd, path, O_RDONLY | O_CLOEXEC);
+    int fd = openat(box_fd, path, O_RDONLY | O_CLOEXEC);
+    require(fd >= 0);
+    return fd;
 }
 
 static bool unpack(int disk_fd, const struct stack *image, struct slice archive) {

@@ -44,10 +44,14 @@ static void lines_have_numbers_and_offsets_and_no_end(void **state) {
 
 static char *filled(size_t len) { return memset(mem_alloc(len + 1, 1), 'x', len); }
 
+static void put(char *place, const char *words) {
+    while (*words) *place++ = *words++;
+}
+
 static void nul_anywhere_makes_a_file_binary(void **state) {
     size_t len = 3 * GREP_WINDOW_BYTES;
     scoped(drop_mem) char *text = filled(len);
-    memcpy(text, "hit\n", 4);
+    put(text, "hit\n");
     assert_found(slice_of(text, len), "hit", 0, "1@0+3:hit ");
     assert_found(slice_of(text, len + 1), "hit", 0, "");
     assert_found(slice_of("hit\n\0", 5), "hit", 0, "");
@@ -57,9 +61,9 @@ static void match_is_found_wherever_a_window_ends(void **state) {
     size_t len = 2 * GREP_WINDOW_BYTES;
     for (size_t at = GREP_WINDOW_BYTES - 6; at <= GREP_WINDOW_BYTES + 1; at++) {
         scoped(drop_mem) char *text = filled(len);
-        memcpy(text + at, "hit", 3);
+        put(text + at, "hit");
         assert_found(slice_of(text, len), "h.t", 0, "1@0+1024:xxxxxxxx ");
-        memcpy(text + at - 1, "\nhit\r\n", 6);
+        put(text + at - 1, "\nhit\r\n");
         scoped(drop_mem) char *expected = mem_printf("2@%zu+3:hit ", at);
         assert_found(slice_of(text, len), "^hit$", 0, expected);
     }

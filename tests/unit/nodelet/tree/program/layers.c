@@ -8,6 +8,7 @@
 
 static int add_word(int fd, char *word) {
     struct err err;
+    if (fd < 0) return -1;
     if (*word == '-') return marks_make_whiteout(fd, word + 1);
     char *rest = word + strcspn(word, "=>!"), sign = *rest;
     *rest++ = '\0';
