@@ -2,6 +2,8 @@
 #include "proto/link_socket.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 /* Cancellations that the peer has yet to see. Any more reach it as breaks. */
@@ -71,11 +73,18 @@ static bool outlasts_a_break(enum method_id method) {
     return method == METHOD_PROCESS_RUN || method == METHOD_PROCESS_EXEC || method == METHOD_PROCESS_ATTACH;
 }
 
-/* A frame could be stuck behind input that the peer has no room for. The closing of one direction cannot. */
+static bool has_undelivered_bytes(const struct link_socket *link) {
+    int queued = 0;
+    return link->ssl && (ioctl(link->fd, SIOCOUTQNSD, &queued) < 0 || queued > 0);
+}
+
+/* A frame could be stuck behind input that the peer has no room for. The closing of one direction cannot, except in
+ * TCP, where the call is then broken instead. */
 static void cancel(struct connection *connection) {
     struct link_client *client = connection->client;
     if (!outlasts_a_break(call_method(connection->call)->id) || client->leaving || call_peer_broke(connection->call) ||
-        client->cancelling_count == CANCELLING_MAX || shutdown(connection->link.fd, SHUT_WR) < 0)
+        client->cancelling_count == CANCELLING_MAX || has_undelivered_bytes(&connection->link) ||
+        shutdown(connection->link.fd, SHUT_WR) < 0)
         return connection_free(connection, NULL);
     call_close(take_ptr(&connection->call), NULL);
     buf_free(&connection->link.in);
@@ -101,6 +110,8 @@ static void pump(void *ctx) {
         struct frame frame;
         int found = frame_parse(buf_slice(&link->in), connection->client->options.response_bytes_max, &frame, &err);
         if (found < 0) return fail(connection, err.text);
+        if (!found && connection->ended && link->ssl && !SSL_is_init_finished(link->ssl))
+            return fail(connection, "it cannot be reached, or its `edges` lacks this edge's key");
         if (!found && connection->ended) return fail(connection, "it closed before the call ended");
         if (!found) break;
         if (frame.type == FRAME_CLOSE) return on_close_frame(connection, frame.body);
@@ -121,6 +132,11 @@ static void on_ready(void *ctx, unsigned events) {
     pump(connection);
 }
 
+static void *unreachable(const struct link_client *client, struct err *err) {
+    err_set(err, ERR_UNAVAILABLE, 0, "cannot reach %s (%s); try again", client->options.peer_name, strerror(errno));
+    return NULL;
+}
+
 static struct connection *take_connection(struct link_client *client, struct err *err) {
     struct connection *idle = LIST_FIRST(&client->idle);
     if (idle) {
@@ -128,17 +144,23 @@ static struct connection *take_connection(struct link_client *client, struct err
         client->idle_count--;
         return idle;
     }
-    struct sockaddr_un address;
+    struct link_address address;
     if (link_address_parse(client->options.address, &address, err) < 0) return NULL;
-    scoped(drop_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
-        err_set(err, ERR_UNAVAILABLE, 0, "cannot reach %s (%s); try again", client->options.peer_name, strerror(errno));
-        return NULL;
-    }
+    scoped(drop_fd) int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) return unreachable(client, err);
     scoped(drop_mem) struct connection *connection = mem_new(struct connection);
     connection->client = client;
     if (link_socket_init(&connection->link, client->loop, take_fd(&fd), on_ready, connection, err) < 0) return NULL;
-    return take_ptr(&connection);
+    if (address.any.sa_family != AF_UNIX) {
+        link_socket_secure(&connection->link, client->options.tls, address.key);
+        /* However we come to close it, even by dying, the peer sees a break rather than a cancellation. */
+        (void)setsockopt(connection->link.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+    }
+    if (connect(connection->link.fd, &address.any, address.len) == 0 || errno == EINPROGRESS)
+        return take_ptr(&connection);
+    unreachable(client, err);
+    link_socket_close(&connection->link);
+    return NULL;
 }
 
 void link_client_carry(struct link_client *client, struct call *server) {
@@ -167,6 +189,8 @@ struct link_client *link_client_new(struct loop *loop, const struct link_client_
     client->options.peer_name = mem_strdup(options->peer_name);
     return client;
 }
+
+bool link_client_is_remote(const struct link_client *client) { return link_is_remote(client->options.address); }
 
 void link_client_begin_leaving(struct link_client *client) { client->leaving = true; }
 

@@ -2,12 +2,15 @@
 #include "proto/link.h"
 #include "proto/link_socket.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #define ACCEPT_PAUSE_MS 100
+/* Remote connections that have yet to prove their key. A further one displaces the oldest. */
+#define STRANGERS_MAX 2048
 
 struct connection {
     LIST_ENTRY(connection) entry;
@@ -15,6 +18,8 @@ struct connection {
     struct link_socket link;
     struct call *call; /* The client's end. NULL between calls, and once this one is answered. */
     bool receiving;    /* Between OPEN and FINISH. */
+    bool is_stranger;
+    TAILQ_ENTRY(connection) stranger_entry;
 };
 
 struct link_server {
@@ -25,9 +30,20 @@ struct link_server {
     link_accept_fn *accept;
     void *ctx;
     LIST_HEAD(, connection) connections;
+    struct link_tls *tls;
+    TAILQ_HEAD(, connection) strangers;
+    size_t stranger_count;
 };
 
+static void leave_strangers(struct connection *connection) {
+    if (!connection->is_stranger) return;
+    connection->is_stranger = false;
+    TAILQ_REMOVE(&connection->server->strangers, connection, stranger_entry);
+    connection->server->stranger_count--;
+}
+
 static void connection_free(struct connection *connection) {
+    leave_strangers(connection);
     call_break(connection->call);
     LIST_REMOVE(connection, entry);
     link_socket_close(&connection->link);
@@ -43,6 +59,7 @@ static void open_call(struct connection *connection, struct slice body) {
         message_unpack(&bothy__internal__v1__call_open__descriptor, body, &err);
     const struct method *method = open ? call_open_method(open, &err) : NULL;
     connection->receiving = true;
+    leave_strangers(connection);
     if (!method) return frame_append_close(&connection->link.out, &err);
     struct call *server_end;
     connection->call = call_open(server->loop, method->id, open->header, &server_end);
@@ -112,6 +129,15 @@ static void resume_accepting(void *ctx) {
     watch_set(server->watch, WATCH_READ);
 }
 
+static void secure(struct connection *connection) {
+    struct link_server *server = connection->server;
+    if (server->stranger_count == STRANGERS_MAX) connection_free(TAILQ_FIRST(&server->strangers));
+    link_socket_secure(&connection->link, server->tls, NULL);
+    connection->is_stranger = true;
+    TAILQ_INSERT_TAIL(&server->strangers, connection, stranger_entry);
+    server->stranger_count++;
+}
+
 static void on_connection(void *ctx, unsigned events) {
     struct link_server *server = ctx;
     int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -126,25 +152,29 @@ static void on_connection(void *ctx, unsigned events) {
     }
     connection->server = server;
     LIST_INSERT_HEAD(&server->connections, connection, entry);
+    if (server->tls) secure(connection);
     on_ready(take_ptr(&connection), WATCH_READ);
 }
 
-static int listen_on(const char *text, uid_t owner, struct err *err) {
-    struct sockaddr_un address;
+static int listen_on(const char *text, bool remote, uid_t owner, struct err *err) {
+    struct link_address address;
     if (link_address_parse(text, &address, err) < 0) return -1;
-    (void)unlink(address.sun_path);
-    scoped(drop_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    assert(remote == link_is_remote(text));
+    const char *path = address.local.sun_path;
+    if (!remote) (void)unlink(path);
+    scoped(drop_fd) int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (remote) (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
     /* Nobody can connect before listen(), so the moment with the wrong mode is harmless. */
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || chmod(address.sun_path, 0600) < 0 ||
-        chown(address.sun_path, owner, (gid_t)-1) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, &address.any, address.len) < 0 ||
+        (!remote && (chmod(path, 0600) < 0 || chown(path, owner, (gid_t)-1) < 0)) || listen(fd, SOMAXCONN) < 0)
         return err_set(err, ERR_INTERNAL, errno, "cannot listen on %s", text);
     return take_fd(&fd);
 }
 
-struct link_server *link_server_new(struct loop *loop, const char *address, uid_t owner, link_accept_fn *accept,
-                                    void *ctx, struct err *err) {
-    struct link_server *server = mem_new(struct link_server);
-    *server = (struct link_server){ .loop = loop, .fd = listen_on(address, owner, err), .accept = accept, .ctx = ctx };
+static struct link_server *serve(struct link_server draft, struct err *err) {
+    struct link_server *server = mem_copy(&draft, sizeof draft);
+    struct loop *loop = server->loop;
+    TAILQ_INIT(&server->strangers);
     if (server->fd < 0 || !(server->watch = watch_new(loop, server->fd, on_connection, server, err))) {
         link_server_free(server);
         return NULL;
@@ -152,6 +182,18 @@ struct link_server *link_server_new(struct loop *loop, const char *address, uid_
     server->resume = timer_new(loop, resume_accepting, server);
     resume_accepting(server);
     return server;
+}
+
+struct link_server *link_server_new(struct loop *loop, const char *address, uid_t owner, link_accept_fn *accept,
+                                    void *ctx, struct err *err) {
+    int fd = listen_on(address, false, owner, err);
+    return serve((struct link_server){ .loop = loop, .fd = fd, .accept = accept, .ctx = ctx }, err);
+}
+
+struct link_server *link_server_new_remote(struct loop *loop, const char *address, struct link_tls *tls,
+                                           link_accept_fn *accept, void *ctx, struct err *err) {
+    int fd = listen_on(address, true, 0, err);
+    return serve((struct link_server){ .loop = loop, .fd = fd, .accept = accept, .ctx = ctx, .tls = tls }, err);
 }
 
 void link_server_free(struct link_server *server) {

@@ -10,7 +10,7 @@
 /* Without it CURVE admits every key whenever no handler is bound. Its macro is in the draft API only. */
 #define OPTION_ZAP_ENFORCE_DOMAIN 93
 #define ROUTE_BYTES_MAX 32
-#define SESSIONS_PER_KEY_MAX 64
+#define SESSIONS_PER_KEY_MAX 256 /* Each of an edge's workers has one. */
 
 struct identity {
     struct bus_peer peer;

@@ -6,6 +6,13 @@
 
 /* In a minted token's list of methods, this stands for private routes. */
 #define METHOD_NAME_PREVIEW "preview"
+/* The query parameter in which a share link has its secret. */
+#define SHARE_PARAMETER "bothy_share"
+
+/* Where that starts, or else the text itself. */
+static inline const char *share_secret_in(const char *text) {
+    return text_after(strstr(text, SHARE_PARAMETER "=") ?: "", SHARE_PARAMETER "=") ?: text;
+}
 
 /* Whether something of that tenant, project and workspace is within the token's limits. An empty project or workspace
  * id is that of something larger, which a token limited to one does not reach. */

@@ -12,14 +12,17 @@
 #include "bothy/v1/event.pb-c.h"
 #include "bothy/v1/file.pb-c.h"
 #include "bothy/v1/node.pb-c.h"
+#include "bothy/v1/port.pb-c.h"
 #include "bothy/v1/process.pb-c.h"
 #include "bothy/v1/project.pb-c.h"
 #include "bothy/v1/route.pb-c.h"
 #include "bothy/v1/sandbox.pb-c.h"
 #include "bothy/v1/service.pb-c.h"
+#include "bothy/v1/share.pb-c.h"
 #include "bothy/v1/snapshot.pb-c.h"
 #include "bothy/v1/tenant.pb-c.h"
 #include "bothy/v1/usage.pb-c.h"
+#include "bothy/v1/visit.pb-c.h"
 #include "bothy/v1/volume.pb-c.h"
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
@@ -42,7 +45,7 @@ enum scope {
     SCOPE_OPERATE = 1 << 6, /* Only the operator's admins have it. */
     SCOPE_MANAGE = 1 << 7,  /* Principals and API keys. No minted token has it. */
     SCOPE_AUDIT = 1 << 8,
-    SCOPE_SELF = 1 << 9, /* Every token has it, whatever methods it is limited to. */
+    SCOPE_SELF = 1 << 9, /* Every token but a share link has it, whatever methods it is limited to. */
 };
 
 /* Whether an operator's key must name a tenant to make the call. */
@@ -123,6 +126,12 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(ROUTE_CREATE,        route,     "Create",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(ROUTE_LIST,          route,     "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(ROUTE_DELETE,        route,     "Delete",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(ROUTE_GET_PROOF,     route,     "GetProof",      SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SHARE_CREATE,        share,     "Create",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(SHARE_LIST,          share,     "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SHARE_REVOKE,        share,     "Revoke",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(VISIT_LIST,          visit,     "List",          BILLING,        READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PORT_FORWARD,        port,      "Forward",       WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 1 * MIB) \
     X(PROJECT_CREATE,      project,   "Create",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
