@@ -10,6 +10,8 @@
 
 static void *member(void *settings, const struct config_key *key) { return (char *)settings + key->offset; }
 
+static bool is_collection(const struct config_key *key) { return key->type == CONFIG_MAP || key->type == CONFIG_SET; }
+
 static int set_scalar(const struct config_key *key, const char *text, void *settings, struct err *err) {
     void *value = member(settings, key);
     switch (key->type) {
@@ -22,6 +24,9 @@ static int set_scalar(const struct config_key *key, const char *text, void *sett
     case CONFIG_RATIO:
         if (text_parse_permille(text, value)) return 0;
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "\"%s\" is not a number; write it like 4 or 1.5", text);
+    case CONFIG_SET:
+        if (text[0]) free(map_put(value, text, mem_strdup(text)));
+        return 0;
     case CONFIG_MAP: break;
     }
     return text[0] ? err_set(err, ERR_INVALID_ARGUMENT, 0, "write `name: value` lines beneath it") : 0;
@@ -31,12 +36,24 @@ static const char *scalar(const yaml_node_t *node) {
     return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
 }
 
+static int set_items(const struct config_key *key, yaml_document_t *document, const yaml_node_t *node, void *settings,
+                     struct err *err) {
+    if (node->type != YAML_SEQUENCE_NODE) return err_set(err, ERR_INVALID_ARGUMENT, 0, "write a list, like [a, b]");
+    for (yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++) {
+        const char *text = scalar(yaml_document_get_node(document, *item));
+        if (!text) return err_set(err, ERR_INVALID_ARGUMENT, 0, "each item of the list is a single value");
+        if (set_scalar(key, text, settings, err) < 0) return -1;
+    }
+    return 0;
+}
+
 static int set_node(const struct config_key *key, yaml_document_t *document, const yaml_node_t *node, void *settings,
                     struct err *err) {
-    if (scalar(node) && !scalar(node)[0] && key->type != CONFIG_MAP)
+    if (scalar(node) && !scalar(node)[0] && !is_collection(key))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "it is empty; give a value%s",
                        key->fallback ? ", or remove the line" : "");
     if (scalar(node)) return set_scalar(key, scalar(node), settings, err);
+    if (key->type == CONFIG_SET) return set_items(key, document, node, settings, err);
     if (key->type != CONFIG_MAP) return err_set(err, ERR_INVALID_ARGUMENT, 0, "it takes a single value");
     if (node->type != YAML_MAPPING_NODE) return set_scalar(key, "a list", settings, err);
     for (yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
@@ -72,7 +89,7 @@ static int set_all(const char *path, yaml_document_t *document, const struct con
             return err_wrap(err, "%s:%zu: `%s`", path, line, name);
     }
     for (size_t i = 0; keys[i].name; i++) {
-        if (seen >> i & 1 || keys[i].type == CONFIG_MAP) continue;
+        if (seen >> i & 1 || is_collection(&keys[i])) continue;
         if (!keys[i].fallback) return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s: add the key `%s`", path, keys[i].name);
         if (set_scalar(&keys[i], keys[i].fallback, settings, err) < 0) return -1;
     }
@@ -110,6 +127,6 @@ int config_load(const char *path, const struct config_key *keys, void *settings,
 void config_free(const struct config_key *keys, void *settings) {
     for (const struct config_key *key = keys; key->name; key++) {
         if (key->type == CONFIG_STRING) free(take_ptr((char **)member(settings, key)));
-        if (key->type == CONFIG_MAP) map_clear(member(settings, key), free);
+        if (is_collection(key)) map_clear(member(settings, key), free);
     }
 }

@@ -14,6 +14,7 @@ enum config_type {
     CONFIG_SIZE,     /* uint64_t bytes, from "512M" */
     CONFIG_DURATION, /* uint64_t milliseconds, from "15m" */
     CONFIG_MAP,      /* struct map of char *; empty by default */
+    CONFIG_SET,      /* The same with each key as its own value, from a list or a single value */
 };
 
 /* A table ends with a zeroed row. */

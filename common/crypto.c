@@ -55,6 +55,13 @@ void base64_encode(struct slice bytes, struct buf *out) {
     out->len += (size_t)EVP_EncodeBlock(room, bytes.ptr, (int)bytes.len);
 }
 
+void base64_encode_url(struct slice bytes, struct buf *out) {
+    size_t start = out->len;
+    base64_encode(bytes, out);
+    while (out->len > start && out->ptr[out->len - 1] == '=') out->len--;
+    for (uint8_t *c = out->ptr + start; c < out->ptr + out->len; c++) *c = *c == '+' ? '-' : *c == '/' ? '_' : *c;
+}
+
 bool base64_decode(struct slice text, struct buf *out) {
     for (int i = 0; i < 2 && text.len && text.ptr[text.len - 1] == '='; i++) text.len--;
     if (text.len % 4 == 1) return false;

@@ -26,5 +26,6 @@ struct token_secret crypto_new_token(void);
 struct token_secret crypto_derive_token(const char *key, const char *id);
 
 void base64_encode(struct slice bytes, struct buf *out);
+void base64_encode_url(struct slice bytes, struct buf *out); /* With "-" and "_", and no padding. */
 /* Either alphabet, padded or not. */
 bool base64_decode(struct slice text, struct buf *out);

@@ -66,6 +66,8 @@ void loop_stop(struct loop *loop) {
     uv_idle_start(&loop->busy, on_busy);
 }
 
+uint64_t loop_now_ms(const struct loop *loop) { return uv_now(&loop->uv); }
+
 void task_schedule(struct task *task) {
     if (task->queued) return;
     task->queued = true;
@@ -177,6 +179,28 @@ struct signal_watch *signal_watch_new(struct loop *loop, int signal, loop_fn *ca
 }
 
 void signal_watch_free(struct signal_watch *watch) { close_handle(watch); }
+
+struct bell {
+    uv_async_t uv;
+    loop_fn *rung;
+    void *ctx;
+};
+
+static void on_bell(uv_async_t *handle) {
+    struct bell *bell = (struct bell *)handle;
+    bell->rung(bell->ctx);
+}
+
+struct bell *bell_new(struct loop *loop, loop_fn *rung, void *ctx) {
+    struct bell *bell = mem_new(struct bell);
+    *bell = (struct bell){ .rung = rung, .ctx = ctx };
+    uv_async_init(&loop->uv, &bell->uv, on_bell);
+    return bell;
+}
+
+void bell_ring(struct bell *bell) { uv_async_send(&bell->uv); }
+
+void bell_free(struct bell *bell) { close_handle(bell); }
 
 struct work {
     uv_work_t uv;

@@ -17,6 +17,7 @@ void loop_free(struct loop *loop);
 void loop_run(struct loop *loop);  /* Until loop_stop. */
 void loop_turn(struct loop *loop); /* Waits for at least one event or task, and handles what is due. */
 void loop_stop(struct loop *loop);
+uint64_t loop_now_ms(const struct loop *loop); /* Monotonic, and as of this turn, so it costs nothing. */
 
 /* A task runs once, before the loop next waits, however often it is scheduled meanwhile. It is how a module tells its
  * holder of a change without calling back into it. Embed it: { .loop = loop, .run = fn, .ctx = ctx }. */
@@ -49,6 +50,12 @@ void watch_free(struct watch *watch);
 struct signal_watch;
 struct signal_watch *signal_watch_new(struct loop *loop, int signal, loop_fn *caught, void *ctx);
 void signal_watch_free(struct signal_watch *watch);
+
+/* The one way in for other threads: after one or more rings, `rung` runs on the loop. None may ring after the free. */
+struct bell;
+struct bell *bell_new(struct loop *loop, loop_fn *rung, void *ctx);
+void bell_ring(struct bell *bell);
+void bell_free(struct bell *bell);
 
 /* Runs work(ctx) on a pool thread, then done(ctx) on the loop. For calls that may block, such as fsync. */
 void loop_work(struct loop *loop, loop_fn *work, loop_fn *done, void *ctx);

@@ -13,6 +13,7 @@ struct http_client {
     struct task wake;
     struct dial *dial;
     char *host;
+    int version;
 };
 
 static void on_ended(struct owner *owner, struct connection *connection) {
@@ -21,8 +22,9 @@ static void on_ended(struct owner *owner, struct connection *connection) {
     if (client->wake.run) task_schedule(&client->wake);
 }
 
-static struct http_client *client_new(struct loop *loop) {
+static struct http_client *client_new(struct loop *loop, int version) {
     struct http_client *client = mem_new(struct http_client);
+    client->version = version;
     client->owner.ended = on_ended;
     client->wake.loop = loop;
     client->connection = connection_new(loop, &client->owner);
@@ -43,7 +45,7 @@ static void on_dialled(void *ctx, int fd, const struct err *err) {
 
 struct http_client *http_client_dial(struct loop *loop, struct tls *tls, const char *host, uint16_t port,
                                      uint64_t timeout_ms) {
-    struct http_client *client = client_new(loop);
+    struct http_client *client = client_new(loop, 20);
     client->owner.options.tls = tls;
     /* A moment later, so that a dial which uses all the time gives its own, more exact, reason. */
     client->owner.options.limits.handshake_ms = timeout_ms + timeout_ms / 16 + 1;
@@ -54,9 +56,10 @@ struct http_client *http_client_dial(struct loop *loop, struct tls *tls, const c
     return client;
 }
 
-struct http_client *http_client_adopt(struct loop *loop, int fd) {
-    struct http_client *client = client_new(loop);
+struct http_client *http_client_adopt(struct loop *loop, int fd, int version) {
+    struct http_client *client = client_new(loop, version);
     socket_no_delay(fd);
+    if (version == 20) http2_start(client->connection);
     connection_attach(client->connection, fd, NULL);
     return client;
 }
@@ -97,7 +100,7 @@ struct http_exchange *http_request(struct http_client *client, const struct http
     struct connection *connection = client->connection;
     struct err err;
     bool valid = head_check_request(head, &err) == 0, ready = valid && http_client_ready(client);
-    struct http_exchange *exchange = exchange_new(client->wake.loop, ready ? connection : NULL, client->host ? 20 : 11);
+    struct http_exchange *exchange = exchange_new(client->wake.loop, ready ? connection : NULL, client->version);
     exchange->is_head_request = text_equal(head->method, "HEAD");
     if (ready) {
         exchange_send_head(exchange, head);

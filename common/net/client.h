@@ -12,8 +12,8 @@ struct http_client;
  * timeout_ms, which includes the handshake. Requests may be made at once. */
 struct http_client *http_client_dial(struct loop *loop, struct tls *tls, const char *host, uint16_t port,
                                      uint64_t timeout_ms);
-/* Plain HTTP/1.1, one request at a time, over a connected socket, which it takes. */
-struct http_client *http_client_adopt(struct loop *loop, int fd);
+/* Without TLS, over a connected socket, which it takes. `version` is 11, for one request at a time, or 20. */
+struct http_client *http_client_adopt(struct loop *loop, int fd, int version);
 /* Closes it now, after one try at sending what is queued. Exchanges that are still held fail, and must still be closed.
  * Accepts NULL. */
 void http_client_free(struct http_client *client);

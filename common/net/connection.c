@@ -32,6 +32,12 @@ void connection_abort(struct connection *connection, const struct err *cause) {
     leave_open_state(connection, CONNECTION_ABORTING, cause);
 }
 
+void connection_retire(struct connection *connection) {
+    if (connection->retired) return;
+    connection->retired = true;
+    task_schedule(&connection->run);
+}
+
 static void start_timer(struct connection *connection) {
     const struct http_limits *limits = &connection->owner->options.limits;
     const uint64_t limits_ms[] = {
@@ -100,7 +106,7 @@ void connection_attach(struct connection *connection, int fd, const char *host) 
         connection_abort(connection, &err);
     } else if (tls) {
         connection_enter(connection, PHASE_HANDSHAKE);
-    } else {
+    } else if (!connection->protocol) {
         http1_start(connection);
     }
 }
@@ -168,6 +174,7 @@ static void serve(struct connection *connection) {
     struct stream *stream = &connection->stream;
     struct err err;
     if (!stream->drained) read_input(connection);
+    if (connection->retired && connection->state == CONNECTION_OPEN) protocol->retire(connection);
     for (bool more = true; more && connection->state == CONNECTION_OPEN;) {
         more = protocol->pump(connection);
         stream_flush(stream);

@@ -25,6 +25,7 @@ struct protocol {
     bool (*pump)(struct connection *connection);
     enum phase (*settle)(struct connection *connection); /* After the stream was flushed. */
     void (*expire)(struct connection *connection);       /* PHASE_IDLE or PHASE_HEAD has lasted too long. */
+    void (*retire)(struct connection *connection);       /* A server's takes no further request. May be repeated. */
     void (*stop)(struct connection *connection);         /* Abandons its exchanges, and frees the session. */
 
     bool (*can_request)(const struct connection *connection);
@@ -63,8 +64,9 @@ struct connection {
     struct stream stream;
     bool unframed; /* Closing would look like the proper end of what is being sent, so aborting must reset. */
     bool served;   /* A client has had a whole response on it. */
+    bool retired;
     const struct protocol *protocol;
-    void *session;
+    void *session, *tag;
     char peer_address[INET6_ADDRSTRLEN];
     LIST_ENTRY(connection) link;
     TAILQ_ENTRY(connection) resting_link;
@@ -72,7 +74,8 @@ struct connection {
 };
 
 struct connection *connection_new(struct loop *loop, struct owner *owner);
-/* Takes the socket. With the owner's TLS it shakes hands first; a client gives the `host` to expect. */
+/* Takes the socket. With the owner's TLS it shakes hands first; a client gives the `host` to expect. Without, it speaks
+ * HTTP/1.1 unless a protocol has been started. */
 void connection_attach(struct connection *connection, int fd, const char *host);
 void connection_free(struct connection *connection); /* Without calling `ended`. */
 void connection_run(struct connection *connection);  /* It may end, and so be freed. */
@@ -80,6 +83,7 @@ void connection_enter(struct connection *connection, enum phase phase);
 /* These take effect in the next run. Closing first delivers the backlog; aborting only tries once. */
 void connection_close(struct connection *connection, const struct err *cause);
 void connection_abort(struct connection *connection, const struct err *cause);
+void connection_retire(struct connection *connection);
 
 static inline bool connection_serves(const struct connection *connection) { return connection->owner->options.handle; }
 static inline bool connection_is_full(const struct connection *connection) {
@@ -106,6 +110,7 @@ struct http_exchange {
     struct err *failure;
     enum http_retry retry;
 
+    struct http_fields added_fields; /* The array is ours. */
     bool head_sent, finished, was_full;
     int64_t unsent_length; /* Or HTTP_LENGTH_UNKNOWN. */
 
@@ -115,6 +120,7 @@ struct http_exchange {
     struct head_store out_trailers;
     size_t consumed_bytes;
     bool wide_window;
+    bool awaits_switch; /* What has come of a WebSocket is held back until its 101. */
     struct timer *linger;
     LIST_ENTRY(http_exchange) link;
 };

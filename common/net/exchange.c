@@ -18,6 +18,7 @@ static void free_if_unused(struct http_exchange *exchange) {
     buf_free(&exchange->in);
     buf_free(&exchange->out);
     free(exchange->failure);
+    free((void *)exchange->added_fields.items);
     free(exchange);
 }
 
@@ -62,7 +63,7 @@ void exchange_got_head(struct http_exchange *exchange) {
 
 void exchange_got_bytes(struct http_exchange *exchange, struct slice bytes) {
     exchange->head.expects_continue = false;
-    if (exchange->holding == HOLDER_CLOSED || exchange->failure) return;
+    if (exchange->holding == HOLDER_CLOSED || exchange->failure || exchange->received_all) return;
     buf_append(&exchange->in, bytes);
     wake(exchange);
 }
@@ -137,13 +138,22 @@ int http_version(const struct http_exchange *exchange) { return exchange->versio
 
 const char *http_peer_address(const struct http_exchange *exchange) { return exchange->peer_address; }
 
+void **http_connection_tag(struct http_exchange *exchange) {
+    return exchange->connection ? &exchange->connection->tag : NULL;
+}
+
+void http_retire_connection(struct http_exchange *exchange) {
+    if (exchange->connection) connection_retire(exchange->connection);
+}
+
 const struct http_head *http_head(const struct http_exchange *exchange) {
     return exchange->has_head ? &exchange->head.head : NULL;
 }
 
 enum http_event http_peek(struct http_exchange *exchange, struct slice *ret_bytes, struct err *err) {
     *ret_bytes = buf_slice(&exchange->in);
-    if (exchange->in.len) return HTTP_BYTES;
+    if (exchange->awaits_switch && !exchange->peer_closed) return HTTP_WAIT;
+    if (exchange->in.len && !exchange->awaits_switch) return HTTP_BYTES;
     if (exchange->received_all) return HTTP_DONE;
     if (exchange->failure) {
         *err = *exchange->failure;
@@ -196,14 +206,32 @@ void exchange_send_head(struct http_exchange *exchange, const struct http_head *
     exchange_check_room(exchange);
 }
 
+void http_add_fields(struct http_exchange *exchange, struct http_fields fields) {
+    assert(!exchange->added_fields.items);
+    exchange->added_fields =
+        (struct http_fields){ mem_copy(fields.items, fields.count * sizeof *fields.items), fields.count };
+}
+
+static void send_head_with_added_fields(struct http_exchange *exchange, struct http_head head) {
+    struct http_fields own = head.fields, added = exchange->added_fields;
+    scoped(drop_mem) struct http_field *all = mem_alloc(own.count + added.count, sizeof *all);
+    for (size_t i = 0; i < own.count + added.count; i++)
+        all[i] = i < own.count ? own.items[i] : added.items[i - own.count];
+    head.fields = (struct http_fields){ all, own.count + added.count };
+    exchange_send_head(exchange, &head);
+}
+
 void http_respond(struct http_exchange *exchange, const struct http_head *head) {
     if (http_peer_closed(exchange)) return;
     assert(exchange->serves && !exchange->head_sent);
     bool switches = head->status == 101 && head->upgrade && exchange->head.head.upgrade;
-    if (switches || (head->status >= 200 && head->status <= 599))
-        exchange_send_head(exchange, head);
-    else
+    int lowest = exchange->awaits_switch ? 300 : 200;
+    if (!switches && (head->status < lowest || head->status > 599))
         give_up(exchange, "that status cannot answer this request");
+    else if (exchange->added_fields.count)
+        send_head_with_added_fields(exchange, *head);
+    else
+        exchange_send_head(exchange, head);
 }
 
 void http_send(struct http_exchange *exchange, struct slice bytes) {

@@ -11,7 +11,7 @@
  * that expects it. A client skips them.
  * Upgrades: a request with `upgrade` has no body, but does not end until it is answered. After a 101 both "bodies" are
  * the new protocol's bytes, each ended by its http_finish; any other answer ends the request. So a proxy that passes on
- * heads, bytes and ends needs no special case. */
+ * heads, bytes and ends needs no special case. HTTP/2 sends the 101 as a 200, and so has no other 2xx for them. */
 #pragma once
 
 #include "common/base/buf.h"
@@ -33,6 +33,11 @@ void http_watch(struct http_exchange *exchange, loop_fn *wake, void *ctx);
 int http_version(const struct http_exchange *exchange); /* 10, 11 or 20. */
 /* For a server: the client's IP address, or "" if it has none. Valid while the exchange is open. */
 const char *http_peer_address(const struct http_exchange *exchange);
+
+/* For a server: a pointer of the holder's that lasts as long as the connection, NULL at first. NULL once that ended. */
+void **http_connection_tag(struct http_exchange *exchange);
+/* For a server: the connection takes no further request, and closes after those in hand. */
+void http_retire_connection(struct http_exchange *exchange);
 
 /* ---- Receiving ---- */
 
@@ -56,6 +61,8 @@ struct http_fields http_trailers(const struct http_exchange *exchange); /* After
 
 /* A server's one response head. Copied. `date` is added if it is missing. */
 void http_respond(struct http_exchange *exchange, const struct http_head *head);
+/* Fields to go with that head, whatever it will be. Once. Their strings are borrowed until then. */
+void http_add_fields(struct http_exchange *exchange, struct http_fields fields);
 bool http_has_room(const struct http_exchange *exchange);
 /* After the head. Dropped if the message can have no body. More than the head's `length` fails the exchange. */
 void http_send(struct http_exchange *exchange, struct slice bytes);

@@ -32,14 +32,15 @@ struct http_fields {
 #define HTTP_NO_FIELDS ((struct http_fields){ 0 })
 
 struct http_head {
-    const char *method;    /* A request's. Never CONNECT. */
+    const char *method;    /* A request's. Never CONNECT: that of RFC 8441 reads as a GET with `upgrade`. */
     const char *authority; /* A request's host and optional port, in lower case. "" if HTTP/1.0 named none. */
     const char *path;      /* A request's, with the query, not decoded. Starts with "/", or is "*". */
     int status;            /* A response's: 200 to 599, or 101. */
     /* Of the body. 0, the default, means that the head is the whole message, as in gRPC's trailers-only response. A
      * response to HEAD, a 204 and a 304 have no body whatever this says. Trailers need HTTP_LENGTH_UNKNOWN. */
     int64_t length;
-    /* HTTP/1.1 only, else NULL: the protocol, such as "websocket", that a request asks for or a 101 switches to. */
+    /* The protocol, such as "websocket", that a request asks for or a 101 switches to; or NULL. A client can ask only
+     * in HTTP/1.1. */
     const char *upgrade;
     struct http_fields fields;
 };

@@ -212,6 +212,12 @@ static void expire(struct connection *connection) {
         close_because(connection, "the connection was idle");
 }
 
+/* A new connection is spared, since its first request is on its way and a client does not send that again. */
+static void retire(struct connection *connection) {
+    const struct http1 *session = connection->session;
+    if (!session->exchange && session->heard) close_because(connection, "the connection takes no more requests");
+}
+
 /* ---- Sending ---- */
 
 static bool can_request(const struct connection *connection) {
@@ -242,7 +248,7 @@ static void send_response(struct http_exchange *exchange, const struct http_head
         framing.chunked = session->chunked = streams && exchange->version == 11;
         if (streams && !session->chunked) send_unframed(session);
         /* The rest of the request may never be read, and this is the only chance to warn the client of that. */
-        if (!exchange->received_all) session->keep_alive = false;
+        if (!exchange->received_all || session->connection->retired) session->keep_alive = false;
         framing.connection = !session->keep_alive ? "close" : exchange->version == 10 ? "keep-alive" : NULL;
     }
     http1_write_head(&session->connection->stream.out, head, framing);
@@ -307,6 +313,7 @@ void http1_start(struct connection *connection) {
         .pump = pump,
         .settle = settle,
         .expire = expire,
+        .retire = retire,
         .stop = stop,
         .can_request = can_request,
         .send_head = send_head,

@@ -74,6 +74,7 @@ static int got_fields(struct http_exchange *exchange, bool ends, struct err *err
         return 0;
     }
     if (ends && store->head.length == HTTP_LENGTH_UNKNOWN && !exchange->is_head_request) store->head.length = 0;
+    exchange->awaits_switch = exchange->serves && store->head.upgrade;
     exchange_got_head(exchange);
     return 0;
 }
@@ -139,7 +140,7 @@ static void input(struct connection *connection, struct slice bytes) {
     ssize_t rc = nghttp2_session_mem_recv(session->nghttp2, bytes.ptr, bytes.len);
     if (rc < 0)
         fail_connection(connection, ERR_MALFORMED, nghttp2_strerror((int)rc));
-    else if (connection_serves(connection) &&
+    else if ((connection_serves(connection) || !connection->owner->options.tls) &&
              nghttp2_session_get_outbound_queue_size(session->nghttp2) > QUEUED_FRAMES_MAX)
         fail_connection(connection, ERR_TOO_BIG, "the other side sends without reading");
 }
@@ -174,6 +175,15 @@ static void expire(struct connection *connection) {
     struct err err;
     err_set(&err, ERR_DEADLINE_EXCEEDED, 0, "the client took too long to send a request");
     connection_close(connection, &err);
+}
+
+/* nghttp2 ends the session when the streams that GOAWAY spares have closed. */
+static void retire(struct connection *connection) {
+    struct http2 *session = connection->session;
+    int32_t last = nghttp2_session_get_last_proc_stream_id(session->nghttp2);
+    if (session->going_away || last == 0) return; /* As in HTTP/1.1, the first request is awaited. */
+    session->going_away = true;
+    (void)nghttp2_submit_goaway(session->nghttp2, 0, last, NGHTTP2_NO_ERROR, NULL, 0);
 }
 
 static void stop(struct connection *connection) {
@@ -267,6 +277,7 @@ void http2_start(struct connection *connection) {
         .pump = pump,
         .settle = settle,
         .expire = expire,
+        .retire = retire,
         .stop = stop,
         .can_request = can_request,
         .send_head = http2_send_head,
@@ -283,12 +294,16 @@ void http2_start(struct connection *connection) {
     session->nghttp2 = new_nghttp2(session);
     connection->session = session;
     connection->protocol = &protocol;
-    nghttp2_settings_entry settings[] = { { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_BYTES_MAX },
-                                          { NGHTTP2_SETTINGS_ENABLE_PUSH, 0 } };
-    if (connection_serves(connection))
-        settings[1] = (nghttp2_settings_entry){ NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
-                                                connection->owner->options.limits.streams };
-    int rc = nghttp2_submit_settings(session->nghttp2, 0, settings, COUNT_OF(settings));
+    const nghttp2_settings_entry for_client[] = { { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_BYTES_MAX },
+                                                  { NGHTTP2_SETTINGS_ENABLE_PUSH, 0 } };
+    const nghttp2_settings_entry for_server[] = {
+        { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_BYTES_MAX },
+        { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, connection->owner->options.limits.streams },
+        { NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL, 1 },
+    };
+    int rc = connection_serves(connection)
+                 ? nghttp2_submit_settings(session->nghttp2, 0, for_server, COUNT_OF(for_server))
+                 : nghttp2_submit_settings(session->nghttp2, 0, for_client, COUNT_OF(for_client));
     if (rc == 0) rc = nghttp2_session_set_local_window_size(session->nghttp2, 0, 0, NGHTTP2_MAX_WINDOW_SIZE);
     if (rc != 0) fail_connection(connection, ERR_INTERNAL, nghttp2_strerror(rc));
 }

@@ -12,6 +12,7 @@ struct http2 {
     /* An exchange stays here until its stream and its holder have both closed, so nghttp2's pointers never dangle. */
     LIST_HEAD(, http_exchange) exchanges;
     unsigned exchange_count, wide_window_count;
+    bool going_away;
     struct http_exchange *heading; /* Its head has begun to arrive, which holds up the whole connection. */
 };
 

@@ -60,14 +60,24 @@ static int submit(struct http_exchange *exchange, const struct block *block, boo
     return stream_id;
 }
 
+/* Any answer but a 101 ends a WebSocket's request, whose stream must then not pass for unfinished. */
+static void answer_upgrade(struct http_exchange *exchange, bool switches) {
+    exchange->awaits_switch = false;
+    if (switches) return;
+    buf_free(&exchange->in);
+    exchange_got_end(exchange);
+}
+
 void http2_send_head(struct http_exchange *exchange, const struct http_head *head, bool ends) {
+    if (exchange->awaits_switch) answer_upgrade(exchange, head->status == 101);
+    int number = head->status == 101 ? 200 : head->status;
     scoped(drop_block) struct block block = block_for(head->fields);
-    char status[] = { '0' + head->status / 100, '0' + head->status / 10 % 10, '0' + head->status % 10 }, digits[24];
+    char status[] = { '0' + number / 100, '0' + number / 10 % 10, '0' + number % 10 }, digits[24];
     if (exchange->serves) {
         add(&block, ":status", slice_of(status, sizeof status));
     } else {
         add(&block, ":method", slice_str(head->method));
-        add(&block, ":scheme", slice_str("https"));
+        add(&block, ":scheme", slice_str(exchange->connection->owner->options.tls ? "https" : "http"));
         add(&block, ":authority", slice_str(head->authority));
         add(&block, ":path", slice_str(head->path));
     }

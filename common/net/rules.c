@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <time.h>
 
-#define PSEUDO_FIELDS_MAX 4
+#define PSEUDO_FIELDS_MAX 5
 /* For a head's connection fields together, since every field's name is looked for in them. */
 #define CONNECTION_OPTIONS_BYTES_MAX 256
 
@@ -96,8 +96,8 @@ void head_store_free(struct head_store *store) {
 /* ---- Sealing ---- */
 
 /* The fields that are read here and not passed on. Each may appear only once. */
-enum { METHOD, PATH, AUTHORITY, HOST, CONTENT_LENGTH, TRANSFER_ENCODING, SPECIAL_COUNT };
-static const char *const special_names[SPECIAL_COUNT] = { ":method", ":path",          ":authority",
+enum { METHOD, PATH, AUTHORITY, PROTOCOL, HOST, CONTENT_LENGTH, TRANSFER_ENCODING, SPECIAL_COUNT };
+static const char *const special_names[SPECIAL_COUNT] = { ":method", ":path",          ":authority",       ":protocol",
                                                           "host",    "content-length", "transfer-encoding" };
 
 int head_too_big(struct err *err) {
@@ -197,8 +197,11 @@ static void split_absolute_target(char **special) {
 }
 
 static int read_target(struct http_head *head, char **special, int version, struct err *err) {
-    if (!special[METHOD] || !special[PATH] || text_equal(special[METHOD], "CONNECT"))
-        return err_set(err, ERR_MALFORMED, 0, "this server makes no tunnels; ask for a path, without CONNECT");
+    bool connects = special[METHOD] && text_equal(special[METHOD], "CONNECT");
+    bool is_websocket = connects && version == 20 && special[PROTOCOL] && text_equal(special[PROTOCOL], "websocket");
+    if (!special[METHOD] || !special[PATH] || connects != is_websocket)
+        return err_set(err, ERR_MALFORMED, 0,
+                       "this server makes no tunnels but WebSockets; ask for a path, without CONNECT");
     if (version != 20) split_absolute_target(special);
     const char *host = special[HOST] ? lower(special[HOST]) : NULL;
     const char *authority = special[AUTHORITY] ? lower(special[AUTHORITY]) : host;
@@ -206,7 +209,7 @@ static int read_target(struct http_head *head, char **special, int version, stru
         return err_set(err, ERR_MALFORMED, 0, "the request names two different hosts; name one");
     if (version != 10 && (!authority || !authority[0]))
         return err_set(err, ERR_MALFORMED, 0, "the request names no host; add a Host header");
-    head->method = special[METHOD];
+    head->method = is_websocket ? "GET" : special[METHOD];
     head->path = special[PATH];
     head->authority = authority ? authority : "";
     return head_check_request(head, err);
@@ -223,6 +226,10 @@ int head_seal_request(struct head_store *store, int version, struct err *err) {
     /* A server may ignore an upgrade. One to h2c would let later requests pass a proxy unseen. */
     if (head->upgrade && (version != 11 || store->chunked || head->length > 0 || strcasestr(head->upgrade, "h2")))
         head->upgrade = NULL;
+    if (!text_equal(head->method, special[METHOD])) {
+        head->upgrade = special[PROTOCOL];
+        head->length = 0;
+    }
     return 0;
 }
 

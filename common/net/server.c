@@ -53,18 +53,30 @@ static void on_ended(struct owner *owner, struct connection *connection) {
     struct http_server *server = (struct http_server *)owner;
     LIST_REMOVE(connection, link);
     server->connection_count--;
+    if (owner->options.ended) owner->options.ended(owner->options.ctx, connection->peer_address, connection->tag);
     connection_free(connection);
 }
 
-void http_server_adopt(struct http_server *server, int fd) {
+/* False if it was not admitted. */
+static bool adopt(struct http_server *server, int fd) {
+    const struct http_server_options *options = &server->owner.options;
+    char address[INET6_ADDRSTRLEN];
+    socket_peer_address(fd, address);
+    if (options->admit && !options->admit(options->ctx, address)) {
+        drop_fd(&fd);
+        return false;
+    }
     struct connection *connection = connection_new(server->loop, &server->owner);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     server->connection_count++;
     socket_no_delay(fd);
     socket_keep_alive(fd);
-    socket_peer_address(fd, connection->peer_address);
+    memcpy(connection->peer_address, address, sizeof address);
     connection_attach(connection, fd, NULL);
+    return true;
 }
+
+void http_server_adopt(struct http_server *server, int fd) { (void)adopt(server, fd); }
 
 static void pause_accepting(struct http_server *server, const char *cause) {
     if (!server->warned) log_warn("new connections must wait: %s", cause);
@@ -92,8 +104,7 @@ static void on_acceptable(void *ctx, unsigned events) {
         }
         int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
-            if (displaced) on_ended(&server->owner, displaced);
-            http_server_adopt(server, fd);
+            if (adopt(server, fd) && displaced) on_ended(&server->owner, displaced);
         } else if (errno == EAGAIN) {
             server->warned = false;
             break;
@@ -119,7 +130,7 @@ static int add_listener(struct http_server *server, int fd, struct err *err) {
 
 int http_server_listen(struct http_server *server, const char *address, struct err *err) {
     int fds[SOCKET_ADDRESSES_MAX];
-    int port = socket_listen(address, fds, err);
+    int port = socket_listen(address, server->owner.options.shares_port, fds, err);
     if (port < 0) return -1;
     for (size_t i = 0; i < COUNT_OF(fds) && fds[i] >= 0; i++)
         if (add_listener(server, fds[i], err) < 0) port = -1;
@@ -145,18 +156,40 @@ struct http_server *http_server_new(struct loop *loop, const struct http_server_
     return server;
 }
 
-void http_server_free(struct http_server *server) {
-    if (!server) return;
-    for (struct connection *connection = LIST_FIRST(&server->connections), *next; connection; connection = next) {
-        next = LIST_NEXT(connection, link);
-        connection_free(connection);
-    }
+static void stop_listening(struct http_server *server) {
     for (struct listener *listener = LIST_FIRST(&server->listeners), *next; listener; listener = next) {
         next = LIST_NEXT(listener, link);
         watch_free(listener->watch);
         drop_fd(&listener->fd);
         free(listener);
     }
+    LIST_INIT(&server->listeners);
+}
+
+void http_server_drain(struct http_server *server) {
+    /* Closing would reset those that the kernel has taken already. */
+    struct listener *listener;
+    LIST_FOREACH(listener, &server->listeners, link) on_acceptable(listener, WATCH_READ);
+    stop_listening(server);
+    struct connection *connection;
+    LIST_FOREACH(connection, &server->connections, link) connection_retire(connection);
+}
+
+bool http_server_has_backlog(const struct http_server *server) {
+    const struct connection *connection;
+    LIST_FOREACH(connection, &server->connections, link)
+        if (connection->phase == PHASE_DRAIN || stream_backlog(&connection->stream) > 0 || connection->run.queued)
+            return true;
+    return false;
+}
+
+void http_server_free(struct http_server *server) {
+    if (!server) return;
+    for (struct connection *connection = LIST_FIRST(&server->connections), *next; connection; connection = next) {
+        next = LIST_NEXT(connection, link);
+        on_ended(&server->owner, connection);
+    }
+    stop_listening(server);
     timer_free(server->pause);
     free(server);
 }

@@ -22,8 +22,12 @@ typedef void http_request_fn(void *ctx, struct http_exchange *exchange);
 struct http_server_options {
     struct tls *tls; /* NULL: plain HTTP/1.1. */
     http_request_fn *handle;
+    /* Both may be NULL. A connection that is not admitted is closed at once; for each other, `ended` runs once. */
+    bool (*admit)(void *ctx, const char *address);
+    void (*ended)(void *ctx, const char *address, void *tag);
     void *ctx;
     struct http_limits limits;
+    bool shares_port; /* With this user's other such servers. The kernel deals the connections out among them. */
 };
 
 struct http_server;
@@ -34,5 +38,8 @@ void http_server_free(struct http_server *server);
 /* "HOST:PORT" or "[IPv6]:PORT"; "localhost" is both loopback addresses. Returns the port, which the kernel chooses if
  * PORT is 0. ERR_ADDRESS_IN_USE if it is taken. */
 int http_server_listen(struct http_server *server, const char *address, struct err *err);
+/* Stops listening, and retires every connection. */
+void http_server_drain(struct http_server *server);
+bool http_server_has_backlog(const struct http_server *server); /* Some response has yet to reach the kernel. */
 /* Serves a socket that is already connected, and takes it. */
 void http_server_adopt(struct http_server *server, int fd);

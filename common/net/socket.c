@@ -81,7 +81,9 @@ void socket_peer_address(int fd, char out[INET6_ADDRSTRLEN]) {
     out[0] = '\0';
     if (getpeername(fd, &peer.any, &(socklen_t){ sizeof peer }) < 0) return;
     if (peer.any.sa_family == AF_INET) inet_ntop(AF_INET, &peer.v4.sin_addr, out, INET6_ADDRSTRLEN);
-    if (peer.any.sa_family == AF_INET6) inet_ntop(AF_INET6, &peer.v6.sin6_addr, out, INET6_ADDRSTRLEN);
+    if (peer.any.sa_family != AF_INET6) return;
+    bool is_v4 = IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr); /* As a listener on [::] sees those. */
+    inet_ntop(is_v4 ? AF_INET : AF_INET6, peer.v6.sin6_addr.s6_addr + (is_v4 ? 12 : 0), out, INET6_ADDRSTRLEN);
 }
 
 /* ---- Listening ---- */
@@ -99,10 +101,11 @@ static int parse_listen_address(const char *address, struct addresses *out, uint
 }
 
 /* Returns -1 with errno set. A port of 0 becomes the one that the kernel chose. */
-static int listen_at(union address address, uint16_t *port) {
+static int listen_at(union address address, bool shares_port, uint16_t *port) {
     scoped(drop_fd) int fd = open_socket(&address);
     if (fd < 0) return -1;
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shares_port);
     if (address.any.sa_family == AF_INET6 && !IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
     *address_port(&address) = htons(*port);
@@ -113,7 +116,7 @@ static int listen_at(union address address, uint16_t *port) {
     return take_fd(&fd);
 }
 
-int socket_listen(const char *address, int ret_fds[SOCKET_ADDRESSES_MAX], struct err *err) {
+int socket_listen(const char *address, bool shares_port, int ret_fds[SOCKET_ADDRESSES_MAX], struct err *err) {
     struct addresses addresses = { 0 };
     uint16_t port = 0;
     if (parse_listen_address(address, &addresses, &port, err) < 0) return -1;
@@ -121,7 +124,7 @@ int socket_listen(const char *address, int ret_fds[SOCKET_ADDRESSES_MAX], struct
     int errnum = 0;
     for (size_t i = 0; i < SOCKET_ADDRESSES_MAX; i++) ret_fds[i] = -1;
     for (size_t i = 0; i < addresses.count && !errnum; i++) {
-        ret_fds[count] = listen_at(addresses.items[i], &port);
+        ret_fds[count] = listen_at(addresses.items[i], shares_port, &port);
         if (ret_fds[count] >= 0)
             count++;
         else if (!means_no_such_family(errno))

@@ -8,7 +8,7 @@
 #define SOCKET_ADDRESSES_MAX 8
 
 /* See http_server_listen. Fills ret_fds with a socket for each address, then -1s, and returns the port. */
-int socket_listen(const char *address, int ret_fds[SOCKET_ADDRESSES_MAX], struct err *err);
+int socket_listen(const char *address, bool shares_port, int ret_fds[SOCKET_ADDRESSES_MAX], struct err *err);
 /* These three do nothing to a socket that is not TCP. */
 void socket_no_delay(int fd);
 void socket_acknowledge(int fd); /* At once, rather than with the next bytes sent. */

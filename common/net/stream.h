@@ -12,6 +12,8 @@
 struct tls {
     SSL_CTX *context;
     BIO_METHOD *transport;
+    tls_choose_fn *choose;
+    void *ctx;
 };
 
 /* Starts as STREAM_UNOPENED, and may be written to before it is opened. */

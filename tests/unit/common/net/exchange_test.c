@@ -7,7 +7,7 @@
 static int setup_http1(void **state) {
     int rc = rig_setup(state);
     rig_serve(false, (struct http_limits){ 0 });
-    rig.client = http_client_adopt(rig.loop, rig_connect());
+    rig.client = http_client_adopt(rig.loop, rig_connect(), 11);
     return rc;
 }
 

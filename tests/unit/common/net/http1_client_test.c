@@ -16,11 +16,11 @@ static const struct http_head post = { .method = "POST", .authority = "a", .path
 static struct http_exchange *request_on_new_connection(const struct http_head *head) {
     int fds[SOCKET_ADDRESSES_MAX];
     struct err err;
-    int port = socket_listen("127.0.0.1:0", fds, &err);
+    int port = socket_listen("127.0.0.1:0", false, fds, &err);
     assert_ok(port, &err);
     rig.port = (uint16_t)port;
     http_client_free(rig.client);
-    rig.client = http_client_adopt(rig.loop, rig_connect());
+    rig.client = http_client_adopt(rig.loop, rig_connect(), 11);
     int fd = -1;
     UNTIL((fd = accept4(fds[0], NULL, NULL, SOCK_CLOEXEC)) >= 0);
     raw_open(fd);

@@ -37,6 +37,9 @@ void rig_make_certificate(const char *certificate_file, const char *key_file) {
     EVP_PKEY_free(key);
 }
 
+static struct identity identity;
+static struct identity choose_identity(void *ctx, const char *name, bool for_acme) { return identity_share(&identity); }
+
 int rig_setup(void **state) {
     struct err err;
     rig = (struct rig){ .loop = loop_new(&err), .dir = "/tmp/bothy-net-XXXXXX", .raw = STREAM_UNOPENED };
@@ -46,7 +49,8 @@ int rig_setup(void **state) {
     rig.certificate_file = mem_printf("%s/certificate.pem", rig.dir);
     rig.key_file = mem_printf("%s/key.pem", rig.dir);
     rig_make_certificate(rig.certificate_file, rig.key_file);
-    rig.server_tls = tls_server_new(rig.certificate_file, rig.key_file, &err);
+    assert_ok(identity_load(rig.certificate_file, rig.key_file, &identity, &err), &err);
+    rig.server_tls = tls_server_new(choose_identity, NULL, &err);
     rig.client_tls = tls_client_new(rig.certificate_file, &err);
     return rig.server_tls && rig.client_tls ? 0 : -1;
 }
@@ -60,6 +64,7 @@ int rig_teardown(void **state) {
     loop_free(rig.loop);
     tls_free(rig.server_tls);
     tls_free(rig.client_tls);
+    identity_free(&identity);
     free(rig.certificate_file);
     free(rig.key_file);
     buf_free(&body);

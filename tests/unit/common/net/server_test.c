@@ -38,7 +38,7 @@ static void expect_dial_from(const char *host, const char *peer_address) {
 
 static int listen_by_hand(const char *address, struct err *err) {
     int fds[SOCKET_ADDRESSES_MAX];
-    int port = socket_listen(address, fds, err);
+    int port = socket_listen(address, false, fds, err);
     rig.port = (uint16_t)port;
     return port < 0 ? -1 : fds[0];
 }
@@ -100,9 +100,10 @@ static void unusable_key_files_get_a_sentence(void **state) {
     assert_null(tls_client_new(other, &err));
     assert_err(&err, ERR_INVALID_ARGUMENT, "other.pem (No such file or directory)");
     rig_make_certificate(other, rig.key_file);
-    assert_null(tls_server_new(rig.certificate_file, rig.key_file, &err));
+    struct identity identity;
+    assert_int_equal(identity_load(rig.certificate_file, rig.key_file, &identity, &err), -1);
     assert_err(&err, ERR_INVALID_ARGUMENT, "the certificate's own key");
-    assert_null(tls_server_new(rig.key_file, rig.key_file, &err));
+    assert_int_equal(identity_load(rig.key_file, rig.key_file, &identity, &err), -1);
     assert_err(&err, ERR_INVALID_ARGUMENT, "cannot load the certificate");
 }
 
