@@ -2,6 +2,9 @@
 
 #include "common/base/clock.h"
 #include "scheduler/state/access.h"
+#include "scheduler/state/route.h"
+
+#include <sys/param.h>
 
 /* An edge this far behind starts again from a snapshot. */
 #define BACKLOG_BYTES_MAX (256 * MIB)
@@ -16,6 +19,7 @@ struct watcher {
     struct call *call;
     const char *edge_name;
     uint64_t confirmed_counter;
+    uint32_t workers;
 };
 
 struct directory {
@@ -75,6 +79,7 @@ static void send_token(struct directory *directory, struct watcher *only, const 
         item.methods = token->methods;
         item.project = token->project;
         item.workspace_id = token->workspace_id;
+        item.route = token->route;
     }
     send_listing(directory, only, &listing);
 }
@@ -87,6 +92,7 @@ static void send_tenant(struct directory *directory, struct watcher *only, const
     listing.removed = tenant->state == TENANT_STATE(DELETED);
     item.name = tenant->name;
     item.suspended = tenant->state == TENANT_STATE(SUSPENDED);
+    item.over_budget = tenant->over_budget;
     item.requests_per_second = tenant->quota ? tenant->quota->requests_per_second : 0;
     send_listing(directory, only, &listing);
 }
@@ -111,6 +117,21 @@ static void send_workspace(struct directory *directory, struct watcher *only, co
     send_listing(directory, only, &listing);
 }
 
+static void send_name(struct directory *directory, struct watcher *only, const char *name) {
+    const StoredName *stored = state_get(directory->state, KIND_NAME, name);
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    Bothy__Internal__V1__NameListing item = BOTHY__INTERNAL__V1__NAME_LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_NAME;
+    listing.name = &item;
+    listing.removed = !route_target(directory->state, stored);
+    item.name = (char *)name;
+    if (!listing.removed) {
+        item.workspace_id = stored->workspace_id;
+        item.port = stored->port;
+    }
+    send_listing(directory, only, &listing);
+}
+
 static void send_node(struct directory *directory, struct watcher *only, const struct node *node) {
     if (!node->info) return;
     Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
@@ -126,6 +147,7 @@ void directory_publish(struct directory *directory, enum kind kind, const char *
     if (kind == KIND_TENANT) send_tenant(directory, NULL, state_get(directory->state, kind, key));
     if (kind == KIND_TOKEN) send_token(directory, NULL, key);
     if (kind == KIND_WORKSPACE) send_workspace(directory, NULL, key);
+    if (kind == KIND_NAME) send_name(directory, NULL, key);
 }
 
 void directory_publish_node(struct directory *directory, const struct node *node) { send_node(directory, NULL, node); }
@@ -139,16 +161,17 @@ uint64_t directory_ask_confirmation(struct directory *directory) {
     return directory->counter;
 }
 
-/* Several edges may share a name and its key. Each must confirm, and there must be one. */
+/* Several edges may share a name and its key. Each worker of each must confirm, and a whole edge must be there. */
 bool directory_is_confirmed(const struct directory *directory, const char *edge_name, uint64_t counter) {
-    bool found = false;
+    uint32_t found = 0, needed = 1;
     const struct watcher *watcher;
     LIST_FOREACH(watcher, &directory->watchers, link) {
         if (!text_equal(watcher->edge_name, edge_name)) continue;
         if (watcher->confirmed_counter < counter) return false;
-        found = true;
+        found++;
+        needed = MAX(needed, watcher->workers);
     }
-    return found;
+    return found >= needed;
 }
 
 static void on_request(void *ctx) {
@@ -158,6 +181,7 @@ static void on_request(void *ctx) {
     enum call_event event = CALL_WAIT;
     while (call_has_room(watcher->call) && (event = call_receive(watcher->call, &request, &err)) == CALL_MESSAGE) {
         Update update = UPDATE_INIT;
+        watcher->workers = request->workers ?: watcher->workers;
         update.barrier = request->barrier;
         if (update.barrier) send_update(watcher, &update);
         if (request->confirmed_counter <= watcher->confirmed_counter) continue;
@@ -177,6 +201,7 @@ void directory_accept(struct directory *directory, struct call *call, const char
     MAP_FOREACH(entry, &state->tables[KIND_TOKEN]) send_token(directory, watcher, entry->key);
     MAP_FOREACH(entry, &state->nodes) send_node(directory, watcher, entry->value);
     MAP_FOREACH(entry, &state->tables[KIND_WORKSPACE]) send_workspace(directory, watcher, entry->key);
+    MAP_FOREACH(entry, &state->tables[KIND_NAME]) send_name(directory, watcher, entry->key);
     Update update = UPDATE_INIT;
     update.snapshot_complete = update.confirm = true;
     send_update(watcher, &update);

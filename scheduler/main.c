@@ -11,6 +11,7 @@ static const struct config_key keys[] = {
     { "redis", CONFIG_STRING, AT(redis), NULL },
     { "operator_token_sha256", CONFIG_STRING, AT(operator_token_sha256), NULL },
     { "workspace_domain", CONFIG_STRING, AT(workspace_domain), NULL },
+    { "dns_resolver", CONFIG_STRING, AT(dns_resolver), "" },
     { "cpu_overcommit", CONFIG_RATIO, AT(cpu_overcommit_permille), "64" },
     { "memory_overcommit", CONFIG_RATIO, AT(memory_overcommit_permille), "4" },
     { 0 },

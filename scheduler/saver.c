@@ -4,7 +4,7 @@
 #include "common/base/mem.h"
 #include "scheduler/events.h"
 
-#define FORMAT "3"
+#define FORMAT "4"
 #define RETRY_MS 200
 
 static const struct {
@@ -17,6 +17,7 @@ static const struct {
     [KIND_TOKEN] = { "scheduler:tokens", &bothy__internal__v1__stored_token__descriptor },
     [KIND_WORKSPACE] = { "scheduler:workspaces", &bothy__internal__v1__stored_workspace__descriptor },
     [KIND_VOLUME] = { "scheduler:volumes", &bothy__internal__v1__stored_volume__descriptor },
+    [KIND_NAME] = { "scheduler:names", &bothy__internal__v1__stored_name__descriptor },
 };
 
 struct saver {

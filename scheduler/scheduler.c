@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/daemon.h"
 #include "scheduler/api/api.h"
+#include "scheduler/api/proof.h"
 #include "scheduler/api/waiter.h"
 #include "scheduler/attachment.h"
 #include "scheduler/directory.h"
@@ -34,6 +35,10 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_ROUTE_CREATE] = api_route_create,
     [METHOD_ROUTE_LIST] = api_route_list,
     [METHOD_ROUTE_DELETE] = api_route_delete,
+    [METHOD_ROUTE_GET_PROOF] = api_route_get_proof,
+    [METHOD_SHARE_CREATE] = api_share_create,
+    [METHOD_SHARE_LIST] = api_share_list,
+    [METHOD_SHARE_REVOKE] = api_share_revoke,
     [METHOD_PROJECT_CREATE] = api_project_create,
     [METHOD_PROJECT_LIST] = api_project_list,
     [METHOD_PROJECT_DELETE] = api_project_delete,
@@ -170,7 +175,7 @@ static int check_settings(const struct settings *settings, struct err *err) {
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`operator_token_sha256` must be 64 lower-case hex digits");
     MAP_FOREACH(entry, &settings->nodes)
         if (name_check("a node's name", entry->key, err) < 0) return -1;
-    return 0;
+    return proof_check_resolver(settings->dns_resolver, err);
 }
 
 void *scheduler_start(struct loop *loop, const void *loaded, struct err *err) {
@@ -197,7 +202,8 @@ void *scheduler_start(struct loop *loop, const void *loaded, struct err *err) {
 
 void scheduler_stop(void *ctx) {
     struct scheduler *scheduler = ctx;
-    bus_server_free(scheduler->bus);
+    bus_server_free(take_ptr(&scheduler->bus));
+    proofs_await(scheduler);
     replay_free(scheduler->replay);
     /* Every call is now cancelled, and those not yet handed to a handler close themselves. */
     turns_free(scheduler->turns);

@@ -7,7 +7,7 @@
 #include "scheduler/state/state.h"
 
 struct settings {
-    char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain;
+    char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain, *dns_resolver;
     struct map edges, nodes;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
 };
@@ -24,6 +24,7 @@ struct scheduler {
     struct map granted;         /* Which node each recent idempotency key's sandbox went to. */
     struct map grant_histories; /* The same by tenant. */
     struct map waiters;         /* Calls that wait for a workspace or for Redis. */
+    struct map lookups;         /* Of domains' proofs, by tenant. */
     uint64_t waiter_serial, enquiry_number;
     struct bus_server *bus;
     struct replay *replay;

@@ -7,7 +7,8 @@ call_handler_fn api_workspace_create, api_workspace_get, api_workspace_update, a
 call_handler_fn api_workspace_fork;
 call_handler_fn api_volume_create, api_volume_get, api_volume_list, api_volume_delete;
 call_handler_fn api_volume_attach, api_volume_detach;
-call_handler_fn api_route_create, api_route_list, api_route_delete;
+call_handler_fn api_route_create, api_route_list, api_route_delete, api_route_get_proof;
+call_handler_fn api_share_create, api_share_list, api_share_revoke;
 call_handler_fn api_project_create, api_project_list, api_project_delete;
 call_handler_fn api_principal_create, api_principal_list, api_principal_update, api_principal_delete;
 call_handler_fn api_token_create, api_token_mint, api_token_identify, api_token_list, api_token_revoke;
@@ -27,3 +28,7 @@ struct workspace *api_find_revisable(struct scheduler *scheduler, struct call *c
 void api_revise(struct scheduler *scheduler, struct call *call, struct workspace *workspace, Placement revised);
 
 Token api_describe_token(const struct state *state, const StoredToken *stored); /* Borrows. */
+/* The id in a secret or a prefix, or the start of one. The rest is never repeated in an error or a log. */
+struct short_text api_token_id_in(const char *text);
+
+char *api_route_url(const struct scheduler *scheduler, const char *label); /* The caller frees it. */

@@ -114,8 +114,8 @@ void api_tenant_suspend(void *ctx, struct call *call, const void *message) {
     struct err err;
     if (name_check_text("`message`", request->message, &err) < 0) return call_close(call, &err);
     Bothy__V1__TenantServiceSuspendResponse response = BOTHY__V1__TENANT_SERVICE_SUSPEND_RESPONSE__INIT;
-    response.tenant = describe(&scheduler->state,
-                               tenancy_suspend(&scheduler->state, named_tenant(scheduler, call), request->message));
+    response.tenant = describe(&scheduler->state, tenancy_suspend(&scheduler->state, named_tenant(scheduler, call),
+                                                                  request->message, request->over_budget));
     waiter_reply_when_saved(scheduler, call, &response);
     message_free(response.tenant);
 }

@@ -64,8 +64,7 @@ void api_token_identify(void *ctx, struct call *call, const void *request) {
     call_reply(call, &response);
 }
 
-/* The id in a secret or a prefix, or the start of one. The rest is never repeated in an error or a log. */
-static struct short_text id_in(const char *text) {
+struct short_text api_token_id_in(const char *text) {
     struct short_text id;
     text_copy_into(id.text, TOKEN_ID_CHARS + 1, text_after(text, "bothy_") ?: text);
     return id;
@@ -80,7 +79,7 @@ static void *describe_if_wanted(const void *stored, const void *ctx) {
     const struct listing *listing = ctx;
     const char *principal = listing->request->principal;
     Token token = api_describe_token(listing->state, stored);
-    bool wanted = text_after(token.id, id_in(listing->request->prefix).text) &&
+    bool wanted = text_after(token.id, api_token_id_in(listing->request->prefix).text) &&
                   (!principal[0] || text_equal(principal, token.principal));
     return wanted ? message_clone(&token) : NULL;
 }
@@ -99,7 +98,7 @@ void api_token_list(void *ctx, struct call *call, const void *request) {
 void api_token_revoke(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
     const Bothy__V1__TokenServiceRevokeRequest *request = message;
-    struct short_text id = id_in(request->token);
+    struct short_text id = api_token_id_in(request->token);
     const StoredToken *stored = map_get(&scheduler->state.token_ids, id.text);
     if (!stored || !access_may_revoke(&scheduler->state, call_header(call), stored->token))
         return call_refuse(call, ERR_TOKEN_NOT_FOUND,

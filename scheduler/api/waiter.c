@@ -48,13 +48,13 @@ static const ProtobufCFieldDescriptor *edges_field(const ProtobufCMessage *respo
     return protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "unconfirmed_edges");
 }
 
-void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
+static void add_reply(struct scheduler *scheduler, struct call *call, const void *response, bool asks_edges) {
     scheduler_flush(scheduler);
     struct waiter waiter = { .call = call,
                              .overdue = "Redis has not saved the change",
                              .response = message_clone(response),
                              .change_number = scheduler->state.change_number };
-    if (edges_field(response)) {
+    if (asks_edges) {
         waiter.confirm_counter = directory_ask_confirmation(scheduler->directory);
         waiter.confirm_deadline_ms = clock_monotonic_ms() + CONFIRM_MS;
         waiter.confirm_timer = timer_new(scheduler->loop, waiters_check_replies, scheduler);
@@ -62,6 +62,14 @@ void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, con
     }
     add(scheduler, REPLIES, waiter);
     if (scheduler->state.saved_number == waiter.change_number) waiters_check_replies(scheduler);
+}
+
+void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
+    add_reply(scheduler, call, response, edges_field(response));
+}
+
+void waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response) {
+    add_reply(scheduler, call, response, false);
 }
 
 static bool try_reply(struct scheduler *scheduler, const struct waiter *waiter) {

@@ -8,6 +8,7 @@
 #define KEY_LIFETIME_MS_MAX (36500 * DAY_MS)
 #define MINT_LIFETIME_MS_DEFAULT (15 * 60 * 1000)
 #define MINT_DEPTH_MAX 8
+#define SHARE_DAYS_MAX 90
 /* An expired token stays for a while, so that its user is told "expired" rather than "unknown". */
 #define EXPIRED_KEY_KEPT_S (30 * 24 * 3600)
 #define EXPIRED_MINT_KEPT_S 3600
@@ -91,7 +92,7 @@ unsigned access_scopes(const struct state *state, const Token *token) {
     }
     if (token->tenant[0]) scopes &= ~(unsigned)SCOPE_OPERATE;
     if (token->parent_id[0]) scopes &= ~(unsigned)SCOPE_MANAGE; /* Or it could make a key that outlives it. */
-    return scopes;
+    return token->route[0] ? scopes & SCOPE_PREVIEW : scopes;
 }
 
 /* ---- Making tokens ---- */
@@ -224,16 +225,10 @@ static const Token *parent_of(const struct state *state, const Token *token) {
     return parent ? parent->token : NULL;
 }
 
-static int mint_expiry(const struct state *state, const Token *parent, const Google__Protobuf__Duration *lifetime,
-                       int64_t now_us, int64_t *ret_expire_us, struct err *err) {
-    uint64_t lifetime_ms = MINT_LIFETIME_MS_DEFAULT;
+static int mint_expiry(const struct state *state, const Token *parent, uint64_t lifetime_ms, int64_t now_us,
+                       int64_t *ret_expire_us, struct err *err) {
     int64_t parent_expire_us = INT64_MAX;
-    if (duration_to_ms(lifetime, "lifetime", &lifetime_ms, err) < 0 ||
-        timestamp_to_us(parent->expire_time, "expire_time", &parent_expire_us, err) < 0)
-        return -1;
-    if (lifetime_ms > DAY_MS)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0,
-                       "a minted token lasts 24 hours at most; make an API key for longer");
+    if (timestamp_to_us(parent->expire_time, "expire_time", &parent_expire_us, err) < 0) return -1;
     int depth = 0;
     for (const Token *ancestor = parent; ancestor; ancestor = parent_of(state, ancestor))
         if (++depth > MINT_DEPTH_MAX)
@@ -242,6 +237,12 @@ static int mint_expiry(const struct state *state, const Token *parent, const Goo
     int64_t expire_us = now_us + (int64_t)lifetime_ms * 1000;
     *ret_expire_us = expire_us < parent_expire_us ? expire_us : parent_expire_us;
     return 0;
+}
+
+static int read_lifetime(const Google__Protobuf__Duration *lifetime, uint64_t ms_max, const char *refusal,
+                         uint64_t *lifetime_ms, struct err *err) {
+    if (duration_to_ms(lifetime, "lifetime", lifetime_ms, err) < 0) return -1;
+    return *lifetime_ms <= ms_max ? 0 : err_set(err, ERR_INVALID_ARGUMENT, 0, "%s", refusal);
 }
 
 const StoredToken *access_mint(struct state *state, const CallHeader *caller,
@@ -256,7 +257,10 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
     token.name = request->name;
     token.parent_id = parent->id;
     int64_t expire_us = 0;
-    if (mint_expiry(state, parent, request->lifetime, now_us, &expire_us, err) < 0 ||
+    uint64_t lifetime_ms = MINT_LIFETIME_MS_DEFAULT;
+    if (read_lifetime(request->lifetime, DAY_MS, "a minted token lasts 24 hours at most; make an API key for longer",
+                      &lifetime_ms, err) < 0 ||
+        mint_expiry(state, parent, lifetime_ms, now_us, &expire_us, err) < 0 ||
         narrow_place(state, caller, request, &token, err) < 0)
         return NULL;
 
@@ -273,6 +277,33 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
         names[choice] = choice_name(choice);
         if (chosen[choice]) methods[token.n_methods++] = names[choice].text;
     }
+    return store_token(state, token, id, hash, now_us, expire_us, err);
+}
+
+const StoredToken *access_share(struct state *state, const CallHeader *caller, const struct share_order *order,
+                                const char *id, const char *hash, int64_t now_us, struct err *err) {
+    make_room(state, caller->tenant, true, now_us);
+    const StoredToken *stored = access_callers_token(state, caller, err);
+    if (!stored) return NULL;
+    const Token *parent = stored->token;
+    int64_t expire_us = 0;
+    uint64_t lifetime_ms = DAY_MS;
+    bool chosen[CHOICE_COUNT];
+    if (choose_methods(parent, access_scopes(state, parent), METHOD_NAME_PREVIEW, chosen, err) < 0 ||
+        read_lifetime(order->lifetime, SHARE_DAYS_MAX * DAY_MS,
+                      "a share link lasts 90 days at most; make a new one then, or make the route public", &lifetime_ms,
+                      err) < 0 ||
+        mint_expiry(state, parent, lifetime_ms, now_us, &expire_us, err) < 0)
+        return NULL;
+    Token token = *parent;
+    token.tenant = caller->tenant;
+    token.name = (char *)order->note;
+    token.parent_id = parent->id;
+    token.project = order->placement->project;
+    token.workspace_id = order->placement->id;
+    token.route = (char *)order->route;
+    token.methods = (char *[]){ METHOD_NAME_PREVIEW };
+    token.n_methods = 1;
     return store_token(state, token, id, hash, now_us, expire_us, err);
 }
 

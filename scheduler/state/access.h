@@ -35,6 +35,15 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
                                const Bothy__V1__TokenServiceMintRequest *request, const char *id, const char *hash,
                                int64_t now_us, struct err *err);
 
+/* The same for a share link, which opens one route and can make no call. */
+struct share_order {
+    const Placement *placement;
+    const char *route, *note;
+    const Google__Protobuf__Duration *lifetime;
+};
+const StoredToken *access_share(struct state *state, const CallHeader *caller, const struct share_order *order,
+                                const char *id, const char *hash, int64_t now_us, struct err *err);
+
 const StoredToken *access_callers_token(const struct state *state, const CallHeader *caller, struct err *err);
 bool access_may_revoke(const struct state *state, const CallHeader *caller, const Token *token);
 uint32_t access_revoke(struct state *state, const StoredToken *stored); /* Returns how many have gone with it. */

@@ -26,6 +26,7 @@ static struct key key_of(enum kind kind, const void *message) {
     case KIND_TENANT: text_copy(key.text, ((const Tenant *)message)->name); return key;
     case KIND_WORKSPACE: text_copy(key.text, ((const StoredWorkspace *)message)->placement->id); return key;
     case KIND_VOLUME: text_copy(key.text, ((const StoredVolume *)message)->volume->id); return key;
+    case KIND_NAME: text_copy(key.text, ((const StoredName *)message)->name); return key;
     case KIND_TOKEN: return state_key(stored->token->tenant, state_key(stored->token->id, stored->hash).text);
     default: return state_key(message_get_string(message, "tenant"), message_get_string(message, "name"));
     }
@@ -116,6 +117,11 @@ static void index_message(struct state *state, enum kind kind, const void *messa
         const Tenant *tenant = message;
         if (tenant->external_id[0]) set_entry(&state->external_ids, tenant->external_id, tenant, sign);
         return;
+    }
+    if (kind == KIND_NAME) {
+        const StoredName *name = message;
+        set_entry(&state->tenant_routes, state_key(name->tenant, name->name).text, name, sign);
+        set_entry(&state->workspace_routes, state_key(name->workspace_id, name->name).text, name, sign);
     }
     const Token *token = kind == KIND_TOKEN ? ((const StoredToken *)message)->token : NULL;
     if (token) set_entry(&state->token_ids, token->id, message, sign);
@@ -229,7 +235,8 @@ void state_free(struct state *state) {
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
     map_clear(&state->volume_deletions, free);
-    struct map *indexes[] = { &state->names,    &state->external_ids, &state->token_ids,
-                              &state->children, &state->volume_names, &state->volume_users };
+    struct map *indexes[] = { &state->names,         &state->external_ids,    &state->token_ids,
+                              &state->children,      &state->volume_names,    &state->volume_users,
+                              &state->tenant_routes, &state->workspace_routes };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

@@ -16,6 +16,8 @@
 typedef Bothy__Internal__V1__Attachment Attachment;
 typedef Bothy__Internal__V1__CallHeader CallHeader;
 typedef Bothy__Internal__V1__Placement Placement;
+typedef Bothy__Internal__V1__PortListing PortListing;
+typedef Bothy__Internal__V1__StoredName StoredName;
 typedef Bothy__Internal__V1__StoredToken StoredToken;
 typedef Bothy__Internal__V1__StoredVolume StoredVolume;
 typedef Bothy__Internal__V1__StoredWorkspace StoredWorkspace;
@@ -36,6 +38,7 @@ enum kind {
     KIND_TOKEN,     /* "tenant/id/hash": StoredToken */
     KIND_WORKSPACE, /* "id": StoredWorkspace */
     KIND_VOLUME,    /* "id": StoredVolume */
+    KIND_NAME,      /* "name": StoredName */
     KIND_COUNT
 };
 
@@ -98,12 +101,14 @@ struct state {
     struct map nodes, accounts;    /* By name. */
 
     /* Indexes, which borrow. */
-    struct map names;        /* "tenant/name": struct workspace, unless it is being deleted. */
-    struct map external_ids; /* Tenant */
-    struct map token_ids;    /* StoredToken */
-    struct map children;     /* "parent id/id": StoredToken */
-    struct map volume_names; /* "tenant/project/name": StoredVolume, unless it is being deleted. */
-    struct map volume_users; /* "volume id/workspace or sandbox id": Attachment */
+    struct map names;            /* "tenant/name": struct workspace, unless it is being deleted. */
+    struct map external_ids;     /* Tenant */
+    struct map token_ids;        /* StoredToken */
+    struct map children;         /* "parent id/id": StoredToken */
+    struct map volume_names;     /* "tenant/project/name": StoredVolume, unless it is being deleted. */
+    struct map volume_users;     /* "volume id/workspace or sandbox id": Attachment */
+    struct map tenant_routes;    /* "tenant/name": StoredName */
+    struct map workspace_routes; /* "workspace id/name": StoredName */
 
     struct map volume_deletions; /* By id. */
 

@@ -76,11 +76,14 @@ static const Tenant *set_state(struct state *state, Tenant changed, const char *
     return tenant;
 }
 
-const Tenant *tenancy_suspend(struct state *state, const Tenant *tenant, const char *message) {
-    if (tenant->state == TENANT_STATE(SUSPENDED) && text_equal(tenant->state_message, message)) return tenant;
+const Tenant *tenancy_suspend(struct state *state, const Tenant *tenant, const char *message, bool over_budget) {
+    if (tenant->state == TENANT_STATE(SUSPENDED) && text_equal(tenant->state_message, message) &&
+        !!tenant->over_budget == over_budget)
+        return tenant;
     Tenant changed = *tenant;
     changed.state = TENANT_STATE(SUSPENDED);
     changed.state_message = (char *)message;
+    changed.over_budget = over_budget;
     return set_state(state, changed, "tenant.suspended");
 }
 
@@ -89,6 +92,7 @@ const Tenant *tenancy_resume(struct state *state, const Tenant *tenant) {
     Tenant changed = *tenant;
     changed.state = TENANT_STATE(ACTIVE);
     changed.state_message = "";
+    changed.over_budget = false;
     return set_state(state, changed, "tenant.resumed");
 }
 

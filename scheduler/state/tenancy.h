@@ -9,7 +9,7 @@
 const Tenant *tenancy_create(struct state *state, const Bothy__V1__TenantServiceCreateRequest *request,
                              const char *spare_name, int64_t now_us, bool *ret_created, struct err *err);
 const Tenant *tenancy_set_quota(struct state *state, const Tenant *tenant, const Bothy__V1__Quota *quota);
-const Tenant *tenancy_suspend(struct state *state, const Tenant *tenant, const char *message);
+const Tenant *tenancy_suspend(struct state *state, const Tenant *tenant, const char *message, bool over_budget);
 const Tenant *tenancy_resume(struct state *state, const Tenant *tenant);
 void tenancy_delete(struct state *state, const Tenant *tenant);
 
