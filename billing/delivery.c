@@ -4,6 +4,7 @@
 #include "billing/billing.h"
 #include "billing/keys.h"
 #include "billing/lives.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/crypto.h"
 
@@ -82,7 +83,10 @@ static int open_session(struct delivery *delivery, const Request *request, struc
     if (!*request->journal_id || strlen(request->journal_id) > JOURNAL_ID_CHARS_MAX || request->n_records)
         return err_set(err, ERR_MALFORMED, 0, "the first message must hold a journal's id, and no records");
     text_copy(delivery->journal_id, request->journal_id);
-    const char *key = delivery->guard.key;
+    const char *name = delivery->sender.name;
+    const char *key = delivery->guard.key = delivery->sender.role == ROLE_EDGE
+                                                ? mem_printf(KEY_EDGE, name, delivery->journal_id)
+                                                : mem_printf(KEY_NODE, name);
     /* If this write fails, so does the first commit. */
     redis_call(delivery->billing->redis, NULL, NULL, "HSET", key, FIELD_SESSION, delivery->session);
     redis_call(delivery->billing->redis, on_loaded, delivery, "HGETALL", key);
@@ -91,14 +95,15 @@ static int open_session(struct delivery *delivery, const Request *request, struc
 }
 
 static int take(struct delivery *delivery, const Record *record, struct commit *commit, struct err *err) {
-    if ((record->kind_case == KIND(AUDIT)) != (delivery->sender.role == ROLE_EDGE))
-        return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries, and only nodes usage");
+    if ((record->kind_case == KIND(AUDIT) || record->kind_case == KIND(VISITS)) != (delivery->sender.role == ROLE_EDGE))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries and visits, and only nodes usage");
     switch (record->kind_case) {
     case KIND(LIFE): return lives_describe(delivery->lives, record, commit, err);
     case KIND(READINGS): return lives_read(delivery->lives, record, commit, err);
     case KIND(CENSUS): return lives_take_census(delivery->lives, record, commit, err);
     case KIND(AUDIT):
         return audit_put(record->audit, delivery->sender.name, delivery->billing->audit_shelf_entries, commit, err);
+    case KIND(VISITS): return visits_put(record->visits, delivery->billing->visits, clock_wall_us(), commit, err);
     default: return err_set(err, ERR_INTERNAL, 0, "billing has no use for its kind");
     }
 }
@@ -173,9 +178,7 @@ void delivery_start(struct billing *billing, struct call *call, struct bus_peer 
         .billing = billing,
         .call = call,
         .sender = sender,
-        .guard = { .key = mem_printf(sender.role == ROLE_EDGE ? KEY_EDGE : KEY_NODE, sender.name),
-                   .session = delivery->session,
-                   .journal_id = delivery->journal_id },
+        .guard = { .session = delivery->session, .journal_id = delivery->journal_id },
         .lives = lives_new(sender.name),
     };
     crypto_random_word(delivery->session, ID_CHARS);

@@ -8,8 +8,8 @@
 #define KEY_FORMAT "billing:format"
 #define KEYS_VERSION "1"
 
-#define KEY_EDGE "billing:edge:%s" /* Like a node's, without lives. */
-#define KEY_NODE "billing:node:%s" /* A hash, with these fields: */
+#define KEY_EDGE "billing:edge:%s:%s" /* For each of its journals, which are sent side by side. Like a node's. */
+#define KEY_NODE "billing:node:%s"    /* A hash, with these fields: */
 #define FIELD_SESSION "session"
 #define FIELD_CURSOR "cursor:"     /* and a journal id */
 #define FIELD_LIFE "life:"         /* and a workspace id */

@@ -1,14 +1,9 @@
 /* One page of the audit log: one bounded read of an index, of which the filters keep a part. */
 #include "billing/audit/store.h"
-#include "billing/billing.h"
+#include "billing/page.h"
 #include "billing/usage/query.h"
 
 #include <sys/param.h>
-
-#define PAGE_SIZE_DEFAULT 100
-#define PAGE_SIZE_MAX 1000
-/* For each tenant, and for the operator, since all share one connection to Redis. */
-#define LISTS_PER_CALLER_MAX 16
 
 typedef Bothy__V1__AuditServiceListRequest Request;
 typedef Bothy__V1__AuditItem Item;
@@ -21,13 +16,6 @@ static const char script[] =
     "  found[#found + 1] = redis.call('HGET', '" KEY_AUDIT_ITEMS "', reference)\n"
     "end\n"
     "return found\n";
-
-struct lister {
-    LIST_ENTRY(lister) link;
-    struct call *call;
-    const Request *request; /* Lent by the call. */
-    size_t page_size, read_count;
-};
 
 static bool has_filter(const Request *request) {
     return *request->principal || *request->token_id || *request->method || *request->result || *request->target;
@@ -62,21 +50,8 @@ static void on_found(void *ctx, const redisReply *found, const struct err *err) 
     page.items = items;
     struct err page_err;
     if (!err && fill_page(lister, found, &page, &page_err) < 0) err = &page_err;
-    err ? call_close(lister->call, err) : call_reply(lister->call, &page);
+    lister_end(lister, &page, err);
     for (size_t i = 0; i < page.n_items; i++) message_free(items[i]);
-    LIST_REMOVE(lister, link);
-    free(lister);
-}
-
-static int check(const struct billing *billing, const CallHeader *caller, const Request *request, struct err *err) {
-    if (*request->page_token && !audit_is_reference(request->page_token))
-        return err_set(err, ERR_INVALID_ARGUMENT, 0,
-                       "`page_token` is not one that this method gave; pass the last `next_page_token`, or none");
-    int count = 0;
-    const struct lister *lister;
-    LIST_FOREACH(lister, &billing->lists, link) count += text_equal(call_header(lister->call)->tenant, caller->tenant);
-    if (count < LISTS_PER_CALLER_MAX) return 0;
-    return err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "%d of your pages are being read; wait for one", count);
 }
 
 void audit_list_start(void *ctx, struct call *call, const void *message) {
@@ -85,18 +60,10 @@ void audit_list_start(void *ctx, struct call *call, const void *message) {
     const CallHeader *caller = call_header(call);
     struct span span = { .end_us = INT64_C(1) << 59 }; /* After the year 9999. */
     struct err err;
-    if (span_read(request->start_time, request->end_time, &span, &err) < 0 ||
-        check(billing, caller, request, &err) < 0) {
-        call_close(call, &err);
-        return;
-    }
-    struct lister *lister = mem_new(struct lister);
-    size_t page_size = MIN(request->page_size ?: PAGE_SIZE_DEFAULT, PAGE_SIZE_MAX);
-    *lister = (struct lister){ .call = call,
-                               .request = request,
-                               .page_size = page_size,
-                               .read_count = has_filter(request) ? PAGE_SIZE_MAX : page_size };
-    LIST_INSERT_HEAD(&billing->lists, lister, link);
+    if (span_read(request->start_time, request->end_time, &span, &err) < 0) return call_close(call, &err);
+    struct lister *lister = lister_new(billing, call, request, request->page_size, has_filter(request),
+                                       !*request->page_token || audit_is_reference(request->page_token));
+    if (!lister) return;
     struct short_text start = audit_time_mark(span.start_us);
     scoped(drop_mem) char *key = *caller->tenant ? mem_printf(KEY_AUDIT_TENANT "%s", caller->tenant) : NULL;
     scoped(drop_mem) char *from =
