@@ -5,6 +5,7 @@
 #include "nodelet/attach.h"
 #include "nodelet/calls/serve.h"
 #include "proto/link.h"
+#include "proto/link_tls.h"
 #include "proto/replay.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@ static const struct config_key keys[] = {
     KEY("name", STRING, name, NULL),
     KEY("listen", STRING, listen, NULL),
     KEY("edge_uid", NUMBER, edge_uid, "0"),
+    KEY("edges", MAP, edges, NULL),
     KEY("secret_key_file", STRING, secret_key_file, NULL),
     KEY("scheduler", STRING, scheduler, NULL),
     KEY("scheduler_key", STRING, scheduler_key, NULL),
@@ -35,7 +37,9 @@ struct node {
     struct workspaces *workspaces;
     struct served served;
     struct replay *replay;
+    struct link_tls *tls;
     struct link_server *server;
+    char *address; /* As an edge dials it. */
     struct attach *attach;
 };
 
@@ -67,6 +71,7 @@ static int open_workspaces(struct node *node, struct loop *loop, const struct no
 
 static void close_node(struct node *node) {
     link_server_free(node->server);
+    link_tls_free(node->tls);
     replay_free(node->replay);
     if (node->attach) attach_stop_obeying(node->attach);
     if (node->workspaces) workspaces_drain(node->workspaces);
@@ -76,6 +81,7 @@ static void close_node(struct node *node) {
     bus_client_free(node->scheduler);
     bus_client_free(node->billing);
     images_free(node->images);
+    free(node->address);
 }
 
 static int connect_peers(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
@@ -93,6 +99,26 @@ static int connect_peers(struct node *node, struct loop *loop, const struct node
 
 static void accept_call(void *replay, struct call *call) { replay_accept(replay, call); }
 
+static int listen_for_edges(struct node *node, struct loop *loop, const struct node_settings *settings,
+                            struct err *err) {
+    const char *address = settings->listen;
+    if (!link_is_remote(address)) {
+        node->address = mem_strdup(address);
+        node->server = link_server_new(loop, address, (uid_t)settings->edge_uid, accept_call, node->replay, err);
+        return node->server ? 0 : -1;
+    }
+    if (settings->edges.count == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "no edge could reach %s; list their keys in `edges`", address);
+    if (strstr(address, "//0.0.0.0:") || strstr(address, "//[::]:"))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "edges dial what `listen` says; give this machine's own address");
+    struct bus_key_pair pair;
+    if (bus_key_load(settings->secret_key_file, &pair, err) < 0 ||
+        !(node->tls = link_tls_new(pair.secret_hex, &settings->edges, err)))
+        return -1;
+    node->address = mem_printf("%s/%s", address, pair.public_hex);
+    return (node->server = link_server_new_remote(loop, address, node->tls, accept_call, node->replay, err)) ? 0 : -1;
+}
+
 static int open_node(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
     if (settings->edge_uid >= (uid_t)-1)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`edge_uid` is too large; give the uid that the edge runs as");
@@ -103,12 +129,11 @@ static int open_node(struct node *node, struct loop *loop, const struct node_set
         return -1;
     node->served = (struct served){ node->workspaces, lines_new(loop, node->workspaces, settings->init_patience_ms) };
     node->replay = replay_new(loop, serve_call, &node->served);
-    node->server = link_server_new(loop, settings->listen, (uid_t)settings->edge_uid, accept_call, node->replay, err);
-    if (!node->server) return -1;
+    if (listen_for_edges(node, loop, settings, err) < 0) return -1;
     struct attach_options options = { .scheduler = node->scheduler,
                                       .workspaces = node->workspaces,
                                       .images = node->images,
-                                      .address = settings->listen,
+                                      .address = node->address,
                                       .ready = daemon_ready };
     node->attach = attach_new(loop, &options);
     log_info("node %s listens on %s", settings->name, settings->listen);

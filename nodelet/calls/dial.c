@@ -1,6 +1,6 @@
 #include "nodelet/calls/dial.h"
 
-#include "nodelet/calls/first.h"
+#include "nodelet/calls/forward.h"
 #include "nodelet/container/container.h"
 
 #include <errno.h>
@@ -36,24 +36,27 @@ static void drop_socket(struct dial *dial) {
 static void end(struct dial *dial, const struct err *err) {
     drop_socket(dial);
     call_close(dial->call, err);
-    hold_release(dial->hold);
+    if (dial->hold) hold_release(dial->hold);
     timer_free(dial->timer);
     timer_free(dial->pause);
     free(dial);
 }
 
-static int take_request(struct dial *dial, struct err *err) {
-    struct slice packed;
-    int rc = receive_first(dial->call, &packed, err);
-    if (rc <= 0) return rc;
-    scoped(drop_message) Bothy__Internal__V1__ProxyServiceDialRequest *request =
-        message_unpack(method_request(call_method(dial->call)), packed, err);
-    if (!request) return -1;
-    if (request->port == 0 || request->port > UINT16_MAX)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%u is not a port; use one from 1 to 65535", request->port);
-    dial->port = (uint16_t)request->port;
+static bool forwards(const struct dial *dial) { return call_method(dial->call)->id == METHOD_PORT_FORWARD; }
+
+/* It stays in the queue, since that of a Forward may hold the first bytes. */
+static int read_request(struct dial *dial, struct err *err) {
+    const void *request;
+    enum call_event event = call_peek(dial->call, &request, err);
+    if (event == CALL_DONE) return err_set(err, ERR_MALFORMED, 0, "the request has no message; send one");
+    if (event != CALL_MESSAGE) return event == CALL_WAIT ? 0 : -1;
+    uint32_t port = forwards(dial) ? ((const Bothy__V1__PortServiceForwardRequest *)request)->port
+                                   : ((const Bothy__Internal__V1__ProxyServiceDialRequest *)request)->port;
+    if (port == 0 || port > UINT16_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%u is not a port; use one from 1 to 65535", port);
+    dial->port = (uint16_t)port;
     scoped(drop_mem) char *detail = mem_printf("port %u", dial->port);
-    hold_use(dial->hold, HOLD_HTTP_REQUEST, detail);
+    hold_use(dial->hold, forwards(dial) && !call_header(dial->call)->for_route ? HOLD_CALL : HOLD_HTTP_REQUEST, detail);
     return 1;
 }
 
@@ -106,7 +109,7 @@ static int await_service(struct dial *dial) {
 
 /* 1 when connected, 0 to wait, or -1. */
 static int connect_inside(struct dial *dial, struct err *err) {
-    int rc = dial->port ? 1 : take_request(dial, err);
+    int rc = dial->port ? 1 : read_request(dial, err);
     if (rc > 0) rc = hold_ready(dial->hold, err);
     if (rc <= 0) {
         drop_socket(dial);
@@ -133,9 +136,11 @@ static void wake(void *ctx) {
     struct dial *dial = ctx;
     struct err err = { ERR_CANCELED, "the caller went away" };
     int rc = call_peer_closed(dial->call) ? -1 : connect_inside(dial, &err);
-    if (rc > 0) {
+    if (rc > 0) watch_free(take_ptr(&dial->watch));
+    if (rc > 0 && forwards(dial)) {
+        forward_start(take_ptr(&dial->hold), take_ptr(&dial->call), take_fd(&dial->fd), dial->port);
+    } else if (rc > 0) {
         Bothy__Internal__V1__ProxyServiceDialResponse response = BOTHY__INTERNAL__V1__PROXY_SERVICE_DIAL_RESPONSE__INIT;
-        watch_free(take_ptr(&dial->watch));
         call_attach_fd(dial->call, take_fd(&dial->fd));
         call_send(dial->call, &response);
     }

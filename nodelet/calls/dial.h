@@ -1,5 +1,6 @@
 /* ProxyService/Dial: connects to a port from inside a workspace's network namespace, and hands the socket over.
- * It wakes or starts the workspace, and after a start waits for a service to listen. */
+ * For PortService/Forward it keeps the socket, and goes on as forward.h says. It wakes or starts the workspace, and
+ * after a start waits for a service to listen. */
 #pragma once
 
 #include "nodelet/workspace/hold.h"

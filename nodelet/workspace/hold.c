@@ -67,6 +67,10 @@ void hold_use(struct hold *hold, enum hold_use use, const char *detail) {
 
 void hold_rest(struct hold *hold) { hold_use(hold, HOLD_NOTHING, NULL); }
 
+void hold_count_traffic(const struct hold *hold, uint64_t ingress_bytes, uint64_t egress_bytes) {
+    if (hold->workspace->meter_entry) meter_count_traffic(hold->workspace->meter_entry, ingress_bytes, egress_bytes);
+}
+
 void hold_release(struct hold *hold) {
     struct workspace *workspace = hold->workspace;
     hold_rest(hold);

@@ -63,6 +63,8 @@ void hold_start_sandbox(struct hold *hold);
  * or rests gets 1 while there is an init, frozen or not, and no stop has begun. */
 int hold_ready(struct hold *hold, struct err *err);
 
+void hold_count_traffic(const struct hold *hold, uint64_t ingress_bytes, uint64_t egress_bytes);
+
 const Placement *hold_placement(const struct hold *hold);
 PlacementStatus hold_status(const struct hold *hold); /* As workspaces_status. */
 const struct image *hold_image(const struct hold *hold, struct err *err);
