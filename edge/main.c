@@ -1,127 +1,98 @@
+/* The main thread starts and stops the workers, and looks after the certificates' files. It serves no request. */
 #include "common/base/log.h"
 #include "common/daemon.h"
-#include "common/net/server.h"
-#include "edge/api/api.h"
-#include "edge/proxy/host.h"
-#include "edge/proxy/proxy.h"
+#include "common/net/socket.h"
+#include "edge/proxy/page.h"
+#include "edge/worker/worker.h"
 
-struct settings {
-    char *listen, *certificate_file, *private_key_file, *workspace_domain, *secret_key_file;
-    char *scheduler, *scheduler_key, *billing, *billing_key, *state_dir;
-    uint64_t offline_token_lifetime_ms, audit_journal_bytes;
-    struct gate_limits limits;
-};
+#include <signal.h>
 
-#define REQUIRED_STRING(name) { #name, CONFIG_STRING, offsetof(struct settings, name), NULL }
-static const struct config_key keys[] = {
-    REQUIRED_STRING(listen),
-    REQUIRED_STRING(certificate_file),
-    REQUIRED_STRING(private_key_file),
-    REQUIRED_STRING(workspace_domain),
-    REQUIRED_STRING(secret_key_file),
-    REQUIRED_STRING(scheduler),
-    REQUIRED_STRING(scheduler_key),
-    REQUIRED_STRING(billing),
-    REQUIRED_STRING(billing_key),
-    REQUIRED_STRING(state_dir),
-    { "offline_token_lifetime", CONFIG_DURATION, offsetof(struct settings, offline_token_lifetime_ms), "15m" },
-    { "tenant_calls_max", CONFIG_NUMBER, offsetof(struct settings, limits.tenant_calls_max), "1024" },
-    { "tenant_route_requests_max", CONFIG_NUMBER, offsetof(struct settings, limits.tenant_route_requests_max), "2048" },
-    { "buffer_size", CONFIG_SIZE, offsetof(struct settings, limits.buffer_bytes), "1G" },
-    { "audit_journal_size", CONFIG_SIZE, offsetof(struct settings, audit_journal_bytes), "256M" },
-    { 0 },
-};
+#define RELOAD_MS 2000
 
 struct edge {
-    const struct settings *settings;
-    struct tls *tls;
-    struct http_server *server;
-    struct directory *directory;
-    struct audit *audit;
-    struct forward_targets cluster;
-    struct api *api;
-    struct proxy *proxy;
+    struct commons commons;
+    char *acme_dir;
+    struct certificates *certificates;
+    struct timer *reload_timer;
+    struct signal_watch *hang_up;
+    struct worker *workers[WORKERS_MAX];
 };
 
-/* By each request's authority, never by the connection's SNI: browsers share one connection among all the names on a
- * certificate. */
-static void on_request(void *ctx, struct http_exchange *exchange) {
-    struct edge *edge = ctx;
-    struct slice label;
-    if (host_is_beneath(http_head(exchange)->authority, edge->settings->workspace_domain, &label))
-        proxy_serve(edge->proxy, exchange, label);
-    else
-        api_serve(edge->api, exchange);
-}
+static void reload(void *certificates) { certificates_reload(certificates); }
 
-static void on_directory_usable(void *ctx) { daemon_ready(); }
+static void on_all_usable(void *ctx) { daemon_ready(); }
 
-static void on_directory_changed(void *ctx, const Listing *listing) {
-    struct edge *edge = ctx;
-    if (!edge->proxy) return; /* The edge is stopping. */
-    gate_review(edge->cluster.gate, listing);
-    if (!listing || listing->item_case == BOTHY__INTERNAL__V1__LISTING__ITEM_WORKSPACE)
-        proxy_routes_changed(edge->proxy, listing ? listing->workspace->id : NULL);
-}
-
-static int join_cluster(struct edge *edge, struct loop *loop, struct err *err) {
-    const struct settings *settings = edge->settings;
-    struct forward_targets *cluster = &edge->cluster;
-    struct bus_client_options scheduler = { settings->scheduler, "the scheduler", settings->scheduler_key,
-                                            settings->secret_key_file };
-    struct bus_client_options billing = { settings->billing, "billing", settings->billing_key,
-                                          settings->secret_key_file };
-    if (!(cluster->scheduler = bus_client_new(loop, &scheduler, err))) return -1;
-    if (!(cluster->billing = bus_client_new(loop, &billing, err))) return -1;
-    struct directory_options directory = {
-        .scheduler = cluster->scheduler,
-        .state_dir = settings->state_dir,
-        .offline_token_lifetime_ms = settings->offline_token_lifetime_ms,
-        .usable = on_directory_usable,
-        .changed = on_directory_changed,
-        .ctx = edge,
-    };
-    struct audit_options audit = { settings->state_dir, settings->audit_journal_bytes, cluster->billing };
-    if (!(edge->audit = audit_new(loop, &audit, err))) return -1;
-    if (!(edge->directory = directory_new(loop, &directory, err))) return -1;
-    struct gate_options gate = { edge->directory, edge->audit, settings->limits };
-    if (!(cluster->gate = gate_new(loop, &gate, err))) return -1;
-    cluster->nodes = nodes_new(loop, edge->directory);
-    edge->api = api_new(loop, cluster);
-    edge->proxy = proxy_new(loop, edge->directory, cluster->gate, cluster->nodes);
+static int open_certificates(struct edge *edge, struct loop *loop, struct err *err) {
+    const struct settings *settings = edge->commons.settings;
+    bool has_acme = settings->acme.directory[0];
+    edge->acme_dir = has_acme ? mem_printf("%s/acme", settings->state_dir) : mem_strdup("");
+    struct certificate_paths paths = { settings->certificate_file, settings->private_key_file,
+                                       settings->certificate_dir, edge->acme_dir };
+    if (!(edge->certificates = certificates_new(&paths, err)) ||
+        !(edge->commons.tls = tls_server_new(certificates_choose, edge->certificates, err)) ||
+        (has_acme && !(edge->commons.renewal = renewal_new(&settings->acme, edge->acme_dir, edge->certificates, err))))
+        return -1;
+    edge->reload_timer = timer_new(loop, reload, edge->certificates);
+    timer_repeat(edge->reload_timer, RELOAD_MS);
+    edge->hang_up = signal_watch_new(loop, SIGHUP, reload, edge->certificates);
     return 0;
 }
 
-static int listen_for_clients(struct edge *edge, struct loop *loop, struct err *err) {
-    const struct settings *settings = edge->settings;
-    if (!(edge->tls = tls_server_new(settings->certificate_file, settings->private_key_file, err))) return -1;
-    edge->server =
-        http_server_new(loop, &(struct http_server_options){ .tls = edge->tls, .handle = on_request, .ctx = edge });
-    if (http_server_listen(edge->server, settings->listen, err) < 0) return -1;
-    log_info("listening on %s", settings->listen);
+/* Workers share the port, which would let a second edge of the same user join them unnoticed. */
+static int check_port_is_free(const char *address, struct err *err) {
+    int fds[SOCKET_ADDRESSES_MAX];
+    if (socket_listen(address, false, fds, err) < 0) return -1;
+    for (size_t i = 0; i < COUNT_OF(fds); i++) drop_fd(&fds[i]);
+    return 0;
+}
+
+static int open_edge(struct edge *edge, struct loop *loop, struct err *err) {
+    struct commons *commons = &edge->commons;
+    const struct settings *settings = commons->settings;
+    if (settings_check(settings, err) < 0 || check_port_is_free(settings->listen, err) < 0 ||
+        !(commons->page_template = page_load_template(settings->error_page_file, err)) ||
+        open_certificates(edge, loop, err) < 0)
+        return -1;
+    commons->reflection = reflection_new();
+    for (unsigned i = 0; i < commons->worker_count; i++)
+        if (!(edge->workers[i] = worker_new(commons, i, err))) return -1;
+    for (unsigned i = 0; i < commons->worker_count; i++) worker_run(edge->workers[i]);
+    log_info("listening on %s with %u workers", settings->listen, commons->worker_count);
     return 0;
 }
 
 static void stop(void *state) {
     struct edge *edge = state;
-    nodes_begin_leaving(edge->cluster.nodes);
-    http_server_free(edge->server);
-    api_free(edge->api);
-    proxy_free(take_ptr(&edge->proxy)); /* It turns the loop, and the directory may change meanwhile. */
-    nodes_free(edge->cluster.nodes);
-    gate_free(edge->cluster.gate);
-    directory_free(edge->directory);
-    audit_free(edge->audit);
-    bus_client_free(edge->cluster.scheduler);
-    bus_client_free(edge->cluster.billing);
-    tls_free(edge->tls);
+    struct commons *commons = &edge->commons;
+    for (size_t i = 0; i < WORKERS_MAX && edge->workers[i]; i++) worker_drain(edge->workers[i]);
+    for (size_t i = 0; i < WORKERS_MAX; i++) worker_free(edge->workers[i]);
+    renewal_free(commons->renewal);
+    signal_watch_free(edge->hang_up);
+    timer_free(edge->reload_timer);
+    bell_free(commons->all_usable);
+    shares_sweep(&commons->shares, UINT64_MAX);
+    reflection_free(commons->reflection);
+    tls_free(commons->tls);
+    certificates_free(edge->certificates);
+    free(commons->page_template);
+    free(edge->acme_dir);
     free(edge);
 }
 
-static void *start(struct loop *loop, const void *settings, struct err *err) {
+static void *start(struct loop *loop, const void *loaded, struct err *err) {
+    const struct settings *settings = loaded;
     struct edge *edge = mem_new(struct edge);
-    edge->settings = settings;
-    if (join_cluster(edge, loop, err) == 0 && listen_for_clients(edge, loop, err) == 0) return edge;
+    edge->commons = (struct commons){
+        .settings = settings,
+        .worker_count = settings_worker_count(settings),
+        .shares = { .open_max = { [SHARE_CALLS] = settings->tenant_calls_max,
+                                  [SHARE_ROUTE_REQUESTS] = settings->tenant_route_requests_max,
+                                  [SHARE_CONNECTIONS] = settings->tenant_connections_max },
+                    .held_bytes_max = settings->buffer_bytes },
+        .clients = { settings->client_connections_max },
+        .all_usable = bell_new(loop, on_all_usable, NULL),
+    };
+    if (open_edge(edge, loop, err) == 0) return edge;
     stop(edge);
     return NULL;
 }
@@ -130,7 +101,7 @@ int main(int argc, char **argv) {
     static const struct daemon daemon = {
         .name = "edge",
         .summary = "Serves the API and the workspaces' routes over TLS.",
-        .keys = keys,
+        .keys = settings_keys,
         .settings_size = sizeof(struct settings),
         .start = start,
         .stop = stop,

@@ -1,8 +1,10 @@
 #include "edge/api/api.h"
 
 #include "common/base/text.h"
+#include "edge/api/cors.h"
 #include "edge/api/decoder.h"
 #include "edge/api/failure.h"
+#include "edge/api/standard.h"
 #include "proto/json.h"
 
 #define FIRST_MESSAGE_WAIT_MS 120000
@@ -10,7 +12,8 @@
 
 struct api {
     struct loop *loop;
-    struct forward_targets targets;
+    struct api_options options;
+    struct standard *standard;
     LIST_HEAD(, request) requests;
 };
 
@@ -162,7 +165,7 @@ static void start_call(struct api *api, struct reply reply, const struct method 
                                      .address = http_peer_address(reply.exchange),
                                      .idempotency_key = http_field(fields, "idempotency-key") };
     request->forward =
-        forward_call(&api->targets, server, caller, (struct forward_events){ on_admitted, on_cut, request });
+        forward_call(&api->options.targets, server, caller, (struct forward_events){ on_admitted, on_cut, request });
     call_watch(client, wake, request);
     http_watch(reply.exchange, wake, request);
 }
@@ -170,10 +173,7 @@ static void start_call(struct api *api, struct reply reply, const struct method 
 void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct http_head *head = http_head(exchange);
     scoped(drop_mem) char *path = mem_copy(head->path, strcspn(head->path, "?"));
-    if (text_equal(path, "/healthz") && (text_equal(head->method, "GET") || text_equal(head->method, "HEAD"))) {
-        http_reply(exchange, 200, HTTP_FIELDS({ "content-type", "text/plain" }), slice_str("ok\n"));
-        return;
-    }
+    if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path)) return;
     struct err err, unknown;
     const struct method *method = forward_find_method(path, &unknown);
     const struct format *format = format_choose(http_field(head->fields, "content-type"), method, &err);
@@ -194,9 +194,32 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     }
 }
 
-struct api *api_new(struct loop *loop, const struct forward_targets *targets) {
+void api_set_serving(struct api *api, bool serving) { standard_set_serving(api->standard, serving); }
+
+static bool is_resumed_or_endless(enum method_id method) {
+    switch (method) {
+    case METHOD_PROCESS_EXEC:
+    case METHOD_PROCESS_ATTACH:
+    case METHOD_PROCESS_READ:
+    case METHOD_PROCESS_WAIT:
+    case METHOD_SERVICE_READ:
+    case METHOD_FILE_WATCH:
+    case METHOD_EVENT_WATCH:
+    case METHOD_PORT_FORWARD: return true;
+    default: return false;
+    }
+}
+
+bool api_is_busy(const struct api *api) {
+    const struct request *request;
+    LIST_FOREACH(request, &api->requests, link)
+        if (!is_resumed_or_endless(call_method(request->call)->id)) return true;
+    return false;
+}
+
+struct api *api_new(struct loop *loop, const struct api_options *options) {
     struct api *api = mem_new(struct api);
-    *api = (struct api){ .loop = loop, .targets = *targets };
+    *api = (struct api){ .loop = loop, .options = *options, .standard = standard_new(loop, options->reflection) };
     return api;
 }
 
@@ -206,5 +229,6 @@ void api_free(struct api *api) {
         next = LIST_NEXT(request, link);
         request_end(request, &(struct err){ ERR_UNAVAILABLE, "the edge is stopping; try again" });
     }
+    standard_free(api->standard);
     free(api);
 }

@@ -3,9 +3,20 @@
 
 #include "common/net/exchange.h"
 #include "edge/api/forward.h"
+#include "edge/api/reflection.h"
+
+/* All borrowed. */
+struct api_options {
+    struct forward_targets targets;
+    const struct reflection *reflection;
+    const struct map *origins; /* As cors.h has them. */
+};
 
 struct api;
-struct api *api_new(struct loop *loop, const struct forward_targets *targets);
+struct api *api_new(struct loop *loop, const struct api_options *options);
 void api_free(struct api *api); /* Cancels its calls. Accepts NULL. */
 
 void api_serve(struct api *api, struct http_exchange *exchange); /* Takes the exchange. */
+void api_set_serving(struct api *api, bool serving);             /* What health checks say; false at first. */
+/* Whether a call is open that is worth holding up a stop for: one with an end, which its client cannot just resume. */
+bool api_is_busy(const struct api *api);

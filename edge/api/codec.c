@@ -1,5 +1,7 @@
 #include "edge/api/codec.h"
 
+#include "common/base/text.h"
+
 #include <strings.h>
 
 static const struct format formats[] = {
@@ -30,6 +32,11 @@ const struct format *format_choose(const char *content_type, const struct method
             content_type ? content_type : "",
             needed == FITS_STREAMS ? "application/connect+json, application/connect+proto" : "application/proto");
     return NULL;
+}
+
+const struct format *format_of_grpc(const struct http_head *request) {
+    const char *rest = text_after(http_field(request->fields, "content-type") ?: "", formats[0].request_type);
+    return rest && (!rest[0] || strchr("+; ", rest[0])) && text_equal(request->method, "POST") ? &formats[0] : NULL;
 }
 
 static void send_head(struct reply *reply, int64_t length) {

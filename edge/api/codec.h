@@ -33,6 +33,9 @@ struct format {
 /* `content_type` may be NULL. So may `method`, which finds the format in which to say that there is no such method. */
 const struct format *format_choose(const char *content_type, const struct method *method, struct err *err);
 
+/* NULL unless the request is gRPC's, whatever its messages are encoded in. */
+const struct format *format_of_grpc(const struct http_head *request);
+
 /* Sends a 200 whose whole body is the held message. */
 void reply_send_held(struct reply *reply);
 

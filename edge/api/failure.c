@@ -43,8 +43,7 @@ int failure_status(const struct err *err) { return statuses[err_code(err->reason
 
 void failure_reply(struct http_exchange *exchange, int status, const struct err *err, const struct http_field *extra) {
     struct failure_fields fields = { { { "content-type", "application/json" }, { "cache-control", "no-store" } }, 2 };
-    if (status == 401)
-        fields.items[fields.count++] = (struct http_field){ "www-authenticate", "Bearer realm=\"bothy\"" };
+    if (status == 401) fields.items[fields.count++] = (struct http_field){ "www-authenticate", FAILURE_CHALLENGE };
     if (extra) fields.items[fields.count++] = *extra;
     failure_add_fields(&fields, err);
     scoped(buf_free) struct buf body = { 0 };

@@ -6,8 +6,9 @@
 #include <jansson.h>
 
 #define REASON_FIELD "bothy-reason"
+#define FAILURE_CHALLENGE "Bearer realm=\"bothy\"" /* What a 401 has in WWW-Authenticate. */
 
-/* The fields of a head or of trailers that tell of a failure. Start it with at most four. */
+/* The fields of a head or of trailers that tell of a failure. Start it with at most five. */
 struct failure_fields {
     struct http_field items[8];
     size_t count;

@@ -17,7 +17,7 @@ struct audit {
     struct journal *journal;
     size_t counted_bytes_max; /* The rest of the journal is kept for changes. */
     struct record_sender *sender;
-    bool is_full;
+    bool is_full, has_dropped;
     struct flood flood;
     /* How often each tenant's calls of each method have been refused by their owner in this window. Only the owner
      * knows whether it will refuse the next, and a flood must not cost a record each; so in one, notes are delayed. */
@@ -68,7 +68,7 @@ static void on_tick(void *ctx) {
     if (++audit->ticks % WINDOW_TICKS) return;
     flood_end_window(&audit->flood);
     map_clear(&audit->refused, free);
-    audit->is_full = false;
+    audit->is_full = audit->has_dropped = false;
 }
 
 static char *refused_key(const struct entry *entry) {
@@ -118,7 +118,8 @@ static bool is_refusal(const struct err *err) {
 static bool was_refused(const struct method *method, const struct err *err) {
     if (!err || !is_refusal(err)) return false;
     if (method->owner == OWNER_SCHEDULER)
-        return err_code(err->reason) != CODE_UNAUTHENTICATED && err->reason != ERR_TENANT_SUSPENDED;
+        return err_code(err->reason) != CODE_UNAUTHENTICATED && err->reason != ERR_TENANT_SUSPENDED &&
+               err->reason != ERR_OVER_BUDGET;
     return err->reason == ERR_RATE_LIMITED || err->reason == ERR_QUOTA_EXCEEDED || err->reason == ERR_NO_CAPACITY;
 }
 
@@ -157,6 +158,17 @@ void audit_refuse(struct audit *audit, const struct audit_call *call, const stru
     flood_add(&audit->flood, &entry);
 }
 
+void audit_write_if_room(struct audit *audit, const Bothy__Internal__V1__Record *record) {
+    scoped(buf_free) struct buf packed = { 0 };
+    struct err err;
+    message_pack(record, &packed);
+    if (journal_bytes(audit->journal) + packed.len < audit->counted_bytes_max / 2 &&
+        journal_append(audit->journal, buf_slice(&packed), &err) == 0)
+        return;
+    if (!audit->has_dropped) log_warn("the access log is not kept until billing has taken the journal's records");
+    audit->has_dropped = true;
+}
+
 /* No entry relies on an earlier one, so there is nothing to repeat. */
 static void on_lost(void *ctx) {}
 
@@ -167,9 +179,8 @@ struct audit *audit_new(struct loop *loop, const struct audit_options *options, 
                 text_size(JOURNAL_BYTES_MIN).text);
         return NULL;
     }
-    scoped(drop_mem) char *dir = mem_printf("%s/audit", options->state_dir);
     struct journal *journal =
-        journal_open(loop, &(struct journal_options){ dir, MIN(MIB, bytes_max / 8), bytes_max }, err);
+        journal_open(loop, &(struct journal_options){ options->dir, MIN(MIB, bytes_max / 8), bytes_max }, err);
     if (!journal) return NULL;
     struct audit *audit = mem_new(struct audit);
     *audit = (struct audit){

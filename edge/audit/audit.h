@@ -1,13 +1,14 @@
 /* Audit: notes every call that changes something, and every refusal, in a journal that it delivers to billing.
  * Nothing here waits for the disk or for billing, and nothing fails a call: see docs/audit.md for a full journal.
- * Owns: the journal, in state_dir/audit. Borrows: the client of billing, which outlives it. */
+ * Owns: the journal. Borrows: the client of billing, which outlives it. */
 #pragma once
 
 #include "bothy/internal/v1/directory.pb-c.h"
+#include "bothy/internal/v1/record.pb-c.h"
 #include "proto/bus/bus.h"
 
 struct audit_options {
-    const char *state_dir;
+    const char *dir; /* The journal's. */
     size_t journal_bytes_max;
     struct bus_client *billing;
 };
@@ -27,7 +28,8 @@ struct audit_call {
     const void *request;         /* The first message, unpacked. */
     /* The workspace that the request or the route names, where the edge has looked it up. */
     const Bothy__Internal__V1__WorkspaceListing *workspace;
-    uint32_t port; /* A route's. */
+    uint32_t port; /* A route's, as is the name. */
+    const char *route;
 };
 
 /* A changing call that is under way. */
@@ -42,3 +44,6 @@ void audit_end(struct audit_note *note, const struct err *err); /* NULL for succ
 /* For a failed call or request to a route that has no note. It ignores failures that are no refusal, such as a
  * cancellation or an outage, and counts a flood rather than listing it, so it is cheap to call for each. */
 void audit_refuse(struct audit *audit, const struct audit_call *call, const struct err *err);
+
+/* For a record that matters less than any entry. It is dropped once a quarter of the journal waits for billing. */
+void audit_write_if_room(struct audit *audit, const Bothy__Internal__V1__Record *record);

@@ -19,8 +19,7 @@ static const char *const target_keys[ENTRY_TEXT_COUNT] = {
 
 static bool starts_with_token_id(const char *text) { return strspn(text, TOKEN_ALPHABET) == TOKEN_ID_CHARS; }
 
-/* A token is a valid name, and people paste one in the wrong place. What follows its id is the secret. */
-static void cut_secret(char *text) {
+void entry_cut_secret(char *text) {
     for (char *at = text; (at = strstr(at, TOKEN_START));) {
         at += strlen(TOKEN_START);
         if (starts_with_token_id(at) && at[TOKEN_ID_CHARS] == '_') at[TOKEN_ID_CHARS] = '\0';
@@ -31,7 +30,7 @@ static void cut_secret(char *text) {
 static void set_part(struct entry *entry, enum entry_text which, const char *text, size_t len) {
     if (!len) return;
     text_copy_into(entry->texts[which], MIN(len, ENTRY_TEXT_BYTES_MAX) + 1, text);
-    cut_secret(entry->texts[which]);
+    entry_cut_secret(entry->texts[which]);
     text_make_printable(entry->texts[which]);
 }
 
@@ -47,10 +46,10 @@ static void set_program(struct entry *entry, const char *word) {
 }
 
 /* From an id, a prefix or a whole token. Anything else may be some other secret. */
-static void set_token_id(struct entry *entry, const char *token) {
+static void set_token_id(struct entry *entry, enum entry_text which, const char *token) {
     const char *id = text_after(token, TOKEN_START);
     if (id ? starts_with_token_id(id) : starts_with_token_id(token) && !token[TOKEN_ID_CHARS])
-        set_part(entry, TARGET_token_id, id ?: token, TOKEN_ID_CHARS);
+        set_part(entry, which, id ?: token, TOKEN_ID_CHARS);
 }
 
 static struct short_text lower_case(const char *text, size_t len) {
@@ -90,7 +89,9 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
         if (text_equal(field->name, "mount")) take_fields(entry, *(ProtobufCMessage **)values.first, "");
         if (is_text && (text_equal(field->name, "argv") || text_equal(field->name, "shell")))
             set_program(entry, *(char **)values.first);
-        if (is_text && text_equal(field->name, "token")) set_token_id(entry, *(char **)values.first);
+        if (is_text && text_equal(field->name, "token")) set_token_id(entry, TARGET_token_id, *(char **)values.first);
+        if (is_text && text_equal(field->name, "share"))
+            set_token_id(entry, TARGET_share_id, share_secret_in(*(char **)values.first));
         /* That of the entry itself says nothing new. */
         if (is_text && text_equal(field->name, "tenant") &&
             text_equal(*(char **)values.first, entry->texts[ENTRY_TENANT]))
@@ -103,8 +104,8 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
 
 struct entry entry_begin(const struct audit_call *call, int64_t now_us) {
     const struct method *method = call->method;
-    bool is_work =
-        method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES || method->id == METHOD_TOKEN_MINT);
+    bool is_work = method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES ||
+                              method->id == METHOD_TOKEN_MINT || method->id == METHOD_SHARE_CREATE);
     struct entry entry = { .audit_class = is_work ? AUDIT_CLASS(WORK) : AUDIT_CLASS(CHANGE),
                            .time_us = now_us,
                            .count = 1 };
@@ -127,6 +128,7 @@ struct entry entry_begin(const struct audit_call *call, int64_t now_us) {
         set(&entry, TARGET_workspace_id, call->workspace->id);
     }
     set_number(&entry, TARGET_port, call->port);
+    set(&entry, TARGET_route, call->route);
     return entry;
 }
 

@@ -8,8 +8,8 @@
 /* The keys of AuditItem.target. */
 /* clang-format off */
 #define ENTRY_TARGETS(X) \
-    X(port) X(principal) X(program) X(project) X(public) X(role) X(sandbox_id) X(service) X(snapshot) X(tenant) \
-    X(token_id) X(volume) X(workspace) X(workspace_id)
+    X(port) X(principal) X(program) X(project) X(public) X(role) X(route) X(sandbox_id) X(service) X(share_id) \
+    X(snapshot) X(tenant) X(token_id) X(volume) X(workspace) X(workspace_id)
 /* clang-format on */
 
 enum entry_text {
@@ -45,3 +45,6 @@ void entry_end(struct entry *entry, const char *result, int64_t now_us);
 /* Counts a later entry into this one, which keeps only what they share. */
 void entry_merge(struct entry *entry, const struct entry *later);
 void entry_pack(const struct entry *entry, struct buf *out); /* Appends a Record. */
+
+/* Ends the text where a token's secret begins. A token is a valid name, and people paste one in the wrong place. */
+void entry_cut_secret(char *text);

@@ -7,7 +7,7 @@
 
 /* The file is this head, a MESSAGE frame for each listing, and a FINISH frame. Numbers are big-endian. */
 #define FILE_MAGIC "bothydir"
-#define FILE_VERSION 2
+#define FILE_VERSION 3
 struct __attribute__((packed)) file_head {
     char magic[8];
     uint32_t version;
@@ -46,6 +46,10 @@ void catalog_apply(struct catalog *catalog, const Listing *listing) {
     case BOTHY__INTERNAL__V1__LISTING__ITEM_NODE:
         message_free(replace(&catalog->nodes, listing->node->name, listing));
         break;
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_NAME:
+        if (listing->removed || listing->name->port)
+            message_free(replace(&catalog->routes, listing->name->name, listing));
+        break;
     case BOTHY__INTERNAL__V1__LISTING__ITEM_WORKSPACE: apply_workspace(catalog, listing); break;
     default: break;
     }
@@ -56,6 +60,7 @@ void catalog_clear(struct catalog *catalog) {
     map_clear(&catalog->tenants, message_free);
     map_clear(&catalog->tokens, message_free);
     map_clear(&catalog->workspaces, message_free);
+    map_clear(&catalog->routes, message_free);
     map_clear(&catalog->nodes, message_free);
 }
 
@@ -67,6 +72,11 @@ const TenantListing *catalog_tenant(const struct catalog *catalog, const char *n
 const TokenListing *catalog_token(const struct catalog *catalog, const char *hash) {
     const Listing *listing = map_get(&catalog->tokens, hash);
     return listing ? listing->token : NULL;
+}
+
+const NameListing *catalog_route(const struct catalog *catalog, const char *name) {
+    const Listing *listing = map_get(&catalog->routes, name);
+    return listing ? listing->name : NULL;
 }
 
 const NodeListing *catalog_node(const struct catalog *catalog, const char *name) {
@@ -102,6 +112,7 @@ void catalog_encode(const struct catalog *catalog, int64_t heard_us, struct buf 
     MAP_FOREACH(entry, &catalog->tokens) frame_append_message(out, FRAME_MESSAGE, entry->value);
     MAP_FOREACH(entry, &catalog->nodes) frame_append_message(out, FRAME_MESSAGE, entry->value);
     MAP_FOREACH(entry, &catalog->workspaces) frame_append_message(out, FRAME_MESSAGE, entry->value);
+    MAP_FOREACH(entry, &catalog->routes) frame_append_message(out, FRAME_MESSAGE, entry->value);
     frame_append(out, FRAME_FINISH, slice_str(""));
 }
 

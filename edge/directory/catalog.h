@@ -1,5 +1,5 @@
-/* Catalog: tenants, tokens, workspaces and nodes as the scheduler listed them, and their form on disk. No I/O.
- * Owns: copies of the listings. What a look-up returns lasts until the next change. A zeroed catalog is empty. */
+/* Catalog: tenants, tokens, workspaces, named routes and nodes as the scheduler listed them, and their form on disk. No
+ * I/O. Owns: copies of the listings. What a look-up returns lasts until the next change. A zeroed catalog is empty. */
 #pragma once
 
 #include "bothy/internal/v1/directory.pb-c.h"
@@ -12,11 +12,12 @@ typedef Bothy__Internal__V1__TenantListing TenantListing;
 typedef Bothy__Internal__V1__TokenListing TokenListing;
 typedef Bothy__Internal__V1__WorkspaceListing WorkspaceListing;
 typedef Bothy__Internal__V1__PortListing PortListing;
+typedef Bothy__Internal__V1__NameListing NameListing;
 typedef Bothy__Internal__V1__NodeListing NodeListing;
 
 struct catalog {
-    struct map tenants, tokens, workspaces, nodes; /* Of Listing, by their keys. */
-    struct map names;                              /* "tenant/name" to one of the workspaces. */
+    struct map tenants, tokens, workspaces, routes, nodes; /* Of Listing, by their keys. */
+    struct map names;                                      /* "tenant/name" to one of the workspaces. */
 };
 
 void catalog_apply(struct catalog *catalog, const Listing *listing); /* Skips kinds that a newer scheduler adds. */
@@ -25,6 +26,7 @@ void catalog_clear(struct catalog *catalog);                         /* Fits sco
 /* Each gives NULL for what is not there. */
 const TenantListing *catalog_tenant(const struct catalog *catalog, const char *name);
 const TokenListing *catalog_token(const struct catalog *catalog, const char *hash);
+const NameListing *catalog_route(const struct catalog *catalog, const char *name);
 const NodeListing *catalog_node(const struct catalog *catalog, const char *name);
 const WorkspaceListing *catalog_workspace(const struct catalog *catalog, const char *id);
 const WorkspaceListing *catalog_tenant_workspace(const struct catalog *catalog, const char *tenant,

@@ -55,6 +55,10 @@ bool directory_is_cut_off(const struct directory *directory) {
     return away_ms(directory) > directory->options.offline_token_lifetime_ms;
 }
 
+static void mark_stale(struct directory *directory) {
+    if (directory->options.saves) saver_mark(directory->saver);
+}
+
 static void await_cut_off(struct directory *directory) {
     uint64_t lifetime_ms = directory->options.offline_token_lifetime_ms, gone_ms = away_ms(directory);
     if (!directory->in_step) timer_start(directory->cut_off, gone_ms <= lifetime_ms ? lifetime_ms - gone_ms + 1 : 0);
@@ -149,7 +153,9 @@ void directory_query_reset(struct directory_query *query) {
 static void on_opened(void *ctx, struct call *call) {
     struct directory *directory = ctx;
     directory->call = call;
-    call_send(call, &(WatchRequest)BOTHY__INTERNAL__V1__DIRECTORY_SERVICE_WATCH_REQUEST__INIT);
+    WatchRequest request = BOTHY__INTERNAL__V1__DIRECTORY_SERVICE_WATCH_REQUEST__INIT;
+    request.workers = directory->options.workers;
+    call_send(call, &request);
 }
 
 static void adopt_snapshot(struct directory *directory) {
@@ -174,6 +180,7 @@ static void on_save_overdue(void *ctx) {
 }
 
 static void confirm_when_saved(struct directory *directory, uint64_t counter) {
+    if (!directory->options.saves) return confirm(directory, counter);
     if (directory->counter_confirmed == directory->counter_asked)
         timer_start(directory->confirm_timer, CONFIRM_SAVE_WAIT_MS);
     directory->counter_asked = counter;
@@ -189,7 +196,7 @@ static void on_received(void *ctx, const void *message) {
     }
     if (!directory->in_step && !response->snapshot_complete) return;
     if (!directory->in_step) adopt_snapshot(directory);
-    if (response->n_listings > 0 || response->snapshot_complete) saver_mark(directory->saver);
+    if (response->n_listings > 0 || response->snapshot_complete) mark_stale(directory);
     if (response->confirm) confirm_when_saved(directory, response->counter);
     if (response->barrier == directory->barrier_sent) directory->barrier_passed = response->barrier;
     advance_queries(directory);
@@ -208,7 +215,7 @@ static void on_closed(void *ctx) {
     directory->in_step = false;
     directory->heard_ms = (int64_t)clock_monotonic_ms();
     await_cut_off(directory);
-    saver_mark(directory->saver);
+    mark_stale(directory);
 }
 
 /* ---- The saved copy ---- */
@@ -226,7 +233,7 @@ static void on_saved(void *ctx) {
 
 static void resave(void *ctx) {
     struct directory *directory = ctx;
-    if (directory->in_step) saver_mark(directory->saver);
+    if (directory->in_step) mark_stale(directory);
 }
 
 static int load(struct directory *directory, struct err *err) {
@@ -258,7 +265,7 @@ struct directory *directory_new(struct loop *loop, const struct directory_option
     struct err unread;
     if (load(directory, &unread) == 0)
         timer_start(directory->first_wait, FIRST_SNAPSHOT_WAIT_MS);
-    else if (unread.reason != ERR_FILE_NOT_FOUND)
+    else if (unread.reason != ERR_FILE_NOT_FOUND && options->saves)
         log_warn("cannot use %s/directory: %s; waiting for the scheduler instead", options->state_dir, unread.text);
     await_cut_off(directory);
     directory->stream = bus_stream_new(options->scheduler, METHOD_DIRECTORY_WATCH, &events, directory);

@@ -8,6 +8,8 @@
 struct directory_options {
     struct bus_client *scheduler; /* Outlives the directory. */
     const char *state_dir;
+    bool saves;       /* Of an edge's workers, which all read the saved copy, one writes it. */
+    unsigned workers; /* How many there are. */
     uint64_t offline_token_lifetime_ms;
     loop_fn *usable; /* A snapshot has come, or there is a saved copy and none came soon. May run again. */
     /* After each change of the catalog, which is in force when this returns. NULL: anything may have changed, as after

@@ -7,6 +7,7 @@
 struct nodes {
     struct loop *loop;
     const struct directory *directory;
+    struct link_tls *tls;
     struct map by_name;
 };
 
@@ -23,9 +24,9 @@ static void node_free(void *value) {
     free(node);
 }
 
-struct nodes *nodes_new(struct loop *loop, const struct directory *directory) {
+struct nodes *nodes_new(struct loop *loop, const struct directory *directory, struct link_tls *tls) {
     struct nodes *nodes = mem_new(struct nodes);
-    *nodes = (struct nodes){ .loop = loop, .directory = directory };
+    *nodes = (struct nodes){ .loop = loop, .directory = directory, .tls = tls };
     return nodes;
 }
 
@@ -45,6 +46,7 @@ struct link_client *nodes_link_at(struct nodes *nodes, const char *name, const c
         .idle_max = IDLE_LINKS_MAX,
         .response_bytes_max = MESSAGE_BYTES_MAX,
         .accept_fds = true,
+        .tls = nodes->tls,
     };
     node = mem_new(struct node);
     *node = (struct node){ mem_strdup(address), link_client_new(nodes->loop, &options) };

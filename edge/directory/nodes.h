@@ -5,7 +5,7 @@
 #include "proto/link.h"
 
 struct nodes;
-struct nodes *nodes_new(struct loop *loop, const struct directory *directory);
+struct nodes *nodes_new(struct loop *loop, const struct directory *directory, struct link_tls *tls); /* Borrows. */
 void nodes_free(struct nodes *nodes); /* Fails the calls that they carry. Accepts NULL. */
 
 /* A link is for use at once: it is replaced if the node's address changes. */

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "proto/wire/caller.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #define TENANT_NAME_BYTES_MAX 63
@@ -22,6 +23,9 @@ struct sha256_hex admission_hash(const char *token) {
 
 static int check_active(const TenantListing *tenant, struct err *err) {
     if (!tenant->suspended) return 0;
+    if (tenant->over_budget)
+        return err_set(err, ERR_OVER_BUDGET, 0,
+                       "the tenant has used up its budget; ask the cluster's operator to raise it");
     return err_set(err, ERR_TENANT_SUSPENDED, 0, "the tenant is suspended; ask the cluster's operator to resume it");
 }
 
@@ -76,6 +80,8 @@ static const char *who_has(enum scope scope) {
 /* `name` is as in a token's list of methods, and `what` is for people. */
 static int check_powers(const TokenListing *token, enum scope scope, const char *name, const char *what,
                         struct err *err) {
+    if (token->route[0] && !text_equal(name, METHOD_NAME_PREVIEW))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "a share link opens its route and nothing else; use a token");
     if (!(token->scopes & scope))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "this token of \"%s\" may not use %s; use %s", token->principal,
                        what, who_has(scope));
@@ -174,35 +180,71 @@ static int decide_call(const struct catalog *catalog, const struct claim *claim,
 
 /* ---- Routes ---- */
 
+static void find_route(const struct catalog *catalog, const struct claim *claim, struct admission *out) {
+    if (!claim->route[0]) {
+        out->target = catalog_workspace(catalog, claim->workspace);
+        out->route = catalog_port(out->target, claim->port);
+        return;
+    }
+    const NameListing *named = catalog_route(catalog, claim->route);
+    const WorkspaceListing *now = named ? catalog_workspace(catalog, named->workspace_id) : NULL;
+    const WorkspaceListing *begun = claim->workspace[0] ? catalog_workspace(catalog, claim->workspace) : now;
+    if (!now || !begun || !text_equal(now->tenant, begun->tenant)) return;
+    out->target = begun;
+    out->route = named->port;
+}
+
+static bool opens(const TokenListing *token, const struct claim *claim) {
+    if (!token->route[0] || claim->route[0]) return !token->route[0] || text_equal(token->route, claim->route);
+    char label[sizeof "4294967295-" + ID_CHARS];
+    (void)snprintf(label, sizeof label, "%u-%s", claim->port, claim->workspace);
+    return text_equal(token->route, label);
+}
+
+static int ask_for_token(const struct claim *claim, struct err *err) {
+    if (claim->route[0])
+        return err_set(err, ERR_UNAUTHENTICATED, 0,
+                       "this route is private; open it with a share link, or add the header \"Authorization: Bearer "
+                       "$BOTHY_TOKEN\"");
+    /* This tells a stranger only that an id that they already have, and could not have guessed, is in use. */
+    return err_set(err, ERR_UNAUTHENTICATED, 0,
+                   "there is no public route here; for a private one use a share link, `bothy open %s %u`, or the "
+                   "header \"Authorization: Bearer $BOTHY_TOKEN\"",
+                   claim->workspace, claim->port);
+}
+
+static int no_such_route(const struct claim *claim, struct err *err) {
+    if (!claim->port)
+        return err_set(
+            err, ERR_ROUTE_NOT_FOUND, 0,
+            "there is no such route; check the address, or use the URL that `bothy expose NAME PORT` prints");
+    return err_set(err, ERR_ROUTE_NOT_FOUND, 0,
+                   "there is no such route; if the workspace is yours, make it with `bothy expose %s %u`",
+                   claim->workspace, claim->port);
+}
+
 /* Who may not use a private route cannot tell it from a port that is not exposed, and another tenant cannot tell either
  * from a workspace that does not exist. */
 static int decide_route(const struct catalog *catalog, const struct claim *claim, struct moment moment,
                         struct admission *out, struct err *err) {
-    const WorkspaceListing *workspace = catalog_workspace(catalog, claim->workspace);
-    const TenantListing *owner = workspace ? catalog_tenant(catalog, workspace->tenant) : NULL;
-    const PortListing *port = owner ? catalog_port(workspace, claim->port) : NULL;
-    bool admitted = out->public = port && port->public_;
+    if (!claim->port && !claim->route[0]) return no_such_route(claim, err);
+    find_route(catalog, claim, out);
+    const TenantListing *owner = out->target ? catalog_tenant(catalog, out->target->tenant) : NULL;
+    bool admitted = out->public = owner && out->route && out->route->public_;
     if (owner) out->tenant = owner->name;
     out->unknown = !admitted; /* It may have been made public a moment ago. */
     if (!admitted && claim->token_hash.text[0]) {
         if (authenticate(catalog, claim, moment, out, err) < 0 ||
             check_powers(out->token, SCOPE_PREVIEW, METHOD_NAME_PREVIEW, "a private route", err) < 0)
             return -1;
-        admitted = port && reaches(out->token, workspace);
+        admitted = owner && out->route && reaches(out->token, out->target) && opens(out->token, claim);
     } else if (!admitted && owner) {
-        /* This tells a stranger only that an id that they already have, and could not have guessed, is in use. */
-        return err_set(err, ERR_UNAUTHENTICATED, 0,
-                       "there is no public route here; for a private one add the header \"Authorization: Bearer "
-                       "$BOTHY_TOKEN\", or open the port to all with `bothy expose %s %u --public`",
-                       claim->workspace, claim->port);
+        return ask_for_token(claim, err);
     }
-    if (!admitted)
-        return err_set(err, ERR_ROUTE_NOT_FOUND, 0,
-                       "there is no such route; if the workspace is yours, make it with `bothy expose %s %u`",
-                       claim->workspace, claim->port);
+    if (!admitted) return no_such_route(claim, err);
     out->unknown = false;
     out->payer = owner;
-    out->workspace = workspace;
+    out->workspace = out->target;
     return check_active(owner, err);
 }
 

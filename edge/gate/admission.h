@@ -14,8 +14,11 @@ struct claim {
     /* Until a call's first message has come, it is judged on what is above. */
     bool has_message;
     const char *message_tenant;
-    const char *workspace; /* A call's id or name, if its owner is that workspace's node; a route's id. */
-    uint32_t port;         /* A route's. */
+    /* A call's id or name, if its owner is that workspace's node. An automatic route's id. For a named route, the one
+     * that the request was admitted to, so that it can end there after the name has moved on. */
+    const char *workspace;
+    uint32_t port;     /* An automatic route's. */
+    const char *route; /* The name of any other. */
 };
 
 /* When the decision is made. */
@@ -32,6 +35,9 @@ struct admission {
     const char *tenant;
     const TenantListing *payer; /* In whose share it counts. NULL for the operator's. */
     const WorkspaceListing *workspace;
+    /* Of a route, even if the request is refused. Each may be NULL. */
+    const WorkspaceListing *target;
+    const PortListing *route;
     bool public;
     bool unknown; /* It is refused for something that the catalog lacks, and that may have been made a moment ago. */
 };

@@ -1,10 +1,7 @@
 #include "edge/gate/gate.h"
 
 #include "common/base/clock.h"
-#include "edge/gate/share.h"
 
-/* So that a tenant's part holds the largest request and response of one call, as JSON. */
-#define BUFFER_BYTES_MIN (3 * MESSAGE_BYTES_MAX * SHARE_BYTES_PARTS)
 #define SWEEP_MS 10000
 /* Timers follow the monotonic clock and tokens expire by the wall clock, which may be set forward meanwhile. */
 #define EXPIRY_CHECK_MS_MAX 10000
@@ -12,12 +9,11 @@
 #define NAME_BYTES_MAX 100
 
 /* The listings that a pass rests on. */
-enum tie { TIE_TOKEN, TIE_TENANT, TIE_WORKSPACE, TIE_COUNT };
+enum tie { TIE_TOKEN, TIE_TENANT, TIE_WORKSPACE, TIE_ROUTE, TIE_COUNT };
 
 struct gate {
     struct loop *loop;
     struct gate_options options;
-    struct shares shares;
     struct timer *sweep;
     struct map crowds[TIE_COUNT];
     LIST_HEAD(, pass) due; /* For a new decision. */
@@ -99,7 +95,8 @@ static void join_all(struct pass *pass, const struct admission *found) {
     if (found->tenant) join(pass, TIE_TENANT, found->tenant);
     if (found->workspace) {
         join(pass, TIE_WORKSPACE, found->workspace->id);
-        text_copy(pass->workspace, found->workspace->id); /* Its name may pass to another. */
+        text_copy(pass->workspace, found->workspace->id); /* Its name, or its route's, may pass to another. */
+        if (pass->claim.route[0]) join(pass, TIE_ROUTE, pass->claim.route);
     }
     struct crowd *crowd = found->token ? join(pass, TIE_TOKEN, found->token->hash) : NULL;
     if (!crowd || crowd->token) return;
@@ -140,11 +137,12 @@ int pass_admit(struct pass *pass, struct admission *out, struct err *err) {
     if (decide(pass, out, err) < 0) return out->unknown ? pass_miss(pass, err) : -1;
     const char *payer = out->payer ? out->payer->name : "";
     uint32_t per_second = out->payer ? out->payer->requests_per_second : 0;
-    return share_take_seat(&gate->shares, &pass->seat, payer, per_second, clock_monotonic_us(), err) < 0 ? -1 : 1;
+    return share_take_seat(gate->options.shares, &pass->seat, payer, per_second, clock_monotonic_us(), err) < 0 ? -1
+                                                                                                                : 1;
 }
 
 int pass_hold(struct pass *pass, size_t bytes, struct err *err) {
-    return pass->seat.share ? share_hold(&pass->gate->shares, &pass->seat, bytes, err) : 0;
+    return pass->seat.share ? share_hold(pass->gate->options.shares, &pass->seat, bytes, err) : 0;
 }
 
 /* A change that the scheduler has been given is made by now, so ending its call would only hide the outcome. It may be
@@ -181,6 +179,8 @@ void gate_review(struct gate *gate, const Listing *changed) {
         crowd_mark_due(map_get(&crowds[TIE_TENANT], changed->tenant->name));
     } else if (changed->item_case == BOTHY__INTERNAL__V1__LISTING__ITEM_WORKSPACE) {
         crowd_mark_due(map_get(&crowds[TIE_WORKSPACE], changed->workspace->id));
+    } else if (changed->item_case == BOTHY__INTERNAL__V1__LISTING__ITEM_NAME) {
+        crowd_mark_due(map_get(&crowds[TIE_ROUTE], changed->name->name));
     }
     review_due(gate);
 }
@@ -197,7 +197,8 @@ struct pass *pass_new(struct gate *gate, const struct applicant *applicant, loop
                    .header_tenant = applicant->tenant ?: "",
                    .message_tenant = pass->message_tenant,
                    .workspace = pass->workspace,
-                   .port = applicant->port },
+                   .port = applicant->port,
+                   .route = applicant->route ?: "" },
         .address = applicant->address,
         .cut = cut,
         .query = { .directory = gate->options.directory, .retry = retry, .ctx = ctx },
@@ -229,6 +230,7 @@ static struct audit_call describe(const struct pass *pass) {
         /* Among that tenant's only, or its log would show it the name of another's. */
         .workspace = tenant ? catalog_tenant_workspace(catalog_of(pass->gate), tenant, pass->workspace) : NULL,
         .port = pass->claim.port,
+        .route = pass->claim.route,
     };
 }
 
@@ -255,7 +257,7 @@ void pass_end(struct pass *pass, const struct err *err) {
     }
     for (enum tie tie = 0; tie < TIE_COUNT; tie++) leave(pass, tie);
     leave_due(pass);
-    share_leave_seat(&pass->gate->shares, &pass->seat);
+    share_leave_seat(pass->gate->options.shares, &pass->seat);
     directory_query_reset(&pass->query);
     message_free(pass->request_copy);
     free(pass);
@@ -263,25 +265,25 @@ void pass_end(struct pass *pass, const struct err *err) {
 
 /* ---- The gate ---- */
 
-static void on_sweep(void *ctx) { shares_sweep(&((struct gate *)ctx)->shares, clock_monotonic_us()); }
+static void on_sweep(void *ctx) { shares_sweep(((struct gate *)ctx)->options.shares, clock_monotonic_us()); }
 
-struct gate *gate_new(struct loop *loop, const struct gate_options *options, struct err *err) {
-    const struct gate_limits *limits = &options->limits;
-    if (!limits->tenant_calls_max || !limits->tenant_route_requests_max) {
-        err_set(err, ERR_INVALID_ARGUMENT, 0,
-                "a `tenant_calls_max` or `tenant_route_requests_max` of 0 admits nothing; give 1 or more");
-        return NULL;
-    }
-    if (limits->buffer_bytes < BUFFER_BYTES_MIN) {
-        err_set(err, ERR_INVALID_ARGUMENT, 0, "`buffer_size` is too small for the largest messages; make it %s or more",
-                text_size(BUFFER_BYTES_MIN).text);
-        return NULL;
-    }
+int gate_count_connection(struct gate *gate, void **tag, const char *tenant, struct err *err) {
+    if (!tag || *tag) return 0;
+    scoped(drop_mem) struct seat *seat = mem_new(struct seat);
+    seat->kind = SHARE_CONNECTIONS;
+    if (share_take_seat(gate->options.shares, seat, tenant, 0, 0, err) < 0) return -1;
+    *tag = take_ptr(&seat);
+    return 0;
+}
+
+void gate_forget_connection(struct gate *gate, void *tag) {
+    if (tag) share_leave_seat(gate->options.shares, tag);
+    free(tag);
+}
+
+struct gate *gate_new(struct loop *loop, const struct gate_options *options) {
     struct gate *gate = mem_new(struct gate);
     *gate = (struct gate){ .loop = loop, .options = *options, .sweep = timer_new(loop, on_sweep, gate) };
-    gate->shares.open_max[SHARE_CALLS] = limits->tenant_calls_max;
-    gate->shares.open_max[SHARE_ROUTE_REQUESTS] = limits->tenant_route_requests_max;
-    gate->shares.held_bytes_max = limits->buffer_bytes;
     timer_repeat(gate->sweep, SWEEP_MS);
     return gate;
 }
@@ -289,6 +291,5 @@ struct gate *gate_new(struct loop *loop, const struct gate_options *options, str
 void gate_free(struct gate *gate) {
     if (!gate) return;
     timer_free(gate->sweep);
-    shares_sweep(&gate->shares, UINT64_MAX);
     free(gate);
 }

@@ -1,39 +1,40 @@
 /* Gate: every call and every request to a route holds a pass from its arrival to its end. The gate admits it, counts it
  * in its tenant's share, ends it when it would no longer be admitted, and tells the audit log.
- * Borrows: the directory and the audit log, which outlive it. */
+ * Borrows: all its options, which outlive it. */
 #pragma once
 
 #include "edge/audit/audit.h"
 #include "edge/directory/directory.h"
 #include "edge/gate/admission.h"
-
-/* As in docs/configuration.md. */
-struct gate_limits {
-    uint64_t tenant_calls_max, tenant_route_requests_max, buffer_bytes;
-};
+#include "edge/gate/share.h"
 
 struct gate_options {
     struct directory *directory;
     struct audit *audit;
-    struct gate_limits limits;
+    struct shares *shares;
 };
 
 struct gate;
-struct gate *gate_new(struct loop *loop, const struct gate_options *options, struct err *err);
+struct gate *gate_new(struct loop *loop, const struct gate_options *options);
 void gate_free(struct gate *gate); /* End every pass before. Accepts NULL. */
 
 /* Decides anew on the passes that rest on this listing, or on all if it is NULL. Those that fail have ended when it
  * returns. */
 void gate_review(struct gate *gate, const Listing *changed);
 
-/* What a request says of itself. Any string but the address may be NULL. The address and the tenant last as
+/* A client's connection counts, until it ends, for the first tenant whose route it uses. `tag` is the connection's. */
+int gate_count_connection(struct gate *gate, void **tag, const char *tenant, struct err *err);
+void gate_forget_connection(struct gate *gate, void *tag);
+
+/* What a request says of itself. Any string but the address may be NULL. The address, the tenant and the route last as
  * long as the pass. */
 struct applicant {
     const char *token, *address;
     const struct method *method; /* NULL for a request to a route. */
     const char *tenant;          /* A call's Bothy-Tenant header. */
-    const char *workspace_id;    /* A route's, as is the port. */
+    const char *workspace_id;    /* An automatic route's, as is the port. */
     uint32_t port;
+    const char *route; /* The name of any other. */
 };
 
 /* Runs from the loop, and must end the pass. */

@@ -12,7 +12,9 @@ struct share {
     char tenant[];
 };
 
-static const char *const kind_names[] = { [SHARE_CALLS] = "API calls", [SHARE_ROUTE_REQUESTS] = "requests to routes" };
+static const char *const kind_names[] = { [SHARE_CALLS] = "API calls",
+                                          [SHARE_ROUTE_REQUESTS] = "requests to routes",
+                                          [SHARE_CONNECTIONS] = "connections to routes" };
 
 static struct share *share_of(struct shares *shares, const char *tenant) {
     struct share *share = map_get(&shares->by_tenant, tenant);
@@ -28,9 +30,35 @@ static int retry_after(unsigned wait_ms, struct err *err) {
     return -1;
 }
 
-int share_take_seat(struct shares *shares, struct seat *seat, const char *tenant, uint32_t per_second, uint64_t now_us,
-                    struct err *err) {
-    if (seat->share && text_equal(seat->share->tenant, tenant)) return 0;
+static void set_held(struct shares *shares, struct seat *seat, size_t bytes) {
+    shares->held_bytes = shares->held_bytes - seat->held_bytes + bytes;
+    seat->share->held_bytes = seat->share->held_bytes - seat->held_bytes + bytes;
+    seat->held_bytes = bytes;
+}
+
+static int hold(struct shares *shares, struct seat *seat, size_t bytes, struct err *err) {
+    size_t tenant_bytes_max = shares->held_bytes_max / SHARE_BYTES_PARTS;
+    size_t more = bytes > seat->held_bytes ? bytes - seat->held_bytes : 0;
+    bool own_fault = seat->share->tenant[0] && more > tenant_bytes_max - seat->share->held_bytes;
+    if (own_fault || more > shares->held_bytes_max - shares->held_bytes) {
+        err_set(err, ERR_RESOURCE_EXHAUSTED, 0,
+                "%s would hold over %s of large messages at this edge; try again, with fewer at once or smaller ones",
+                own_fault ? "the tenant's calls" : "all calls together",
+                text_size(own_fault ? tenant_bytes_max : shares->held_bytes_max).text);
+        return retry_after(SHARE_RETRY_MS, err);
+    }
+    set_held(shares, seat, bytes);
+    return 0;
+}
+
+static void leave_seat(struct shares *shares, struct seat *seat) {
+    if (!seat->share) return;
+    set_held(shares, seat, 0);
+    take_ptr(&seat->share)->open[seat->kind]--;
+}
+
+static int take_seat(struct shares *shares, struct seat *seat, const char *tenant, uint32_t per_second, uint64_t now_us,
+                     struct err *err) {
     struct share *share = share_of(shares, tenant);
     enum share_kind kind = seat->kind;
     if (tenant[0] && share->open[kind] >= shares->open_max[kind]) {
@@ -48,38 +76,34 @@ int share_take_seat(struct shares *shares, struct seat *seat, const char *tenant
         return retry_after(wait_ms, err);
     }
     size_t held_bytes = seat->held_bytes;
-    share_leave_seat(shares, seat);
+    leave_seat(shares, seat);
     seat->share = share;
     share->open[kind]++;
-    return share_hold(shares, seat, held_bytes, err);
+    return hold(shares, seat, held_bytes, err);
 }
 
-static void set_held(struct shares *shares, struct seat *seat, size_t bytes) {
-    shares->held_bytes = shares->held_bytes - seat->held_bytes + bytes;
-    seat->share->held_bytes = seat->share->held_bytes - seat->held_bytes + bytes;
-    seat->held_bytes = bytes;
+int share_take_seat(struct shares *shares, struct seat *seat, const char *tenant, uint32_t per_second, uint64_t now_us,
+                    struct err *err) {
+    if (seat->share && text_equal(seat->share->tenant, tenant)) return 0;
+    (void)pthread_mutex_lock(&shares->lock);
+    int rc = take_seat(shares, seat, tenant, per_second, now_us, err);
+    (void)pthread_mutex_unlock(&shares->lock);
+    return rc;
 }
 
 int share_hold(struct shares *shares, struct seat *seat, size_t bytes, struct err *err) {
     if (bytes <= SHARE_SMALL_BYTES) bytes = 0;
-    size_t tenant_bytes_max = shares->held_bytes_max / SHARE_BYTES_PARTS;
-    size_t more = bytes > seat->held_bytes ? bytes - seat->held_bytes : 0;
-    bool own_fault = seat->share->tenant[0] && more > tenant_bytes_max - seat->share->held_bytes;
-    if (own_fault || more > shares->held_bytes_max - shares->held_bytes) {
-        err_set(err, ERR_RESOURCE_EXHAUSTED, 0,
-                "%s would hold over %s of large messages at this edge; try again, with fewer at once or smaller ones",
-                own_fault ? "the tenant's calls" : "all calls together",
-                text_size(own_fault ? tenant_bytes_max : shares->held_bytes_max).text);
-        return retry_after(SHARE_RETRY_MS, err);
-    }
-    set_held(shares, seat, bytes);
-    return 0;
+    if (bytes == seat->held_bytes) return 0;
+    (void)pthread_mutex_lock(&shares->lock);
+    int rc = hold(shares, seat, bytes, err);
+    (void)pthread_mutex_unlock(&shares->lock);
+    return rc;
 }
 
 void share_leave_seat(struct shares *shares, struct seat *seat) {
-    if (!seat->share) return;
-    set_held(shares, seat, 0);
-    take_ptr(&seat->share)->open[seat->kind]--;
+    (void)pthread_mutex_lock(&shares->lock);
+    leave_seat(shares, seat);
+    (void)pthread_mutex_unlock(&shares->lock);
 }
 
 static bool is_at_rest(const struct share *share, uint64_t now_us) {
@@ -89,6 +113,8 @@ static bool is_at_rest(const struct share *share, uint64_t now_us) {
 }
 
 void shares_sweep(struct shares *shares, uint64_t now_us) {
+    (void)pthread_mutex_lock(&shares->lock);
     MAP_FOREACH(entry, &shares->by_tenant)
         if (is_at_rest(entry->value, now_us)) free(map_remove(&shares->by_tenant, entry->key));
+    (void)pthread_mutex_unlock(&shares->lock);
 }

@@ -1,11 +1,13 @@
 /* Shares: how much of the edge each tenant is using, so that none can use up what all need. No I/O.
- * The tenant "" is the operator, whom only the edge's total of bytes limits. */
+ * The tenant "" is the operator, whom only the edge's total of bytes limits. Threads: any, but a seat is one thread's.
+ */
 #pragma once
 
 #include "common/base/err.h"
 #include "common/base/map.h"
 #include "common/base/mem.h"
 
+#include <pthread.h>
 #include <stdint.h>
 
 /* Of the bytes for large messages that are on their way through, a tenant may hold one part in this many. A small
@@ -16,12 +18,13 @@
 #define SHARE_RETRY_MS 1000
 
 /* Counted apart, so that visitors to a tenant's routes cannot lock it out of the API. */
-enum share_kind { SHARE_CALLS, SHARE_ROUTE_REQUESTS, SHARE_KIND_COUNT };
+enum share_kind { SHARE_CALLS, SHARE_ROUTE_REQUESTS, SHARE_CONNECTIONS, SHARE_KIND_COUNT };
 
 /* Set the limits, and leave the rest zeroed. */
 struct shares {
     uint64_t open_max[SHARE_KIND_COUNT]; /* For each tenant. */
     size_t held_bytes_max;
+    pthread_mutex_t lock; /* Guards the rest. */
     struct map by_tenant;
     size_t held_bytes;
 };

@@ -11,24 +11,28 @@ static size_t name_len(const char *authority) {
     return len > 0 && authority[len - 1] == '.' ? len - 1 : len;
 }
 
-bool host_is_beneath(const char *authority, const char *domain, struct slice *ret_label) {
-    size_t host_len = name_len(authority), domain_len = name_len(domain);
-    if (host_len <= domain_len) return false;
-    size_t label_len = host_len - domain_len - 1;
-    if (authority[label_len] != '.' || strncasecmp(authority + label_len + 1, domain, domain_len) != 0) return false;
-    *ret_label = slice_of(authority, label_len);
-    return true;
+/* A route has one name only, so a port with a leading zero is none. */
+static struct route_target parse_automatic(const char *label) {
+    struct route_target target = { 0 };
+    size_t digits = strspn(label, "0123456789");
+    if (digits == 0 || digits > sizeof "65535" - 1 || label[0] == '0' || label[digits] != '-') return target;
+    const char *id = label + digits + 1;
+    unsigned long port = strtoul(label, NULL, 10);
+    if (port > UINT16_MAX || strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") != ID_CHARS || id[ID_CHARS])
+        return target;
+    target.port = (uint16_t)port;
+    text_copy(target.workspace_id, id);
+    return target;
 }
 
-bool host_parse_label(struct slice label, struct route_name *ret_name) {
-    scoped(drop_mem) char *port_text = mem_copy(label.ptr, label.len);
-    char *id = strchr(port_text, '-');
-    if (!id) return false;
-    *id++ = '\0';
-    uint64_t port;
-    if (port_text[0] == '0' || !text_parse_u64(port_text, &port) || port > UINT16_MAX) return false;
-    if (strspn(id, "abcdefghijklmnopqrstuvwxyz0123456789") != ID_CHARS || id[ID_CHARS]) return false;
-    ret_name->port = (uint16_t)port;
-    text_copy(ret_name->workspace_id, id);
-    return true;
+bool host_read(const char *authority, const char *domain, const struct catalog *catalog, struct route_host *ret_host) {
+    size_t len = name_len(authority), domain_len = name_len(domain);
+    bool is_beneath = len > domain_len && authority[len - domain_len - 1] == '.' &&
+                      strncasecmp(authority + len - domain_len, domain, domain_len) == 0;
+    if (is_beneath) len -= domain_len + 1;
+    /* A name has no dot and a domain has one, so neither can be reached as the other. */
+    if (len > HOST_CHARS_MAX || !memchr(authority, '.', len) != is_beneath) len = 0;
+    text_copy_into(ret_host->label, len + 1, authority);
+    ret_host->target = parse_automatic(ret_host->label);
+    return is_beneath || catalog_route(catalog, ret_host->label);
 }

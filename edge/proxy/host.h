@@ -1,15 +1,22 @@
-/* Routes' host names: <port>-<workspace id>.<workspace domain>. */
+/* Routes' host names: <port>-<workspace id> or a chosen name, beneath the workspace domain; or a tenant's domain. */
 #pragma once
 
 #include "common/crypto.h"
+#include "edge/directory/catalog.h"
 
-struct route_name {
+#define HOST_CHARS_MAX 253
+
+/* A port of a workspace. */
+struct route_target {
     char workspace_id[ID_CHARS + 1];
     uint16_t port;
 };
 
-/* Whether the authority lies beneath the domain; if so, *ret_label is what comes before. Ports are not compared, since
- * a load balancer in front may listen on another. */
-bool host_is_beneath(const char *authority, const char *domain, struct slice *ret_label);
-/* A route has one name only, so a port with a leading zero is none. */
-bool host_parse_label(struct slice label, struct route_name *ret_name);
+struct route_host {
+    char label[HOST_CHARS_MAX + 1]; /* What comes before the workspace domain, or else the whole name. */
+    struct route_target target;     /* Of an automatic route. Otherwise the port is 0. */
+};
+
+/* False if the request is for the API: any host is that is neither beneath the domain nor a route's. Ports are not
+ * compared, since a load balancer in front may listen on another. A label that can name no route is left empty. */
+bool host_read(const char *authority, const char *domain, const struct catalog *catalog, struct route_host *ret_host);

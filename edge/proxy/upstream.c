@@ -1,9 +1,9 @@
 #include "edge/proxy/upstream.h"
 
-#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "edge/gate/share.h"
 #include "edge/proxy/attendance.h"
+#include "edge/proxy/dialer.h"
 #include "edge/proxy/traffic.h"
 
 /* The gate bounds one tenant's busy ones, since each has a request. */
@@ -14,15 +14,14 @@
 /* Under the 5 s after which Node and uvicorn close theirs, and short because a server that takes one connection at a
  * time serves nobody else meanwhile. */
 #define IDLE_MS 4000
-/* Above what a node may spend on finishing a stop, starting the workspace and waiting for its service. */
-#define DIAL_WAIT_MS 120000
-#define SILENCE_MINUTES_MAX 15
 #define TICK_MS 250
+
+static const struct err gone = { ERR_UNAVAILABLE, "the workspace was deleted or moved meanwhile; try again" };
 
 struct upstream_pool {
     struct loop *loop;
     const struct directory *directory;
-    struct nodes *nodes;
+    struct dialer *dialer;
     struct traffic *traffic;
     struct attendance *attendance;
     struct map groups, tenants; /* By workspace's id, and by name. */
@@ -51,26 +50,27 @@ struct upstream {
     LIST_ENTRY(upstream) link, group_link, idle_link;
     struct upstream_pool *pool;
     struct group *group;
-    struct route_name name;
+    struct route_target target;
+    int version;
     char *node;
     struct task *holder; /* NULL while it is idle. */
-    struct call *dial;
+    struct dialing *dialing;
     struct http_client *client;
     bool ended;
     bool in_flight; /* Its request. */
     struct err *failure;
     struct http_traffic counted;
-    uint64_t active_ms;
+    uint64_t idle_since_ms;
 };
 
 static void count_bytes(struct upstream *upstream) {
     if (!upstream->client) return;
     struct http_traffic now = http_client_traffic(upstream->client), then = upstream->counted;
     if (now.sent_bytes == then.sent_bytes && now.received_bytes == then.received_bytes) return;
-    traffic_add(upstream->pool->traffic, upstream->node, upstream->name.workspace_id, now.sent_bytes - then.sent_bytes,
-                now.received_bytes - then.received_bytes);
+    traffic_add(upstream->pool->traffic, upstream->node, upstream->target.workspace_id,
+                now.sent_bytes - then.sent_bytes, now.received_bytes - then.received_bytes);
     upstream->counted = now;
-    upstream->active_ms = clock_monotonic_ms();
+    upstream->idle_since_ms = loop_now_ms(upstream->pool->loop); /* It may be writing a tunnel's last bytes. */
 }
 
 static struct group *group_new(struct upstream_pool *pool, const WorkspaceListing *workspace) {
@@ -104,11 +104,11 @@ static void upstream_free(struct upstream *upstream) {
     count_bytes(upstream);
     if (!upstream->holder) leave_idle(upstream);
     LIST_REMOVE(upstream, group_link);
-    if (--upstream->group->count == 0) group_free(pool, upstream->name.workspace_id);
+    if (--upstream->group->count == 0) group_free(pool, upstream->target.workspace_id);
     pool->count--;
     LIST_REMOVE(upstream, link);
-    call_close(upstream->dial, NULL);
     http_client_free(upstream->client);
+    dialing_release(upstream->dialing);
     free(upstream->failure);
     free(upstream->node);
     free(upstream);
@@ -130,45 +130,21 @@ static void on_ended(void *ctx) {
     if (!upstream->holder) upstream_free(upstream);
 }
 
-static void on_dialed(void *ctx, const void *response, const struct err *err) {
+static void on_dialed(void *ctx, int fd, const struct err *err) {
     struct upstream *upstream = ctx;
-    scoped(drop_fd) int fd = call_take_fd(upstream->dial);
-    if (err) {
-        fail_holder(upstream, err);
-    } else if (fd < 0) { /* The kernel drops a descriptor for which the receiver has no room. */
-        fail_holder(upstream,
-                    &(struct err){ ERR_UNAVAILABLE, "the edge has too many open files; ask the operator to raise "
-                                                    "its limit" });
-    } else {
-        upstream->client = http_client_adopt(upstream->pool->loop, take_fd(&fd));
-        http_client_watch(upstream->client, on_ended, upstream);
-        task_schedule(upstream->holder);
-    }
-    call_close(take_ptr(&upstream->dial), NULL);
-}
-
-static void expire(struct upstream *upstream, uint64_t now_ms) {
-    uint64_t limit_ms = !upstream->holder ? IDLE_MS : upstream->dial ? DIAL_WAIT_MS : SILENCE_MINUTES_MAX * 60000;
-    if (now_ms < upstream->active_ms + limit_ms) return;
-    struct err err;
-    if (upstream->dial)
-        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
-                "port %u took no connection in %d seconds; check that the app and node %s are not stuck",
-                upstream->name.port, DIAL_WAIT_MS / 1000, upstream->node);
-    else
-        err_set(&err, ERR_DEADLINE_EXCEEDED, 0,
-                "nothing passed to or from port %u for %d minutes; check that the app is not stuck",
-                upstream->name.port, SILENCE_MINUTES_MAX);
-    cut(upstream, &err);
+    if (fd < 0) return fail_holder(upstream, err);
+    upstream->client = http_client_adopt(upstream->pool->loop, fd, upstream->version);
+    http_client_watch(upstream->client, on_ended, upstream);
+    task_schedule(upstream->holder);
 }
 
 static void on_tick(void *ctx) {
     struct upstream_pool *pool = ctx;
-    uint64_t now_ms = clock_monotonic_ms();
+    uint64_t now_ms = loop_now_ms(pool->loop);
     for (struct upstream *upstream = LIST_FIRST(&pool->all), *next; upstream; upstream = next) {
         next = LIST_NEXT(upstream, link);
         count_bytes(upstream);
-        expire(upstream, now_ms);
+        if (!upstream->holder && now_ms >= upstream->idle_since_ms + IDLE_MS) upstream_free(upstream);
     }
     MAP_FOREACH(entry, &pool->groups) attendee_note(((struct group *)entry->value)->attendee, PRESENCE_TICK, 0);
     pool->ticking = traffic_report(pool->traffic) || pool->count > 0;
@@ -178,12 +154,11 @@ static void on_tick(void *ctx) {
 static void check_group(const struct group *group, const WorkspaceListing *workspace) {
     for (struct upstream *upstream = LIST_FIRST(&group->all), *next; upstream; upstream = next) {
         next = LIST_NEXT(upstream, group_link);
-        if (catalog_port(workspace, upstream->name.port) && text_equal(workspace->node, upstream->node)) continue;
-        cut(upstream, &(struct err){ ERR_UNAVAILABLE, "the route was removed or changed meanwhile; try again" });
+        if (!workspace || !text_equal(workspace->node, upstream->node)) cut(upstream, &gone);
     }
 }
 
-void upstream_pool_check_routes(struct upstream_pool *pool, const char *workspace_id) {
+void upstream_pool_check_workspace(struct upstream_pool *pool, const char *workspace_id) {
     /* Ids have one length, so as a prefix one matches only itself. */
     MAP_FOREACH_PREFIX(entry, &pool->groups, workspace_id ?: "")
         check_group(entry->value, catalog_workspace(directory_catalog(pool->directory), entry->key));
@@ -200,7 +175,7 @@ static void on_stopping(void *ctx, const char *workspace_id) {
 }
 
 static void note(const struct upstream *upstream, enum presence_event event) {
-    attendee_note(upstream->group->attendee, event, upstream->name.port);
+    attendee_note(upstream->group->attendee, event, upstream->target.port);
 }
 
 void upstream_note_end(struct upstream *upstream) {
@@ -213,11 +188,11 @@ void upstream_note_bytes(const struct upstream *upstream, bool from_client) {
     note(upstream, from_client ? PRESENCE_FROM_CLIENT : PRESENCE_FROM_APP);
 }
 
-static struct upstream *take_idle(struct group *group, uint16_t port, enum upstream_reuse reuse) {
+static struct upstream *take_idle(struct group *group, uint16_t port, int version, enum upstream_reuse reuse) {
     if (!group || reuse == UPSTREAM_NEW) return NULL;
     struct upstream *upstream;
     LIST_FOREACH(upstream, &group->idle, idle_link) {
-        if (upstream->name.port != port) continue;
+        if (upstream->target.port != port || upstream->version != version) continue;
         if (reuse == UPSTREAM_CHECKED) http_client_poll(upstream->client);
         if (!http_client_ready(upstream->client)) continue;
         leave_idle(upstream);
@@ -226,48 +201,50 @@ static struct upstream *take_idle(struct group *group, uint16_t port, enum upstr
     return NULL;
 }
 
-static struct upstream *dial(struct upstream_pool *pool, const WorkspaceListing *workspace,
-                             const struct route_name *name, struct err *err) {
-    struct group *group = map_get(&pool->groups, name->workspace_id);
+static struct upstream *dial(struct upstream_pool *pool, struct group *group, const struct route_target *target,
+                             int version, struct err *err) {
+    const WorkspaceListing *workspace = catalog_workspace(directory_catalog(pool->directory), target->workspace_id);
+    if (!workspace) {
+        *err = gone;
+        return NULL;
+    }
     if (pool->count >= UPSTREAMS_MAX || (group && group->count >= UPSTREAMS_PER_WORKSPACE_MAX)) {
         err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "%s has too many requests in progress; try again shortly",
                 pool->count >= UPSTREAMS_MAX ? "the edge" : "this workspace");
         err->retry_after_ms = SHARE_RETRY_MS;
         return NULL;
     }
-    struct link_client *link = nodes_link(pool->nodes, workspace->node, err);
-    if (!link) return NULL;
+    scoped(drop_mem) struct upstream *upstream = mem_new(struct upstream);
+    struct dialing *dialing = dialing_start(pool->dialer, workspace, target->port, on_dialed, upstream, err);
+    if (!dialing) return NULL;
     if (!group) group = group_new(pool, workspace);
-    struct upstream *upstream = mem_new(struct upstream);
-    *upstream = (struct upstream){ .pool = pool, .group = group, .name = *name, .node = mem_strdup(workspace->node) };
+    *upstream = (struct upstream){ .pool = pool,
+                                   .group = group,
+                                   .target = *target,
+                                   .version = version,
+                                   .node = mem_strdup(workspace->node),
+                                   .dialing = dialing };
     LIST_INSERT_HEAD(&pool->all, upstream, link);
     LIST_INSERT_HEAD(&group->all, upstream, group_link);
     group->count++;
     pool->count++;
     if (!pool->ticking) timer_repeat(pool->tick, TICK_MS);
     pool->ticking = true;
-
-    CallHeader header = CALL_HEADER_INIT;
-    header.tenant = workspace->tenant;
-    header.workspace_id = workspace->id;
-    Bothy__Internal__V1__ProxyServiceDialRequest request = BOTHY__INTERNAL__V1__PROXY_SERVICE_DIAL_REQUEST__INIT;
-    request.port = name->port;
-    upstream->dial = link_client_call(link, METHOD_PROXY_DIAL, &header);
-    call_ask(upstream->dial, &request, on_dialed, upstream);
-    return upstream;
+    return take_ptr(&upstream);
 }
 
-struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route_name *name, enum upstream_reuse reuse,
-                                  struct task *wake, struct err *err) {
-    const WorkspaceListing *workspace = catalog_workspace(directory_catalog(pool->directory), name->workspace_id);
-    struct upstream *upstream = take_idle(map_get(&pool->groups, name->workspace_id), name->port, reuse);
-    if (!upstream && !(upstream = dial(pool, workspace, name, err))) return NULL;
+struct upstream *upstream_acquire(struct upstream_pool *pool, const struct route_target *target, int version,
+                                  enum upstream_reuse reuse, struct task *wake, struct err *err) {
+    struct group *group = map_get(&pool->groups, target->workspace_id);
+    struct upstream *upstream = take_idle(group, target->port, version, reuse);
+    if (!upstream && !(upstream = dial(pool, group, target, version, err))) return NULL;
     upstream->holder = wake;
     upstream->in_flight = true;
     note(upstream, PRESENCE_REQUEST);
-    upstream->active_ms = clock_monotonic_ms();
     return upstream;
 }
+
+bool upstream_was_cut(const struct upstream *upstream) { return dialing_was_cut(upstream->dialing); }
 
 int upstream_get(const struct upstream *upstream, struct http_client **ret_client, struct err *err) {
     if (upstream->failure) {
@@ -290,7 +267,7 @@ void upstream_release(struct upstream *upstream) {
     }
     /* Even one that can take no other request: it may have a tunnel's last bytes to write before it ends. */
     upstream->holder = NULL;
-    upstream->active_ms = clock_monotonic_ms();
+    upstream->idle_since_ms = loop_now_ms(pool->loop);
     LIST_INSERT_HEAD(&group->idle, upstream, idle_link);
     group->tenant->idle_count++;
     pool->idle_count++;
@@ -298,7 +275,7 @@ void upstream_release(struct upstream *upstream) {
 
 struct upstream_pool *upstream_pool_new(struct loop *loop, const struct directory *directory, struct nodes *nodes) {
     struct upstream_pool *pool = mem_new(struct upstream_pool);
-    *pool = (struct upstream_pool){ .loop = loop, .directory = directory, .nodes = nodes };
+    *pool = (struct upstream_pool){ .loop = loop, .directory = directory, .dialer = dialer_new(loop, nodes) };
     pool->traffic = traffic_new(loop, nodes);
     pool->attendance = attendance_new(nodes, on_stopping, pool);
     pool->tick = timer_new(loop, on_tick, pool);
@@ -311,6 +288,7 @@ void upstream_pool_free(struct upstream_pool *pool) {
         next = LIST_NEXT(upstream, link);
         upstream_free(upstream);
     }
+    dialer_free(pool->dialer);
     attendance_free(pool->attendance);
     traffic_free(pool->traffic);
     free(pool);

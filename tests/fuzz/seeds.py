@@ -136,10 +136,11 @@ def http_seeds():
 
     route = "8080-abcdefghij0123456789.bothy.localhost"
     yield "edge_fields", ["bothy_", "identity", "x_forwarded-for\n", "forwarded\n", "65536", "99999999H"], [
-        lines(f"{route}:8443", "authorization", "Bearer bothy_a_b", "x-forwarded-for", "a", "x_real_ip", "b"),
-        lines(f"{route}.", "authorization", "Basic YTpi"),
-        lines("api", "content-type", "application/grpc+proto", "grpc-timeout", "1500u", "grpc-encoding", "gzip"),
-        lines("api", "content-type", "application/json; charset=utf-8", "connect-timeout-ms", "30000",
+        lines(route, "/a?b&bothy_share=s&c", "cookie", "a=1; __Host-bothy=c; b", "bothy-token", "t"),
+        lines(f"{route}:8443", "/", "authorization", "Bearer bothy_a_b", "x-forwarded-for", "a", "x_real_ip", "b"),
+        lines(f"{route}.", "/", "authorization", "Basic YTpi"),
+        lines("api", "/", "content-type", "application/grpc+proto", "grpc-timeout", "1500u", "grpc-encoding", "gzip"),
+        lines("api", "/", "content-type", "application/json; charset=utf-8", "connect-timeout-ms", "30000",
               "connect-protocol-version", "1", "content-encoding", "identity")]
     yield "sdk_status", ["%0A", "%1b", "%C2%9B", "%00", "4294967296"], [
         lines("grpc-status", "0"), lines("grpc-status", "14", "retry-after", "5"),

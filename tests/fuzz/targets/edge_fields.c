@@ -1,5 +1,5 @@
 /* What the edge reads in a head: route names, tokens, content types, timeouts, and what it passes to an app.
- * Input: the authority, then lines that are names and values by turns. */
+ * Input: the authority, the path, then lines that are names and values by turns. */
 #include "edge/api/codec.h"
 #include "edge/api/grpc.h"
 #include "edge/gate/admission.h"
@@ -11,13 +11,12 @@
 #define TIMEOUT_MS_MAX (UINT64_C(99999999) * 3600000)
 
 static void try_host(const char *authority) {
-    struct slice label;
-    struct route_name name;
-    if (!host_is_beneath(authority, DOMAIN ":8443", &label) || !host_parse_label(label, &name)) return;
+    struct route_host name;
+    if (!host_read(authority, DOMAIN ":8443", &(struct catalog){ 0 }, &name) || !name.target.port) return;
     /* A route has one name. */
-    scoped(drop_mem) char *host = mem_printf("%u-%s." DOMAIN, name.port, name.workspace_id);
+    scoped(drop_mem) char *host = mem_printf("%u-%s." DOMAIN, name.target.port, name.target.workspace_id);
     const char *rest = text_after(authority, host);
-    require(rest && name.port > 0 && strlen(name.workspace_id) == ID_CHARS);
+    require(rest && strlen(name.target.workspace_id) == ID_CHARS);
     rest += *rest == '.';
     require(!*rest || *rest == ':');
 }
@@ -37,12 +36,18 @@ static void try_call(struct http_fields fields, enum method_id id) {
 }
 
 static void try_passing(const struct http_head *head, bool public) {
-    struct passed_head passed;
-    policy_request_head(head, "2001:db8::1", public, &(struct catalog){ 0 }, &passed);
+    char token[CREDENTIAL_BYTES_MAX + 1];
+    struct passage passage = { "2001:db8::1", 20, credential_find(head, token), 80, public, false };
+    scoped(passed_head_free) struct passed_head passed;
+    passed_head_init(&passed);
+    policy_request_head(head, &passage, &(struct catalog){ 0 }, &passed);
+    /* All that is left is the app's own. */
+    enum credential_source left = credential_find(&passed.head, token);
+    require(left == FROM_NOWHERE || left == FROM_AUTHORIZATION);
     size_t origins = 0;
     for (size_t i = 0; i < passed.head.fields.count; i++) {
         struct http_field field = passed.head.fields.items[i];
-        if (text_equal(field.name, "authorization")) require(public && !strstr(field.value, "bothy_"));
+        if (text_equal(field.name, "authorization")) require(!strstr(field.value, "bothy_"));
         origins += strlen(field.name) == strlen("x-forwarded-for") && field.name[0] == 'x' &&
                    strspn(field.name + 1, "-_") && text_after(field.name + 2, "forwarded") &&
                    strspn(field.name + 11, "-_") && text_equal(field.name + 12, "for");
@@ -53,9 +58,10 @@ static void try_passing(const struct http_head *head, bool public) {
 
 void fuzz(struct slice input) {
     scoped(drop_mem) char *authority = take_line(&input);
+    scoped(drop_mem) char *path = take_line(&input);
     scoped(head_store_free) struct head_store store = { 0 };
     head_add(&store, slice_str(":method"), slice_str("POST"));
-    head_add(&store, slice_str(":path"), slice_str("/"));
+    head_add(&store, slice_str(":path"), slice_str(path[0] == '/' ? path : "/"));
     head_add(&store, slice_str(":authority"), slice_str(authority));
     take_fields(&input, &store);
     struct err err;

@@ -37,6 +37,19 @@ static inline void list_tenant(struct catalog *catalog, char *name, bool suspend
     catalog_apply(catalog, &listing);
 }
 
+static inline void list_name(struct catalog *catalog, char *name) {
+    NameListing route = BOTHY__INTERNAL__V1__NAME_LISTING__INIT;
+    PortListing port = BOTHY__INTERNAL__V1__PORT_LISTING__INIT;
+    port.port = PRIVATE_PORT;
+    route.name = name;
+    route.workspace_id = ALICE_ID;
+    route.port = &port;
+    Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
+    listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_NAME;
+    listing.name = &route;
+    catalog_apply(catalog, &listing);
+}
+
 /* With no tenant, an operator's key. */
 static inline TokenListing token_of(char *tenant, uint32_t scopes) {
     TokenListing token = BOTHY__INTERNAL__V1__TOKEN_LISTING__INIT;

@@ -68,12 +68,12 @@ static void copy_cut_anywhere_gives_nothing(void **state) {
 static void copy_of_a_later_version_is_refused(void **state) {
     scoped(buf_free) struct buf file = { 0 };
     encode_sample(&file);
-    file.ptr[11] = 3;
+    file.ptr[11] = 200;
     struct catalog catalog = { 0 };
     int64_t heard_us;
     struct err err;
     assert_int_equal(catalog_decode(buf_slice(&file), &catalog, &heard_us, &err), -1);
-    assert_err(&err, ERR_UNSUPPORTED_VERSION, "version 3");
+    assert_err(&err, ERR_UNSUPPORTED_VERSION, "version 200");
 }
 
 int main(void) {

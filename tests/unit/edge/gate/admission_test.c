@@ -15,7 +15,9 @@ static struct {
 
 static int set_up(void **state) {
     memset(&it, 0, sizeof it);
-    it.claim = (struct claim){ .header_tenant = "", .has_message = true, .message_tenant = "", .workspace = "web" };
+    it.claim = (struct claim){
+        .header_tenant = "", .has_message = true, .message_tenant = "", .workspace = "web", .route = ""
+    };
     it.moment.wall_us = NOW_US;
     list_tenant(&it.catalog, "alice", false);
     list_tenant(&it.catalog, "bob", false);
@@ -242,6 +244,23 @@ static void outsiders_cannot_tell_a_private_route_from_none(void **state) {
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void share_link_opens_one_route_and_nothing_else(void **state) {
+    list_name(&it.catalog, "shop");
+    TokenListing link = token_of("alice", ALL_SCOPES);
+    link.route = "3000-" ALICE_ID;
+    hold(link);
+    assert_string_equal(call(METHOD_WORKSPACE_GET), "PERMISSION_DENIED");
+    assert_string_equal(call(METHOD_TOKEN_CREATE), "PERMISSION_DENIED");
+    assert_string_equal(visit(PRIVATE_PORT), "OK");
+    it.claim.route = "shop"; /* The same port, by another host. */
+    assert_string_equal(visit(0), "ROUTE_NOT_FOUND");
+    link.route = "shop";
+    hold(link);
+    assert_string_equal(visit(0), "OK");
+    it.claim.route = "";
+    assert_string_equal(visit(PRIVATE_PORT), "ROUTE_NOT_FOUND");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(bearer_scheme_is_read_in_any_case),
@@ -259,6 +278,7 @@ int main(void) {
         TEST(suspension_stops_all_but_the_operators_calls),
         TEST(private_route_admits_its_tenant_and_the_operator),
         TEST(outsiders_cannot_tell_a_private_route_from_none),
+        TEST(share_link_opens_one_route_and_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

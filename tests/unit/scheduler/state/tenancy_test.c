@@ -129,7 +129,7 @@ static void suspension_stops_workspaces_and_refuses_new_ones(void **unused) {
     struct node *node = attach("n1", 100, 100 * GIB);
     create("a", 1, GIB);
     assert_ok(report(node, "a", RUNNING, NULL), &err);
-    tenancy_suspend(&state, tenant(), "unpaid");
+    tenancy_suspend(&state, tenant(), "unpaid", false);
     assert_int_equal(order_once_saved("a"), ORDER_RUN);
     assert_contains(state_workspace(&state, "a")->stored->placement->stop_message, "unpaid");
     assert_ok(report(node, "a", WORKSPACE_STATE(STOPPED), NULL), &err);

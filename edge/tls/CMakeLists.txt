@@ -1,0 +1,1 @@
+bothy_unit_tests(bothy_edge)
