@@ -59,8 +59,10 @@ static int onboard(struct bothy *client, struct customer *customer) {
 
 static int suspend(struct bothy *client, struct customer *customer) {
     struct bothy_error error;
-    if (check(customer, bothy_tenant_suspend(client, customer->tenant->name, "the trial has ended", &error), &error) <
-        0)
+    if (check(customer,
+              bothy_tenant_suspend(client, customer->tenant->name,
+                                   BOTHY_OPTIONS(bothy_suspension, .message = "the trial has ended"), &error),
+              &error) < 0)
         return -1;
     return try_key(client, customer, PERMISSION_DENIED);
 }

@@ -3,7 +3,7 @@
 /* clang-format off */
 const struct command *const workspace_commands[] = {
     &run_command, &create_command, &ls_command, &get_command, &update_command, &resize_command, &start_command,
-    &stop_command, &sleep_command, &fork_command, &rm_command, &expose_command, &unexpose_command,
+    &stop_command, &sleep_command, &fork_command, &rm_command,
     NULL,
 };
 
@@ -12,6 +12,13 @@ const struct command *const process_commands[] = {
     &kill_command,
     &service_create_command, &service_ls_command, &service_get_command, &service_logs_command, &service_start_command,
     &service_stop_command, &service_restart_command, &service_rm_command,
+    NULL,
+};
+
+const struct command *const network_commands[] = {
+    &open_command, &expose_command, &unexpose_command, &routes_command, &domain_proof_command,
+    &share_command, &share_create_command, &share_ls_command, &share_rm_command, &access_log_command,
+    &forward_command, &ssh_command, &ssh_config_command, &ssh_proxy_command,
     NULL,
 };
 

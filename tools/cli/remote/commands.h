@@ -6,6 +6,7 @@
 /* The sections of the help, in its order. Each ends with NULL. */
 extern const struct command *const workspace_commands[];
 extern const struct command *const process_commands[];
+extern const struct command *const network_commands[];
 extern const struct command *const storage_commands[];
 extern const struct command *const access_commands[];
 extern const struct command *const history_commands[];
@@ -24,7 +25,9 @@ extern const struct command snapshot_command, snapshot_create_command, snapshot_
     snapshot_export_command, snapshot_import_command, restore_command, diff_command;
 extern const struct command volume_create_command, volume_ls_command, volume_get_command, volume_attach_command,
     volume_detach_command, volume_rm_command;
-extern const struct command expose_command, unexpose_command;
+extern const struct command expose_command, unexpose_command, routes_command, domain_proof_command, access_log_command;
+extern const struct command open_command, share_command, share_create_command, share_ls_command, share_rm_command;
+extern const struct command forward_command, ssh_command, ssh_config_command, ssh_proxy_command;
 extern const struct command project_create_command, project_ls_command, project_rm_command;
 extern const struct command principal_create_command, principal_ls_command, principal_update_command,
     principal_rm_command, admin_principal_create_command, admin_principal_ls_command, admin_principal_update_command,

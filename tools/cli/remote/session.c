@@ -25,6 +25,8 @@ static void handle_signals(void (*handler)(int)) {
     }
 }
 
+void session_end_at_signals(void) { handle_signals(SIG_DFL); }
+
 static bool across_tenants(const struct args *args) {
     return args->command->audience == FOR_ANY_TENANT && args_flag(args, "all-tenants");
 }

@@ -19,6 +19,7 @@ struct session {
 /* Runs the command's `call`, with a client that acts for its audience. SIGINT, SIGTERM and SIGHUP cancel the call in
  * progress, and the process then ends by that signal, so that a shell's loop stops too. */
 int session_run(const struct args *args, struct err *err);
+void session_end_at_signals(void); /* From now on they end it at once: for a command that is in no call. */
 /* Another client like the session's, for a child process; or NULL. */
 struct bothy *session_open_client(const struct args *args, struct bothy_error *error);
 

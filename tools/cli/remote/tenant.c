@@ -136,8 +136,9 @@ const struct command tenant_update_command = {
 };
 
 static int suspend(struct session *session, const struct args *args) {
-    const struct bothy_tenant *tenant =
-        ASK(session, bothy_tenant_suspend, args->words[0], args_value(args, "message", NULL));
+    struct bothy_suspension options = { sizeof options, args_value(args, "message", NULL),
+                                        args_flag(args, "over-budget") };
+    const struct bothy_tenant *tenant = ASK(session, bothy_tenant_suspend, args->words[0], &options);
     if (tenant) warn_of_edges(tenant->unconfirmed_edges);
     return session_show(session, tenant, NULL);
 }
@@ -148,7 +149,10 @@ const struct command tenant_suspend_command = {
     .details = "Its open calls end too. Nothing is deleted.\n",
     .options =
         (const struct command_option[]){
-            { "message", "TEXT", "why: it shows in the tenant's events and its workspaces' state", 0 }, { 0 } },
+            { "message", "TEXT", "why: it shows in the tenant's events and its workspaces' state", 0 },
+            { "over-budget", NULL, "tell it, and its routes' visitors, that it is over budget", 0 },
+            { 0 },
+        },
     ONE_WORD("NAME"),
     .call = suspend,
     .audience = FOR_THE_OPERATOR,

@@ -3,6 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "common/crypto.h"
+#include "common/net/tls.h"
 #include "tools/cli/local/cluster/cluster.h"
 
 #include <openssl/err.h>
@@ -41,16 +42,6 @@ static const struct kind {
         { NID_authority_key_identifier, "keyid:always" },
     },
 };
-
-struct identity {
-    X509 *certificate;
-    EVP_PKEY *key;
-};
-
-static void identity_free(struct identity *identity) {
-    X509_free(take_ptr(&identity->certificate));
-    EVP_PKEY_free(take_ptr(&identity->key));
-}
 
 static void drop_bio(BIO **bio) { BIO_free(*bio); }
 

@@ -22,6 +22,8 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .reason = from->reason,
         .message = from->message,
         .port = from->port,
+        .route = from->route,
+        .volume = from->volume,
         .time_us = result_time_us(from->time),
     };
 }

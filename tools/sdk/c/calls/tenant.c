@@ -40,6 +40,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .external_id = from->external_id,
         .state = result_word(pool, &bothy__v1__tenant_state__descriptor, (int)from->state),
         .state_message = from->state_message,
+        .over_budget = from->over_budget,
         .quota = describe_quota(pool, from->quota),
         .used = describe_quota(pool, from->used),
         .create_time_us = result_time_us(from->create_time),
@@ -97,11 +98,15 @@ const struct bothy_tenant *bothy_tenant_update(struct bothy *client, const char 
     return client_get(client, METHOD_TENANT_UPDATE, &request, &tenant_type, error);
 }
 
-const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char *tenant, const char *message,
-                                                struct bothy_error *error) {
+const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char *tenant,
+                                                const struct bothy_suspension *given, struct bothy_error *error) {
+    struct bothy_suspension options;
+    struct err err;
+    if (options_read(&options, given, &err) < 0) return client_refuse(client, &err, error);
     Bothy__V1__TenantServiceSuspendRequest request = BOTHY__V1__TENANT_SERVICE_SUSPEND_REQUEST__INIT;
     request.tenant = (char *)tenant;
-    request.message = (char *)message;
+    request.message = (char *)options.message;
+    request.over_budget = options.over_budget;
     return client_get(client, METHOD_TENANT_SUSPEND, &request, &tenant_type, error);
 }
 

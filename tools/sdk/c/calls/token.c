@@ -20,6 +20,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .methods = result_strings(pool, from->methods, from->n_methods),
         .project = from->project,
         .workspace_id = from->workspace_id,
+        .route = from->route,
     };
 }
 

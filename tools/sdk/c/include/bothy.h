@@ -770,15 +770,23 @@ int bothy_volume_delete(struct bothy *client, const char *volume, const struct b
 
 /* ---- Routes ---- */
 
+struct bothy_revocation;
+
 struct bothy_route_options {
     size_t size;
-    bool is_public; /* Otherwise a request needs one of the tenant's tokens. */
+    bool is_public;          /* Otherwise a request needs one of the tenant's tokens, or a share link. */
+    const char *name;        /* A chosen name, or with a dot a domain. Default the automatic <port>-<id>. */
+    const char *host_header; /* What the app sees: "local" (the default) or "public" */
+    const char *protocol;    /* "auto" (the default), "http1" or "http2" */
 };
 
 struct bothy_route {
-    const char *url, *workspace_id;
+    const char *url, *name;
+    const char *workspace, *workspace_id; /* "" for a name that leads nowhere. */
     uint32_t port;
     bool is_public;
+    const char *host_header, *protocol;
+    const char *const *unconfirmed_edges; /* After a change: as in bothy_revocation. */
 };
 
 struct bothy_route_list {
@@ -786,11 +794,86 @@ struct bothy_route_list {
     const struct bothy_route *const *items;
 };
 
-/* `options` may be NULL. */
+/* The TXT record that shows a domain to be the tenant's. */
+struct bothy_proof {
+    const char *record_name, *record_value;
+};
+
+/* Makes it, or replaces all its settings. `options` may be NULL. */
 const struct bothy_route *bothy_route_create(struct bothy *client, const char *workspace, uint32_t port,
                                              const struct bothy_route_options *options, struct bothy_error *error);
+/* With a NULL workspace, all the tenant's chosen names and domains. */
 const struct bothy_route_list *bothy_route_list(struct bothy *client, const char *workspace, struct bothy_error *error);
-int bothy_route_delete(struct bothy *client, const char *workspace, uint32_t port, struct bothy_error *error);
+const struct bothy_revocation *bothy_route_delete(struct bothy *client, const char *workspace, uint32_t port,
+                                                  struct bothy_error *error);
+/* The name stays the tenant's, unless it is released. */
+const struct bothy_revocation *bothy_route_delete_name(struct bothy *client, const char *name, bool release,
+                                                       struct bothy_error *error);
+const struct bothy_proof *bothy_route_get_proof(struct bothy *client, const char *domain, struct bothy_error *error);
+
+/* Joins a connected stream socket to a port of the workspace, until both directions have ended. It makes the socket
+ * non-blocking, and does not close it; after a failure, closing it is a reset. */
+int bothy_port_forward(struct bothy *client, const char *workspace, uint32_t port, int socket_fd,
+                       struct bothy_error *error);
+
+/* ---- Share links: each opens one private route ---- */
+
+struct bothy_share_options {
+    size_t size;
+    const char *route;    /* A route's name, in place of the port. */
+    const char *path;     /* Where it leads. Default "/". */
+    const char *note;     /* What it is for. */
+    uint64_t lifetime_ms; /* Default 24 hours, at most 90 days. */
+};
+
+struct bothy_share {
+    const char *id;
+    const char *url; /* With its secret only from the call that makes it. */
+    const char *workspace_id, *principal, *note;
+    int64_t create_time_us, expire_time_us;
+};
+
+struct bothy_share_list {
+    size_t count;
+    const struct bothy_share *const *items;
+};
+
+/* `options` may be NULL. */
+const struct bothy_share *bothy_share_create(struct bothy *client, const char *workspace, uint32_t port,
+                                             const struct bothy_share_options *options, struct bothy_error *error);
+const struct bothy_share_list *bothy_share_list(struct bothy *client, const char *workspace, struct bothy_error *error);
+/* By its id, or the link itself. */
+const struct bothy_revocation *bothy_share_revoke(struct bothy *client, const char *share, struct bothy_error *error);
+
+/* ---- The access log of the tenant's routes ---- */
+
+struct bothy_visit_query {
+    size_t size;
+    const char *page_token;             /* The last page's `next_page_token`. */
+    const char *workspace, *route;      /* Each that is set must be the visit's. */
+    int64_t start_time_us, end_time_us; /* Since 1970, UTC. The end is exclusive. */
+    bool newest_first;
+};
+
+/* One request; or, with no `method`, the sum of `count` that came too fast to be listed. */
+struct bothy_visit {
+    const char *workspace, *workspace_id, *project, *route;
+    const char *reason; /* If the edge answered instead of the app, or cut the response short. */
+    const char *method, *path, *address, *user_agent, *token_id;
+    int64_t time_us; /* Of its end. */
+    uint64_t duration_ms, request_bytes, response_bytes;
+    uint32_t port, status, count;
+};
+
+struct bothy_visit_page {
+    size_t count; /* May be 0 before the last page. */
+    const struct bothy_visit *const *items;
+    const char *next_page_token; /* "" on the last. */
+};
+
+/* `query` may be NULL. */
+const struct bothy_visit_page *bothy_visit_list(struct bothy *client, const struct bothy_visit_query *query,
+                                                struct bothy_error *error);
 
 /* ---- Usage ---- */
 
@@ -823,6 +906,7 @@ struct bothy_event {
     const char *reason, *message; /* A stable word, if there is one, and a sentence. */
     uint32_t port;                /* Of a route. */
     int64_t time_us;
+    const char *route, *volume; /* Their names. */
 };
 
 /* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last
@@ -931,6 +1015,7 @@ struct bothy_token_filter {
 };
 
 struct bothy_token {
+    const char *route; /* If it is a share link: the only one that it opens. */
     const char *id, *tenant, *name;
     const char *secret; /* Only from the call that makes it. */
     const char *prefix, *principal, *role;
@@ -981,6 +1066,12 @@ struct bothy_tenant_filter {
     const char *external_id;
 };
 
+struct bothy_suspension {
+    size_t size;
+    const char *message; /* For the tenant to read. */
+    bool over_budget;    /* Refuse with OVER_BUDGET, rather than TENANT_SUSPENDED. */
+};
+
 struct bothy_tenant {
     const char *name, *external_id;
     const char *state; /* "active", "suspended" or "unknown" */
@@ -990,6 +1081,7 @@ struct bothy_tenant {
     bool created;                         /* By this call, rather than found. */
     const struct bothy_token *key;        /* With its secret, after `create_key`. Otherwise NULL. */
     const char *const *unconfirmed_edges; /* After a suspension: as in bothy_revocation. */
+    bool over_budget;                     /* It is suspended for that. */
 };
 
 struct bothy_tenant_list {
@@ -1022,9 +1114,9 @@ const struct bothy_tenant_list *bothy_tenant_list(struct bothy *client, const st
 /* Replaces the whole quota. What exists already stays, even above it. */
 const struct bothy_tenant *bothy_tenant_update(struct bothy *client, const char *tenant,
                                                const struct bothy_quota *quota, struct bothy_error *error);
-/* Refuses its tokens and routes, and stops its workspaces. `message`, for the tenant to read, may be NULL. */
-const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char *tenant, const char *message,
-                                                struct bothy_error *error);
+/* Refuses its tokens and routes, and stops its workspaces. `options` may be NULL. */
+const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char *tenant,
+                                                const struct bothy_suspension *options, struct bothy_error *error);
 const struct bothy_tenant *bothy_tenant_resume(struct bothy *client, const char *tenant, struct bothy_error *error);
 /* Deletes all that it has but its usage and audit entries. Its name is never given out again. */
 const struct bothy_revocation *bothy_tenant_delete(struct bothy *client, const char *tenant, struct bothy_error *error);

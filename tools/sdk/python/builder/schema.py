@@ -12,12 +12,13 @@ Field = FieldDescriptorProto
 # schema.
 SHOWN = {name: name for name in """
     Activity AuditItem Event Exited FileChange FileEvent FileInfo FileMatch FileVersion IdlePolicy Interruption Mount
-    Node Principal Project Quota Readiness Resources Retention Route Service ServiceSpec Snapshot Tenant Terminal Token
-    Volume VolumeUser""".split()} | {
+    Node Principal Project Quota Readiness Resources Retention Route Service ServiceSpec Share Snapshot Tenant Terminal
+    Token Visit Volume VolumeUser""".split()} | {
     "Workspace": "WorkspaceInfo",
     "Process": "ProcessInfo",
     "FileServiceUploadResponse": "Transfer",
     "PrincipalServiceUpdateResponse": "RoleChange",
+    "RouteServiceGetProofResponse": "DomainProof",
     "TenantServiceCreateResponse": "NewTenant",
     "TenantServiceSuspendResponse": "Suspension",
     "TokenServiceCreateResponse": "NewToken",

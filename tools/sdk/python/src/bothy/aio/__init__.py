@@ -7,11 +7,14 @@ from ._command import Command
 from ._file import File
 from ._files import Files, Search, Watch
 from ._history import Audit, Events, EventStream, Usage
+from ._port import Connection
 from ._process import Output, Process, Processes
+from ._routes import Names, Routes, Shares, Visits
 from ._services import Services
 from ._snapshots import Snapshots
-from ._workspace import Mounts, Routes, Sandbox, Workspace, Workspaces
+from ._workspace import Mounts, Sandbox, Workspace, Workspaces
 
-__all__ = ["Audit", "Client", "Command", "EventStream", "Events", "File", "Files", "Mounts", "Nodes", "Output",
-           "Principals", "Process", "Processes", "Projects", "Routes", "Sandbox", "Search", "Services", "Snapshots",
-           "Tenants", "Tokens", "Usage", "Volumes", "Watch", "Workspace", "Workspaces"]
+__all__ = ["Audit", "Client", "Command", "Connection", "EventStream", "Events", "File", "Files", "Mounts", "Names",
+           "Nodes", "Output", "Principals", "Process", "Processes", "Projects", "Routes", "Sandbox", "Search",
+           "Services", "Shares", "Snapshots", "Tenants", "Tokens", "Usage", "Visits", "Volumes", "Watch", "Workspace",
+           "Workspaces"]

@@ -97,9 +97,10 @@ class Tenants:
         request = tenant_pb2.TenantServiceUpdateRequest(tenant=tenant, quota=pack(quota, tenant_pb2.Quota))
         return unpack((await self._session.call(methods.TENANT_UPDATE, request)).tenant, Tenant)
 
-    async def suspend(self, tenant: str, message: str = "") -> Suspension:
-        """Refuses its tokens and routes, and stops its workspaces. Nothing is deleted."""
-        request = tenant_pb2.TenantServiceSuspendRequest(tenant=tenant, message=message)
+    async def suspend(self, tenant: str, message: str = "", *, over_budget: bool = False) -> Suspension:
+        """Refuses its tokens and routes, and stops its workspaces. Nothing is deleted. With `over_budget`, that is the
+        reason that its callers and visitors are given."""
+        request = tenant_pb2.TenantServiceSuspendRequest(tenant=tenant, message=message, over_budget=over_budget)
         return unpack(await self._session.call(methods.TENANT_SUSPEND, request), Suspension)
 
     async def resume(self, tenant: str) -> Tenant:

@@ -15,6 +15,7 @@ from ._cluster import Nodes, Projects, Volumes
 from ._command import Command, Stdin, finish, unattended
 from ._history import Audit, Events, Usage
 from ._oneshot import Inputs, OneShot, Outputs, run_unary
+from ._routes import Names, Visits
 from ._runtime import opener
 from ._session import Connections, Session, new_key
 from ._source import Data
@@ -46,6 +47,8 @@ class Client(Closing):
         self._session = session
         self.workspaces = Workspaces(session)
         self.volumes = Volumes(session)
+        self.names = Names(session)
+        self.visits = Visits(session)
         self.projects = Projects(session)
         self.principals = Principals(session)
         self.tokens = Tokens(session)

@@ -10,11 +10,13 @@ from .._output import KEPT_BYTES_DEFAULT, Result, result_of_run
 from .._retry import Repeat
 from .._wire import (Argv, Env, Name, Seconds, describe_command, duration, escape, escape_env, pack, pack_all, seconds,
                      unpack)
-from ..types import IdlePolicy, Mount, Resources, Retention, Route, Snapshot, Terminal, WorkspaceInfo
-from ..v1 import process_pb2, route_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
+from ..types import IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
+from ..v1 import process_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
 from ._command import Command, Execution, Stdin, finish, unattended, whole
 from ._files import Files
+from ._port import Connection, connect
 from ._process import READY_WAIT_S, Process, Processes, wait
+from ._routes import Routes, Shares
 from ._runtime import Background, Iter, Monitor, opener
 from ._services import GRACE_S_MAX, Services
 from ._session import Session
@@ -24,26 +26,6 @@ from ._stream import Closing
 
 RESUME_WINDOW_S = 60
 RENEWALS_PER_EXPIRY = 4
-
-
-class Routes:
-    """Host names that lead to the workspace's ports."""
-
-    def __init__(self, session: Session, workspace: str) -> None:
-        self._session, self._workspace = session, workspace
-
-    async def create(self, port: int, *, public: bool = False) -> Route:
-        """Unless it is public, a request needs one of the tenant's tokens."""
-        request = route_pb2.RouteServiceCreateRequest(workspace=self._workspace, port=port, public=public)
-        return unpack((await self._session.call(methods.ROUTE_CREATE, request)).route, Route)
-
-    def list(self, *, page_size: int = 0) -> Iter[Route]:
-        request = route_pb2.RouteServiceListRequest(workspace=self._workspace, page_size=page_size)
-        return self._session.pages(methods.ROUTE_LIST, request, "routes", Route)
-
-    async def delete(self, port: int) -> None:
-        request = route_pb2.RouteServiceDeleteRequest(workspace=self._workspace, port=port)
-        await self._session.call(methods.ROUTE_DELETE, request)
 
 
 class Mounts:
@@ -79,6 +61,7 @@ class Workspace:
         self.snapshots = Snapshots(session, self._reference)
         self.volumes = Mounts(session, self._reference)
         self.routes = Routes(session, self._reference)
+        self.shares = Shares(session, self._reference)
 
     def __repr__(self) -> str:
         return f"<bothy workspace {self._known[1] if self._known else self._reference}>"
@@ -214,6 +197,11 @@ class Workspace:
     async def wait_for_port(self, port: int, timeout: Seconds = READY_WAIT_S) -> None:
         """Until the port accepts connections inside the workspace."""
         await wait(self._session, process_pb2.ProcessServiceWaitRequest(workspace=self._reference, port=port), timeout)
+
+    @opener
+    async def connect(self, port: int) -> Connection:
+        """A TCP connection to any of its ports, exposed or not."""
+        return await connect(self._session, self._reference, port)
 
 
 class Sandbox(Workspace, Closing):
