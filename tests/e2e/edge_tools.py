@@ -1,6 +1,7 @@
 """What the tests of the edge share: curl as a user runs it, an app to proxy to, and a check of back-pressure."""
 
 import contextlib
+import http.client
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from harness import SLOWNESS, eventually
 MIB = 1 << 20
 HTTP_VERSIONS = ["--http2", "--http1.1"]
 APP_PORT = 8000
+APP_SOURCE = (Path(__file__).parent / "apps" / "proxied.py").read_text()
 
 
 def bearer(token):
@@ -59,14 +61,25 @@ def running_curl(cluster, *argv):
             curl.kill()
 
 
+@contextlib.contextmanager
+def visitor(cluster, url):
+    """Gives visit(path, body), which returns the JSON of the answer. One connection stays with one worker."""
+    def visit(path="/", body=None):
+        connection.request("GET" if body is None else "POST", path, body, {"Host": url.removeprefix("https://")})
+        return json.load(connection.getresponse())
+
+    with contextlib.closing(http.client.HTTPSConnection("localhost", cluster.port, context=cluster.tls(),
+                                                        timeout=60 * SLOWNESS)) as connection:
+        yield visit
+
+
 def expose(cluster, workspace, port=APP_PORT, public=True):
     return cluster.api("RouteService/Create", {"workspace": workspace, "port": port, "public": public})["route"]["url"]
 
 
 def start_app(cluster, workspace):
     """Runs apps/proxied.py, and returns its public URL."""
-    source = (Path(__file__).parent / "apps" / "proxied.py").read_text()
-    cluster.api("ProcessService/Start", {"workspace": workspace, "argv": ["python", "-c", source, str(APP_PORT)]})
+    cluster.api("ProcessService/Start", {"workspace": workspace, "argv": ["python", "-c", APP_SOURCE, str(APP_PORT)]})
     url = expose(cluster, workspace)
     eventually(lambda: fetch(cluster, url).status == 200, "the app to listen")
     return url
@@ -88,11 +101,33 @@ def restart_edge(cluster, how):
     eventually(lambda: fetch(cluster, f"{cluster.url}/healthz").status == 200, "the new edge to listen")
 
 
-def reconfigure_edge(cluster, **settings):
-    config = cluster.dir / "config" / "edge.yaml"
+def configure(cluster, name, **settings):
+    """Changes config/NAME.yaml. A list is written as one, and None removes its key."""
+    config = cluster.dir / "config" / f"{name}.yaml"
     kept = re.sub(f"(?m)^({'|'.join(settings)}):.*\n", "", config.read_text())
-    config.write_text(kept + "".join(f"{key}: {value}\n" for key, value in settings.items()))
+    added = "".join(f"{key}: {value}\n" for key, value in settings.items() if value is not None)
+    config.write_text(kept + added.replace(f"{cluster.dir}/", ""))  # The programs may not enter the folders above it.
+
+
+def reconfigure_edge(cluster, **settings):
+    configure(cluster, "edge", **settings)
     restart_edge(cluster, signal.SIGTERM)
+
+
+def edge_folder(cluster, name):
+    """A new one that the edge can read."""
+    folder = cluster.dir / "data" / "edge" / name
+    folder.mkdir(mode=0o755)
+    return folder
+
+
+def edge_log(cluster):
+    return (cluster.dir / "logs" / "edge.log").read_text()
+
+
+def seen(response, name):
+    """The values of a field, as apps/proxied.py got them."""
+    return [value for field, value in response.json()["fields"] if field == name]
 
 
 def resident_mib(pid):

@@ -15,8 +15,8 @@ from methods import METHODS
 
 SMALL = {"cpuMillicores": 200, "memoryBytes": 64 << 20, "diskBytes": 64 << 20}
 # As docs/tenants.md has them.
-DEVELOPER = {"SELF", "READ", "WRITE", "EXEC", "FILES", "USAGE"}
-SCOPES = {"finance": {"SELF", "USAGE"}, "reviewer": {"SELF", "READ"}, "developer": DEVELOPER,
+DEVELOPER = {"SELF", "READ", "PREVIEW", "WRITE", "EXEC", "FILES", "USAGE"}
+SCOPES = {"finance": {"SELF", "USAGE"}, "reviewer": {"SELF", "READ", "PREVIEW"}, "developer": DEVELOPER,
           "admin": DEVELOPER | {"MANAGE", "AUDIT"}}
 REACHES = ["TENANT", "PROJECT", "WORKSPACE"]
 SECRET_FILE = "/workspace/secret"
@@ -30,16 +30,18 @@ NAMES_NOTHING = {
     "text": True, "FileServiceListRequest.path": "/workspace", "FileServiceMakeDirectoryRequest.path": "made",
     "FileServiceMoveRequest.destination": "moved", "FileServiceUploadTarRequest.path": "/workspace",
     "FileServiceUploadTarRequest.content": base64.b64encode(bytes(1024)).decode(),
-    "output_pattern": ".", "pattern": ".",
+    "output_pattern": ".", "pattern": ".", "domain": "a.example", "ShareServiceCreateRequest.path": "/",
+    "ShareServiceCreateRequest.port": None, "RouteServiceDeleteRequest.port": None,
     **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
                      "method", "result", "page_size", "TokenServiceCreateRequest.name",
                      "TokenServiceMintRequest.name", "ProcessServiceWaitRequest.port", "shell", "content", "mode",
-                     "idle", "retention", "include", "exclude", "max_matches", "paths", "count"]),
+                     "idle", "retention", "include", "exclude", "max_matches", "paths", "count", "note", "data"]),
 }
 # Without these a request is about no one thing in particular, or is not valid.
 SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume"}
 # What the rightful request meets, where that is not success.
-HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE"}
+HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE",
+              "PortService/Forward": "NOTHING_LISTENS"}
 
 
 def mount_of(volume):
@@ -56,10 +58,12 @@ def naming(victim, method, by_id):
         "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
         "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
-        "cursor": victim.cursor, "page_token": victim.page_tokens.get(method.name, ""),
+        "route": victim.route, "share": victim.share_id, "cursor": victim.cursor,
+        "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
-                 "SnapshotService": victim.snapshot, "VolumeService": victim.volume}.get(method.name.split("/")[0]),
+                 "RouteService": victim.route, "SnapshotService": victim.snapshot,
+                 "VolumeService": victim.volume}.get(method.name.split("/")[0]),
     }
 
 
@@ -114,8 +118,8 @@ def mint(cluster, parent, **limits):
 def make_victim(cluster):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
-        "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume")},
-        page_tokens={})
+        "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
+        "route")}, page_tokens={})
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
@@ -126,6 +130,11 @@ def make_victim(cluster):
     victim.workspace_id = api("WorkspaceService/Create", name=victim.workspace, project=victim.project, resources=SMALL,
                               env={"SECRET": victim.secret}, mounts=[mount_of(victim.volume)])["workspace"]["id"]
     api("RouteService/Create", workspace=victim.workspace, port=8000)
+    url = api("RouteService/Create", workspace=victim.workspace, port=8000, name=victim.route)["route"]["url"]
+    victim.share_id = api("ShareService/Create", workspace=victim.workspace, route=victim.route)["share"]["id"]
+    with contextlib.closing(methods.connect(cluster)) as visitor:
+        visitor.request("GET", "/", headers={"Host": url.removeprefix("https://")})
+        assert visitor.getresponse().status == 401
     api("PrincipalService/Create", name=victim.principal, role="ROLE_DEVELOPER")
     victim.token_id = api("TokenService/Create", principal=victim.principal)["token"]["id"]
     api("ServiceService/Create", workspace=victim.workspace, name=victim.service, waitReady=True,
@@ -155,7 +164,7 @@ def look_at(cluster, victim):
 
 def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
-            victim.service, victim.snapshot, victim.volume, victim.volume_id}
+            victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id}
 
 
 @pytest.fixture(scope="module")
@@ -283,7 +292,7 @@ def least_token(cluster, method, owner):
         return owner.key
     place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
     parent = cluster.admin_token if method.scope == "OPERATE" else owner.key
-    return mint(cluster, parent, methods=[method.name], **place)
+    return mint(cluster, parent, methods=[method.name, *["preview"] * (method.name == "ShareService/Create")], **place)
 
 
 @every_method

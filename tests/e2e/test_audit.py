@@ -82,7 +82,7 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         tenant, token = cluster.new_tenant()
         tenants.append(tenant)
         values = {"workspace": "w", "argv": ["true"], "port": 80, "project": "default", "role": "ROLE_FINANCE",
-                  "token": token}
+                  "token": token, "share": "a" * 12}
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}
         if "name" in method.request.fields_by_name:
             body["name"] = {"PrincipalService": "admin", "TenantService": tenant}.get(method.name.split("/")[0], "n")

@@ -15,6 +15,7 @@ def run_true(cluster, workspace="web", token=None):
 
 def test_workspaces_serve_and_execute_without_the_scheduler(own_cluster):
     cluster = own_cluster.up()
+    reconfigure_edge(cluster, drain_timeout="1s")
     cluster.cli("create", "web")
     public, private = start_app(cluster, "web"), expose(cluster, "web", APP_PORT + 1, public=False)
     # The edge saves its copy as it stops, so the kill below cannot come too early. What is open then is cut.
@@ -23,7 +24,7 @@ def test_workspaces_serve_and_execute_without_the_scheduler(own_cluster):
             cluster, f"{cluster.url}/bothy.v1.ProcessService/Exec", "--json", request, *bearer(cluster.token)) as call:
         assert page.stdout.readline() == b"first\n" and b"started" in call.stdout.readline()
         restart_edge(cluster, signal.SIGTERM)
-        assert page.wait() > 0 and call.wait() > 0
+        assert page.wait() > 0 and b"the edge is stopping" in call.stdout.read()
 
     def assert_serving():
         assert fetch(cluster, public).status == 200

@@ -8,15 +8,15 @@ import struct
 import h2.events
 import pytest
 from harness import ROOT, ApiError, unique
+from http_tools import Http2, connect
 from limits_page import LINKED, PAGE, constant, documented, documented_request_limit, figure, request_limits
 from methods import METHODS, POOL, envelope
-from test_http import Http2, connect
 
 # A field that no message has, with a length of four bytes.
 PADDING_TAG, PADDING_HEAD_BYTES = b"\xfa\x7f", 6
 # Bounds that an error names, but that no client, tenant's code or app can meet.
 NOT_FOR_CLIENTS = {"CONTAINER_ID_MAX", "CONTAINER_LAYERS_MAX", "JOURNAL_RECORD_BYTES_MAX", "SHOWN_BYTES_MAX",
-                   "GRAFTS_MAX"}
+                   "GRAFTS_MAX", "WORKERS_MAX", "ORDER_HOOK_S_MAX", "ORDER_POLL_S_MAX"}
 
 
 # ---- The page ----

@@ -8,8 +8,8 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
-from edge_tools import (APP_PORT, HTTP_VERSIONS, MIB, STALL_MIB, bearer, expose, fetch, running_curl, stalled_curl,
-                        start_app)
+from edge_tools import (APP_PORT, HTTP_VERSIONS, MIB, STALL_MIB, bearer, expose, fetch, running_curl, seen,
+                        stalled_curl, start_app, visitor)
 from harness import SLOWNESS, eventually, unique
 
 each_version = pytest.mark.parametrize("version", HTTP_VERSIONS)
@@ -35,17 +35,12 @@ def url(cluster, home, started):
     return expose(cluster, home)
 
 
-def seen(response, name):
-    """The values of a field, as the app got them."""
-    return [value for field, value in response.json()["fields"] if field == name]
-
-
 @each_version
 def test_request_and_response_pass_unchanged(cluster, url, version):
     response = fetch(cluster, f"{url}/a%20b/../c?d=%2F", version, "--path-as-is", "-H", "X-Mine: 1")
     assert (response.status, response.version) == (200, version.removeprefix("--http"))
     assert response.json()["path"] == "/a%20b/../c?d=%2F"
-    assert (seen(response, "x-mine"), seen(response, "host")) == (["1"], [urlsplit(url).netloc])
+    assert (seen(response, "x-mine"), seen(response, "x-forwarded-host")) == (["1"], [urlsplit(url).netloc])
     assert response.fields["set-cookie"] == ["a=1", "b=2"]
     head = fetch(cluster, url, version, "--head")
     assert (head.exit_code, head.status) == (0, 200) and int(head.fields["content-length"][0]) > 0
@@ -114,16 +109,17 @@ def test_truncated_response_never_looks_whole(cluster, url, version):
     assert (whole.exit_code, whole.body) == (0, b"whole")
 
 
-@pytest.mark.parametrize("path", ["/not-http", "/two-lengths", "/silent"])
+@pytest.mark.parametrize("path", ["/not-http", "/two-lengths", "/two-sizes", "/silent"])
 def test_bad_response_is_blamed_on_the_app(cluster, url, path):
     response = fetch(cluster, url + path)
     assert response.refusal() == (502, "BAD_APP_RESPONSE") and f"port {APP_PORT}" in response.json()["message"]
 
 
 def test_connection_is_reused_and_only_a_safe_request_is_repeated(cluster, url):
-    eventually(lambda: fetch(cluster, url).json()["served"] > 1, "a connection to be reused")
-    assert fetch(cluster, f"{url}/hang-up-if-reused").json()["served"] == 1
-    assert fetch(cluster, f"{url}/hang-up-if-reused", "-X", "POST").refusal() == (502, "BAD_APP_RESPONSE")
+    with visitor(cluster, url) as visit:
+        eventually(lambda: visit()["served"] > 1, "a connection to be reused")
+        assert visit("/hang-up-if-reused")["served"] == 1
+        assert visit("/hang-up-if-reused", b"")["reason"] == "BAD_APP_RESPONSE"
 
 
 def test_public_app_gets_its_own_authorization_but_no_token_of_ours(cluster, url):

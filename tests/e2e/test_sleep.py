@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import bothy
 import pytest
-from edge_tools import fetch, stopped
+from edge_tools import fetch, stopped, visitor
 from harness import SLOWNESS, eventually
 from host import MIB, cgroups_named, members
 from resting import NEVER, SHORT, assert_stays, await_state, connection, is_frozen, serve, tunnel, usage
@@ -129,11 +129,11 @@ def test_sleep_can_be_turned_off_which_wakes_an_idle_sleeper(new_workspace):
 @pytest.mark.parametrize("body", [None, b"not repeatable"], ids=["get", "post"])
 def test_a_request_wakes_it_through_a_kept_connection_without_the_scheduler(cluster, app, body):
     ws, url = app
-    served = fetch(cluster, url).json()["served"]
-    with stopped(cluster.pid("scheduler")):
+    with visitor(cluster, url) as visit, stopped(cluster.pid("scheduler")):
+        served = visit()["served"]
         for count in range(1, 4):
             assert ws.sleep().state == "asleep" and is_frozen(ws)
-            assert fetch(cluster, url, body=body).json()["served"] == served + count
+            assert visit(body=body)["served"] == served + count
     activity = ws.info().activity
     assert (activity.cause, activity.detail) == ("HTTP_REQUEST", "port 8000")
 

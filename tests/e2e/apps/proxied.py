@@ -17,6 +17,10 @@ RAW = {
     "/until-close": b"HTTP/1.0 200 OK\r\n\r\nwhole",
     "/not-http": b"SSH-2.0-app\r\n",
     "/two-lengths": b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    "/two-sizes": b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
+    "/redirect": b"HTTP/1.1 302 Found\r\nLocation: http://localhost:1/x\r\nAccess-Control-Allow-Origin: *\r\n"
+                 b"Set-Cookie: s=1; Domain=example.test; SameSite=Lax\r\nSet-Cookie: __Host-bothy=x; Secure; Path=/\r\n"
+                 b"Content-Length: 0\r\nConnection: close\r\n\r\n",
     "/silent": b"",
 }
 

@@ -1,0 +1,2 @@
+document.querySelector("h1").textContent = "before";
+import.meta.hot.accept();
