@@ -3,3 +3,8 @@ foreach(name start exec wake disks neighbours)
   add_executable(bothy-bench-${name} ${name}.c)
   target_link_libraries(bothy-bench-${name} PRIVATE bothy_measure bothy_net)
 endforeach()
+# It runs in a workspace, whose libraries are not this machine's.
+if(NOT BOTHY_SANITIZE)
+  add_executable(bothy-bench-origin origin.c)
+  target_link_options(bothy-bench-origin PRIVATE -static)
+endif()
