@@ -78,6 +78,23 @@ def test_the_python_sdk_connects(cluster, home):
     assert asyncio.run(greeting()) == b"hello\n"
 
 
+def test_forwarded_bytes_are_metered(client, home):
+    fork = home.fork()
+    try:
+        with fork.connect(PORT) as connection:
+            connection.send(bytes(MIB))
+            connection.shutdown()
+            received = len(b"".join(iter(connection.receive, b"")))
+
+        def totals():
+            rows = list(client.usage.rows(workspace=fork.id))
+            return [sum(int(row[column]) for row in rows) for column in ("ingress_bytes", "egress_bytes")]
+
+        eventually(lambda: totals() == [MIB, received], "the bytes to reach billing")
+    finally:
+        fork.delete()
+
+
 def test_a_port_that_is_closed_or_anothers_is_refused(cluster, client, home):
     with pytest.raises(errors.NothingListens, match="5001"):
         home.connect(5001)

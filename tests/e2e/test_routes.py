@@ -77,6 +77,18 @@ def test_a_name_survives_a_stop_a_restore_and_a_move_to_another_node(cluster, cl
         (other.name, APP_PORT)]
 
 
+def test_a_request_in_hand_finishes_where_it_began_when_its_name_moves(cluster, home, ws):
+    old, name = home.routes.create(APP_PORT, public=True).url, unique("moving")
+    url = home.routes.create(APP_PORT, name=name, public=True).url
+    with running_curl(cluster, f"{url}/two-lines") as curl:
+        assert curl.stdout.readline() == b"first\n"
+        ws.routes.create(APP_PORT, name=name, public=True)
+        assert fetch(cluster, url).refusal() == (502, "NOTHING_LISTENS")
+        fetch(cluster, f"{old}/go-on")
+        assert (curl.stdout.read(), curl.wait()) == (b"second\n", 0)
+    assert f"{ws.name}:{APP_PORT} ({name})" in cluster.cli("events").stdout
+
+
 def test_a_name_stays_its_tenants_until_released_and_for_ever_once_the_tenant_is_deleted(own_cluster, own_client):
     (first, first_key), (_, second_key) = own_cluster.new_tenant(), own_cluster.new_tenant()
     owner, rival = own_client.with_token(first_key), own_client.with_token(second_key)

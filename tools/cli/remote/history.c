@@ -25,8 +25,10 @@ static int print_event(void *context, const struct bothy_event *event, const cha
         output_json(result_json(event));
     } else if (event) {
         struct short_text time = time_text(event->time_us);
-        scoped(drop_mem) char *workspace = event->port ? mem_printf("%s:%u", event->workspace, event->port)
-                                                       : mem_strdup(event->workspace[0] ? event->workspace : "-");
+        scoped(drop_mem) char *workspace = event->route[0]
+                                               ? mem_printf("%s:%u (%s)", event->workspace, event->port, event->route)
+                                           : event->port ? mem_printf("%s:%u", event->workspace, event->port)
+                                                         : mem_strdup(event->workspace[0] ? event->workspace : "-");
         print_event_line(session, (const char *[]){ event->tenant, cursor, time.text, event->type, workspace },
                          event->message[0]  ? event->message
                          : event->reason[0] ? event->reason
