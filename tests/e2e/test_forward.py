@@ -97,7 +97,7 @@ def test_forwarded_bytes_are_metered(client, home):
 
 def test_a_port_that_is_closed_or_anothers_is_refused(cluster, client, home):
     with pytest.raises(errors.NothingListens, match="5001"):
-        home.connect(5001)
+        cluster.client(retry_for=3600).workspace(home.id).connect(5001)  # It is not tried again.
     with pytest.raises(errors.InvalidArgument):
         home.connect(65536)
     with pytest.raises(errors.WorkspaceNotFound):

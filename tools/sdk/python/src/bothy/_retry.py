@@ -56,7 +56,8 @@ class Retries:
     def delay(self, error: errors.Error, now: float, patience_max: float | None = None) -> float | None:
         """How long to wait before the next try, or None to give up."""
         outage = errors.Unavailable if self._repeat is Repeat.FREELY else errors.ConnectionLost
-        if error.retry_after is None and not isinstance(error, outage):
+        # A closed port is the workspace's own affair, and no outage.
+        if error.retry_after is None and (not isinstance(error, outage) or isinstance(error, errors.NothingListens)):
             return None
         self._since = now if self._since is None else self._since
         # Spread out, or the callers that were refused together would come back together.
