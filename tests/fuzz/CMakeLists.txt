@@ -44,7 +44,8 @@ bothy_fuzzer(http2_client 3000)
 bothy_fuzzer(edge_fields 20000 LINK bothy_edge)
 bothy_fuzzer(edge_body 30000 LINK bothy_edge)
 bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
-  WRAP directory_publish saver_add_event saver_is_up saver_note waiter_add waiter_reply_when_saved)
+  WRAP directory_publish saver_add_event saver_is_up saver_note waiter_add waiter_reply_when_saved
+       waiter_reply_unconfirmed proof_look_up)
 bothy_fuzzer(billing 20000 SOURCES billing/audit/store.c billing/commit.c billing/usage/query.c)
 bothy_fuzzer(command 20000 LINK bothy_ending bothy_tree
   SOURCES nodelet/calls/command.c nodelet/calls/inputs.c nodelet/calls/path.c)

@@ -190,6 +190,11 @@ def api_seeds(schema):
         [("ProjectService/Create", {"name": name}) for name in ["a/b", "..", "a:b", "a b", "é", "x" * 200]],
         [("ProjectService/Create", {"name": "p"}), ("ProjectService/Delete", {"project": "p"})],
         [("RouteService/Create", {"workspace": "dev", "port": 80}), ("RouteService/List", {"workspace": "dev"})],
+        [("RouteService/Create", {"workspace": "dev", "port": 80, "name": name}) for name in ("shop", "a.Example.")] + [
+            ("ShareService/Create", {"workspace": "dev", "route": "shop", "path": "/a?b#c", "lifetime": "60s"}),
+            ("ShareService/List", {"workspace": "dev"}), ("RouteService/List", {"pageSize": 1}),
+            ("RouteService/Delete", {"name": "shop", "release": True}),
+            ("WorkspaceService/Delete", {"workspace": "dev"})],
         [("EventService/Watch", {"cursor": "0123456789abcdef0123"})]]
     nodes = ("Sandbox", "Process", "File", "Usage", "Audit")
     yield "scheduler", json_words + ["acme2", theirs, "../", "/"], [

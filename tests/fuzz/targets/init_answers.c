@@ -82,12 +82,12 @@ static void read_answers(struct call *call) {
 static int listener(void) {
     static int fd = -1;
     if (fd >= 0) return fd;
-    struct sockaddr_un address;
+    struct link_address address;
     struct err err;
     require(link_address_parse(ADDRESS, &address, &err) == 0);
-    (void)unlink(address.sun_path);
+    (void)unlink(address.local.sun_path);
     fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    require(fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, 1) == 0);
+    require(fd >= 0 && bind(fd, &address.any, address.len) == 0 && listen(fd, 1) == 0);
     return fd;
 }
 

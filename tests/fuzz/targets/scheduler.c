@@ -1,10 +1,11 @@
 /* The scheduler's handlers, with their checks of names, cursors and page tokens, on a state with two tenants. Redis,
- * edges and nodes are cut away. Input: pairs of lines, a method and its request in JSON. The calls are the first
+ * DNS, edges and nodes are cut away. Input: pairs of lines, a method and its request in JSON. The calls are the first
  * tenant's, except those that only an operator may make. */
 #include "scheduler/scheduler.c" /* NOLINT(bugprone-suspicious-include): its table of handlers is private. */
 
 #include "common/crypto.h"
 #include "proto/json.h"
+#include "scheduler/api/proof.h"
 #include "scheduler/state/tenancy.h"
 #include "tests/fuzz/support/schema.h"
 
@@ -19,6 +20,9 @@ void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key);
 void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
                        const char *overdue);
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
+void __wrap_waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response);
+void __wrap_proof_look_up(struct scheduler *scheduler, struct call *call, const void *request, const char *domain,
+                          proof_fn *done);
 
 static const CallHeader *calling;
 
@@ -37,7 +41,7 @@ void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
         count += *at == '/';
     }
     require(count == slashes[kind]);
-    if (calling && !calling->by_operator)
+    if (calling && !calling->by_operator && kind != KIND_NAME)
         require(kind >= KIND_WORKSPACE ? !text_after(key, NEIGHBOUR) : text_after(key, "acme/") != NULL);
 }
 
@@ -50,6 +54,15 @@ void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const cha
 
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
     call_reply(call, response);
+}
+
+void __wrap_waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response) {
+    call_reply(call, response);
+}
+
+void __wrap_proof_look_up(struct scheduler *scheduler, struct call *call, const void *request, const char *domain,
+                          proof_fn *done) {
+    done(scheduler, call, request, (struct proofs){ .ours = domain[0] == 'a' }, NULL);
 }
 
 static void add_node(struct state *state) {
