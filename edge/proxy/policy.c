@@ -176,7 +176,7 @@ static uint64_t dial_wait_ms(const struct http_head *request) {
 
 int policy_check_wait(const struct patience *patience, const struct http_head *request, uint16_t port,
                       enum awaited awaited, uint64_t waited_ms, struct err *err) {
-    double waited_s = (double)(waited_ms / 1000);
+    uintmax_t waited_s = waited_ms / 1000;
     switch (awaited) {
     case AWAITS_CONNECTION:
         if (waited_ms < dial_wait_ms(request)) return 0;
@@ -187,15 +187,15 @@ int policy_check_wait(const struct patience *patience, const struct http_head *r
     case AWAITS_CLIENT_BODY:
     case AWAITS_CLIENT_READING:
         if (waited_ms < patience->client_ms) return 0;
-        return err_set(err, ERR_CLIENT_TOO_SLOW, 0, "the client %s nothing for %g seconds; check its connection",
+        return err_set(err, ERR_CLIENT_TOO_SLOW, 0, "the client %s nothing for %ju seconds; check its connection",
                        awaited == AWAITS_CLIENT_BODY ? "sent" : "read", waited_s);
     case AWAITS_APP:
         if (waited_ms < patience->app_ms) return 0;
         return err_set(err, ERR_DEADLINE_EXCEEDED, 0,
-                       "the app on port %u did not answer in %g seconds; check that it is not stuck", port, waited_s);
+                       "the app on port %u did not answer in %ju seconds; check that it is not stuck", port, waited_s);
     case AWAITS_EITHER: break;
     }
     if (waited_ms < patience->stream_ms) return 0;
-    return err_set(err, ERR_DEADLINE_EXCEEDED, 0, "nothing passed to or from port %u for %g seconds; send a heartbeat",
+    return err_set(err, ERR_DEADLINE_EXCEEDED, 0, "nothing passed to or from port %u for %ju seconds; send a heartbeat",
                    port, waited_s);
 }

@@ -89,9 +89,9 @@ static void forget_unwanted(struct renewal *renewal) {
         scoped(drop_mem) char *name = mem_copy(entry->d_name, (size_t)(dot - entry->d_name));
         if (name[0] == '_') name[0] = '*';
         struct stat status;
-        if (!is_wanted(renewal, name) && fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 &&
-            status.st_mtime + UNWANTED_KEPT_S < now_s())
-            (void)unlinkat(dirfd(listing), entry->d_name, 0);
+        scoped(drop_mem) char *path = path_of(renewal, name);
+        if (!is_wanted(renewal, name) && stat(path, &status) == 0 && status.st_mtime + UNWANTED_KEPT_S < now_s())
+            (void)unlink(path);
     }
     if (listing) (void)closedir(listing);
 }
