@@ -167,7 +167,7 @@ def limited_to(cluster):
 
 
 def test_timeout_ends_a_busy_fork_loop_that_ignores_sigterm(cluster, limited_to):
-    workspace = limited_to(256)
+    workspace = limited_to(48)  # The time grows with the count: see "What does not hold" in docs/security.md.
     highest_priority = run("nice", "-n", "-40", "nice").stdout  # That this machine allows.
     assert cluster.sh(workspace, "nice; cut -d' ' -f19 /proc/1/stat").stdout == "0\n" + highest_priority
     # Even with no limit and no timeout, it would stop at 512 processes and after a minute.
