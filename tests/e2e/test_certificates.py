@@ -132,7 +132,7 @@ def test_acme_issues_renews_and_keeps_certificates(own_cluster, own_client):
             kept.request("GET", "/healthz")
             assert kept.getresponse().status == 200
         assert not served(cluster, "other.example.test", root)
-    assert "no certificate for" not in edge_log(cluster)
+        assert "no certificate for" not in edge_log(cluster)
 
 
 def test_a_wildcard_is_proved_by_the_hook_and_outlasts_the_authority(own_cluster, own_client):

@@ -11,6 +11,7 @@ import socket
 from pathlib import Path
 
 import pytest
+from edge_tools import reconfigure_edge
 from harness import BOTHY, eventually, run
 from host import CGROUPS, MIB, REGISTRY, V2, Container, descriptors, init_of, members, read
 
@@ -159,6 +160,7 @@ def test_deleting_leaves_nothing(cluster):
 
 def test_containers_outlive_the_nodelet_and_the_spawner_but_not_down(own_cluster):
     cluster = own_cluster.up()
+    reconfigure_edge(cluster, workers=1)  # Each has links of its own to the node.
     nodelet = cluster.pid("nodelet")
     kept = Container(cluster, "kept")
     kept.sh("true")
