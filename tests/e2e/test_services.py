@@ -191,7 +191,8 @@ def test_stop_kills_what_ignores_sigterm_and_works_at_the_limit_of_processes(new
     await_state(ws, "done", "finished")
     filler = ws.spawn(["perl", "-e",
                        '$| = 1; for (1 .. 8) { fork // last or sleep 600, exit } print "full\\n"; sleep 600'])
-    filler.wait_for_line("full")
+    with filler.output(follow=True) as output:  # To wait for the line would take a process.
+        assert next(output.lines()) == "full"
     with pytest.raises(errors.TooManyProcesses):
         ws.run(["true"])
     ws.services.delete("done")
