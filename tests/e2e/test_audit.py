@@ -11,9 +11,16 @@ from datetime import datetime, timezone
 
 import pytest
 from conftest import temporary_cluster
-from edge_tools import bearer, fetch
+from edge_tools import bearer, fetch, reconfigure_edge
 from harness import BOTHY, SLOWNESS, ApiError, eventually, unique
 from methods import METHODS, call
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with temporary_cluster(nodes=1) as own:
+        reconfigure_edge(own.up(), workers=1)  # See `settle`.
+        yield own
 
 
 def entries(cluster, token, **filters):
@@ -26,7 +33,7 @@ def entries(cluster, token, **filters):
 
 
 def settle(cluster):
-    """Returns once all that the edge has journalled can be listed."""
+    """Returns once all that the edge has journalled can be listed, if it has one worker: each has its own journal."""
     mark, since = unique("mark"), datetime.now(timezone.utc).isoformat()
 
     def arrived():
@@ -231,7 +238,7 @@ def test_floods_of_refusals_are_counted(cluster):
 def fragile():
     """A cluster whose programs may be killed, with the smallest journal."""
     with temporary_cluster(nodes=1) as cluster:
-        cluster.up()
+        reconfigure_edge(cluster.up(), workers=1)
         configure(cluster, "edge", "audit_journal_size: 64K")
         restart(cluster, "edge")
         yield cluster
