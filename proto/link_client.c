@@ -1,3 +1,4 @@
+#include "common/base/fs.h"
 #include "proto/link.h"
 #include "proto/link_socket.h"
 
@@ -154,7 +155,7 @@ static struct connection *take_connection(struct link_client *client, struct err
     if (address.any.sa_family != AF_UNIX) {
         link_socket_secure(&connection->link, client->options.tls, address.key);
         /* However we come to close it, even by dying, the peer sees a break rather than a cancellation. */
-        (void)setsockopt(connection->link.fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+        fs_reset_at_close(connection->link.fd, true);
     }
     if (connect(connection->link.fd, &address.any, address.len) == 0 || errno == EINPROGRESS)
         return take_ptr(&connection);

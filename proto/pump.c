@@ -123,7 +123,3 @@ void pump_free(struct pump *pump) {
     message_free(pump->piece);
     free(pump);
 }
-
-void pump_mark_broken(int fd) {
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
-}

@@ -18,6 +18,3 @@ struct pump;
 /* Borrows the socket and the call, whose `wake` it replaces. */
 struct pump *pump_new(struct call *call, enum pump_side side, int fd, struct pump_events events, struct err *err);
 void pump_free(struct pump *pump); /* Accepts NULL. */
-
-/* Makes the socket's coming close a reset, so that what was cut short does not look whole. */
-void pump_mark_broken(int fd);

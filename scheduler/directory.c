@@ -73,8 +73,7 @@ static void send_token(struct directory *directory, struct watcher *only, const 
         item.scopes = access_scopes(directory->state, token);
         item.principal = token->principal;
         item.by_operator = token->by_operator;
-        if (token->expire_time)
-            item.expire_time_us = token->expire_time->seconds * US_PER_S + token->expire_time->nanos / 1000;
+        if (token->expire_time) item.expire_time_us = timestamp_us(token->expire_time);
         item.n_methods = token->n_methods;
         item.methods = token->methods;
         item.project = token->project;

@@ -7,6 +7,7 @@
 #include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 int fs_read(int dir_fd, const char *path, size_t max_bytes, struct buf *out, struct err *err) {
@@ -21,6 +22,10 @@ int fs_read(int dir_fd, const char *path, size_t max_bytes, struct buf *out, str
         total += (size_t)n;
     }
     return err_set(err, ERR_TOO_BIG, 0, "%s is over %s", path, text_size(max_bytes).text);
+}
+
+void fs_reset_at_close(int socket_fd, bool resets) {
+    (void)setsockopt(socket_fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = resets }, sizeof(struct linger));
 }
 
 int fs_write_all(int fd, struct slice bytes) {

@@ -11,6 +11,8 @@
 int fs_read(int dir_fd, const char *path, size_t max_bytes, struct buf *out, struct err *err);
 /* Writes all of it to a blocking descriptor. Returns -1 with errno set. */
 int fs_write_all(int fd, struct slice bytes);
+/* Whether closing a TCP socket resets it, so that what was cut short does not look whole. */
+void fs_reset_at_close(int socket_fd, bool resets);
 /* Replaces the file in one step, durably: after a power cut it holds the old bytes or the new. */
 int fs_replace(int dir_fd, const char *path, struct slice bytes, mode_t mode, struct err *err);
 /* Makes the directory and its missing parents. */

@@ -1,5 +1,6 @@
 #include "common/net/stream.h"
 
+#include "common/base/fs.h"
 #include "common/base/mem.h"
 
 #include <errno.h>
@@ -20,8 +21,7 @@ int stream_open(struct stream *stream, struct loop *loop, int fd, watch_fn *read
 
 void stream_close(struct stream *stream, bool reset) {
     watch_free(take_ptr(&stream->watch));
-    if (reset && stream->fd >= 0)
-        (void)setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
+    if (reset && stream->fd >= 0) fs_reset_at_close(stream->fd, true);
     drop_fd(&stream->fd);
     SSL_free(take_ptr(&stream->ssl));
     buf_free(&stream->out);

@@ -1,5 +1,6 @@
 #include "nodelet/calls/forward.h"
 
+#include "common/base/fs.h"
 #include "proto/pump.h"
 
 #include <netinet/in.h>
@@ -21,7 +22,7 @@ struct forward {
 static void on_ended(void *ctx, const struct err *err) {
     struct forward *forward = ctx;
     pump_free(forward->pump);
-    if (err) pump_mark_broken(forward->fd);
+    if (err) fs_reset_at_close(forward->fd, true);
     drop_fd(&forward->fd);
     call_close(forward->call, err);
     hold_release(forward->hold);

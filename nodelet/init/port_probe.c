@@ -1,4 +1,5 @@
 #include "common/base/clock.h"
+#include "common/base/fs.h"
 #include "nodelet/init/probe.h"
 
 #include <errno.h>
@@ -55,7 +56,7 @@ static bool reached_another(int fd, uint16_t port) {
     socklen_t len = sizeof own;
     if (getsockname(fd, &own.any, &len) == 0 && own.v4.sin_port != htons(port)) return true;
     /* A reset leaves the port free at once, for the server that we are waiting for. */
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
+    fs_reset_at_close(fd, true);
     return false;
 }
 

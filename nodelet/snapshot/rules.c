@@ -8,7 +8,7 @@ int64_t rules_expiry_us(struct retention retention, const SnapshotRecord *record
     const Google__Protobuf__Timestamp *made = record->snapshot->create_time;
     if (record->snapshot->keep || retention.max_age_ms == 0) return RETENTION_NEVER;
     if (retention.max_age_ms / 1000 >= (uint64_t)(CLOCK_SECONDS_MAX - made->seconds)) return RETENTION_NEVER;
-    return made->seconds * US_PER_S + made->nanos / 1000 + (int64_t)retention.max_age_ms * 1000;
+    return timestamp_us(made) + (int64_t)retention.max_age_ms * 1000;
 }
 
 static bool is_replaced(const SnapshotRecord *const *records, size_t count, size_t index) {

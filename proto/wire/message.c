@@ -171,11 +171,15 @@ static bool in_range(int64_t seconds, int32_t nanos) {
     return seconds >= 0 && seconds <= CLOCK_SECONDS_MAX && nanos >= 0 && nanos < 1000000000;
 }
 
+int64_t timestamp_us(const Google__Protobuf__Timestamp *timestamp) {
+    return timestamp->seconds * US_PER_S + timestamp->nanos / 1000;
+}
+
 int timestamp_to_us(const Google__Protobuf__Timestamp *timestamp, const char *name, int64_t *ret_us, struct err *err) {
     if (!timestamp) return 0;
     if (!in_range(timestamp->seconds, timestamp->nanos))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`%s` must lie between the years 1970 and 9999", name);
-    *ret_us = timestamp->seconds * US_PER_S + timestamp->nanos / 1000;
+    *ret_us = timestamp_us(timestamp);
     return 0;
 }
 

@@ -39,6 +39,7 @@ static inline ProtobufCBinaryData bytes_of_slice(struct slice s) {
 }
 
 Google__Protobuf__Timestamp timestamp_from_us(int64_t wall_us);
+int64_t timestamp_us(const Google__Protobuf__Timestamp *timestamp); /* Of one that is known to be in range. */
 /* `name` is the field's, for the error. An absent field leaves *ret as it was. */
 int timestamp_to_us(const Google__Protobuf__Timestamp *timestamp, const char *name, int64_t *ret_us, struct err *err);
 Google__Protobuf__Duration duration_from_ms(uint64_t ms);

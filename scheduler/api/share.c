@@ -82,7 +82,7 @@ void api_share_list(void *ctx, struct call *call, const void *message) {
     MAP_FOREACH_PREFIX(entry, &scheduler->state.tables[KIND_TOKEN], prefix.text) {
         Token *token = ((const StoredToken *)entry->value)->token;
         if (token->route[0] && text_equal(token->workspace_id, workspace->stored->placement->id) &&
-            token->expire_time->seconds * US_PER_S + token->expire_time->nanos / 1000 > now_us)
+            timestamp_us(token->expire_time) > now_us)
             map_put(&links, token->id, token);
     }
     page_reply(call, request, &links, "", describe_listed, scheduler);

@@ -143,8 +143,7 @@ int subvolume_destroy(int dir_fd, const char *path, struct err *err) {
     return ask_parent(dir_fd, path, BTRFS_IOC_SNAP_DESTROY) < 0 ? failed("delete", path, err) : 0;
 }
 
-/* True once the kernel's cleaner has freed all of it. */
-static bool has_vanished(int dir_fd, uint64_t id) {
+int subvolume_find_root(int fd, uint64_t id, struct btrfs_root_item *ret_root) {
     struct btrfs_ioctl_search_args search = { .key = { .tree_id = BTRFS_ROOT_TREE_OBJECTID,
                                                        .min_objectid = id,
                                                        .max_objectid = id,
@@ -153,7 +152,15 @@ static bool has_vanished(int dir_fd, uint64_t id) {
                                                        .max_offset = UINT64_MAX,
                                                        .max_transid = UINT64_MAX,
                                                        .nr_items = 1 } };
-    return ioctl(dir_fd, BTRFS_IOC_TREE_SEARCH, &search) == 0 && search.key.nr_items == 0;
+    if (ioctl(fd, BTRFS_IOC_TREE_SEARCH, &search) < 0) return -1;
+    memcpy(ret_root, search.buf + sizeof(struct btrfs_ioctl_search_header), sizeof *ret_root);
+    return search.key.nr_items > 0;
+}
+
+/* True once the kernel's cleaner has freed all of it. */
+static bool has_vanished(int dir_fd, uint64_t id) {
+    struct btrfs_root_item root;
+    return subvolume_find_root(dir_fd, id, &root) == 0;
 }
 
 static int drop_quota_if_orphaned(void *ctx, const char *name, struct err *err) {

@@ -27,6 +27,9 @@ struct subvolume_facts {
     char uuid[33], origin_uuid[33]; /* The second is of what it is a copy of, or all zeros. */
 };
 int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret_facts, struct err *err);
+/* The kernel's own record, through any descriptor in the pool. Returns 1, 0 if there is none, or -1 with errno set. */
+struct btrfs_root_item;
+int subvolume_find_root(int fd, uint64_t id, struct btrfs_root_item *ret_root);
 /* Returns a descriptor. ERR_FILE_NOT_FOUND if it is missing. */
 int subvolume_open(int dir_fd, const char *path, uint64_t *ret_id, struct err *err);
 int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err);

@@ -18,18 +18,8 @@
 
 /* The transaction that last copied it, or made it as a copy; else 0. */
 static uint64_t last_copied(int subvolume_fd, uint64_t id) {
-    struct btrfs_ioctl_search_args search = { .key = { .tree_id = BTRFS_ROOT_TREE_OBJECTID,
-                                                       .min_objectid = id,
-                                                       .max_objectid = id,
-                                                       .min_type = BTRFS_ROOT_ITEM_KEY,
-                                                       .max_type = BTRFS_ROOT_ITEM_KEY,
-                                                       .max_offset = UINT64_MAX,
-                                                       .max_transid = UINT64_MAX,
-                                                       .nr_items = 1 } };
-    if (ioctl(subvolume_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0 || search.key.nr_items == 0) return UINT64_MAX;
     struct btrfs_root_item root;
-    memcpy(&root, search.buf + sizeof(struct btrfs_ioctl_search_header), sizeof root);
-    return le64toh(root.last_snapshot);
+    return subvolume_find_root(subvolume_fd, id, &root) > 0 ? le64toh(root.last_snapshot) : UINT64_MAX;
 }
 
 static bool has_written_since(int subvolume_fd, uint64_t generation) {

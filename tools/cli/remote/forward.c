@@ -1,4 +1,5 @@
 /* `bothy forward`. The SDK's calls block, so each connection gets a process and a client of its own. */
+#include "common/base/fs.h"
 #include "common/net/socket.h"
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/session.h"
@@ -48,17 +49,13 @@ static int listen_for(struct session *session, const struct args *args, const ch
     return 0;
 }
 
-static void reset_at_close(int fd, bool resets) {
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = resets }, sizeof(struct linger));
-}
-
 static int serve(const struct args *args, uint32_t port, int fd) {
-    reset_at_close(fd, true); /* So that what is cut short by Ctrl-C does not look whole. */
+    fs_reset_at_close(fd, true); /* So that what is cut short by Ctrl-C does not look whole. */
     struct bothy_error error;
     struct bothy *client = session_open_client(args, &error);
     socket_no_delay(fd);
     int rc = client ? bothy_port_forward(client, args->words[0], port, fd, &error) : -1;
-    reset_at_close(fd, rc < 0);
+    fs_reset_at_close(fd, rc < 0);
     struct err err;
     if (rc < 0 && err_from_sdk(&err, &error)) output_error(&err, args->json);
     bothy_close(client);

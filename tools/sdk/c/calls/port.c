@@ -1,4 +1,5 @@
 /* PortService. */
+#include "common/base/fs.h"
 #include "proto/pump.h"
 #include "tools/sdk/c/core/client.h"
 
@@ -33,6 +34,6 @@ int bothy_port_forward(struct bothy *client, const char *workspace, uint32_t por
     request.port = port;
     struct err err;
     int rc = forward(client, &request, socket_fd, &err);
-    if (rc < 0) pump_mark_broken(socket_fd);
+    if (rc < 0) fs_reset_at_close(socket_fd, true);
     return client_end(client, rc, &err, error);
 }
