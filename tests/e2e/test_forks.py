@@ -52,6 +52,13 @@ def test_many_forks_of_a_changing_disk_are_all_of_one_moment(cluster, ws, fork):
     eventually(lambda: kept(cluster, ws) == [], "the moment to be dropped")
 
 
+@pytest.mark.parametrize("attempt", range(12))
+def test_a_file_that_is_being_rewritten_keeps_what_it_had_before_the_fork(ws, fork, attempt):
+    ws.spawn(["python3", "-c", COUNTS_IN_TWO_FILES]).wait_for_line("counting", timeout=30)
+    [child] = fork(ws)
+    assert [len(child.files.read_bytes(name)) for name in ("first", "second")] == [20, 20]
+
+
 def test_forks_of_a_snapshot_outlast_it_and_their_origin(cluster, ws, fork):
     sh(ws, "echo then >note")
     snapshot = ws.snapshots.create("then")

@@ -80,6 +80,8 @@ int subvolume_copy(int dir_fd, const char *source, const char *path, enum subvol
     if (source_fd < 0) return -1;
     scoped(drop_fd) int parent_fd = open_parent(dir_fd, path, &name);
     if (parent_fd < 0) return failed("make", path, err);
+    /* The copy's own flush can miss a page that is being written again just then, and so lose its earlier bytes too. */
+    if (syncfs(source_fd) < 0) return failed("copy", source, err);
     /* It joins no higher quota group. That would need a rescan, before which Linux 6.1 counts nothing in the pool. */
     struct btrfs_ioctl_vol_args_v2 args = { .fd = source_fd,
                                             .flags = access == SUBVOLUME_READ_ONLY ? BTRFS_SUBVOL_RDONLY : 0 };
