@@ -1,7 +1,7 @@
 /* What the parts of bothy-billing share. */
 #pragma once
 
-#include "billing/visits/store.h"
+#include "billing/logs/store.h"
 #include "common/redis.h"
 #include "proto/bus/bus.h"
 
@@ -13,7 +13,7 @@ struct billing {
     LIST_HEAD(, exporter) exports;
     LIST_HEAD(, lister) lists;
     uint64_t audit_retention_ms, audit_shelf_entries;
-    struct visit_bounds visits;
+    struct log_bounds logs[LOG_KINDS];
     struct timer *expiry_timer; /* Runs audit_expire. */
 };
 
@@ -27,7 +27,9 @@ void delivery_free_all(struct billing *billing);
 void export_start(void *billing, struct call *call, const void *request);
 void export_free_all(struct billing *billing);
 void audit_list_start(void *billing, struct call *call, const void *request);
-void visit_list_start(void *billing, struct call *call, const void *request); /* Of one tenant. */
+/* VisitService/List or EgressService/ListDecisions; and EgressService/Suggest. Each is of one tenant. */
+void log_list_start(void *billing, struct call *call, const void *request);
+void suggest_start(void *billing, struct call *call, const void *request);
 
 /* Start its timer whenever billing becomes ready. It then keeps that going. */
 void audit_expire(void *billing);

@@ -103,7 +103,13 @@ static int take(struct delivery *delivery, const Record *record, struct commit *
     case KIND(CENSUS): return lives_take_census(delivery->lives, record, commit, err);
     case KIND(AUDIT):
         return audit_put(record->audit, delivery->sender.name, delivery->billing->audit_shelf_entries, commit, err);
-    case KIND(VISITS): return visits_put(record->visits, delivery->billing->visits, clock_wall_us(), commit, err);
+    case KIND(VISITS):
+        return log_put(LOG_ACCESS, record->visits->tenant, record->visits->visits, record->visits->n_visits,
+                       delivery->billing->logs[LOG_ACCESS], clock_wall_us(), commit, err);
+    case KIND(DECISIONS):
+        return log_put(LOG_EGRESS, record->decisions->tenant, record->decisions->decisions,
+                       record->decisions->n_decisions, delivery->billing->logs[LOG_EGRESS], clock_wall_us(), commit,
+                       err);
     default: return err_set(err, ERR_INTERNAL, 0, "billing has no use for its kind");
     }
 }

@@ -6,7 +6,7 @@ struct settings {
     char *listen, *secret_key_file, *redis;
     struct map edges, nodes;
     uint64_t audit_retention_ms, audit_entries;
-    struct visit_bounds visits;
+    struct log_bounds logs[LOG_KINDS];
 };
 
 static const struct config_key keys[] = {
@@ -17,15 +17,19 @@ static const struct config_key keys[] = {
     { "redis", CONFIG_STRING, offsetof(struct settings, redis), NULL },
     { "audit_retention", CONFIG_DURATION, offsetof(struct settings, audit_retention_ms), "90d" },
     { "audit_entries", CONFIG_NUMBER, offsetof(struct settings, audit_entries), "100000" },
-    { "access_log_retention", CONFIG_DURATION, offsetof(struct settings, visits.retention_ms), "7d" },
-    { "access_log_entries", CONFIG_NUMBER, offsetof(struct settings, visits.entries), "100000" },
+    { "access_log_retention", CONFIG_DURATION, offsetof(struct settings, logs[LOG_ACCESS].retention_ms), "7d" },
+    { "access_log_entries", CONFIG_NUMBER, offsetof(struct settings, logs[LOG_ACCESS].entries), "100000" },
+    { "egress_log_retention", CONFIG_DURATION, offsetof(struct settings, logs[LOG_EGRESS].retention_ms), "7d" },
+    { "egress_log_entries", CONFIG_NUMBER, offsetof(struct settings, logs[LOG_EGRESS].entries), "100000" },
     { 0 },
 };
 
 static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     static call_handler_fn *const handlers[METHOD_COUNT] = { [METHOD_USAGE_EXPORT] = export_start,
                                                              [METHOD_AUDIT_LIST] = audit_list_start,
-                                                             [METHOD_VISIT_LIST] = visit_list_start };
+                                                             [METHOD_VISIT_LIST] = log_list_start,
+                                                             [METHOD_EGRESS_LIST_DECISIONS] = log_list_start,
+                                                             [METHOD_EGRESS_SUGGEST] = suggest_start };
     struct billing *billing = ctx;
     if (!billing->is_ready)
         call_refuse(call, ERR_UNAVAILABLE, "billing cannot reach Redis; try again when it is back");
@@ -87,7 +91,7 @@ static void *start(struct loop *loop, const void *config, struct err *err) {
     struct billing *billing = mem_new(struct billing);
     billing->audit_retention_ms = settings->audit_retention_ms;
     billing->audit_shelf_entries = settings->audit_entries;
-    billing->visits = settings->visits;
+    memcpy(billing->logs, settings->logs, sizeof billing->logs);
     billing->expiry_timer = timer_new(loop, audit_expire, billing);
     struct bus_server_options options = { .address = settings->listen,
                                           .secret_key_file = settings->secret_key_file,
@@ -106,7 +110,8 @@ static void *start(struct loop *loop, const void *config, struct err *err) {
 int main(int argc, char **argv) {
     static const struct daemon daemon = {
         .name = "billing",
-        .summary = "Stores the nodes' usage and the edges' audit entries and access logs, and answers for them.",
+        .summary = "Stores the nodes' usage and egress logs and the edges' audit entries and access logs, and answers "
+                   "for them.",
         .keys = keys,
         .settings_size = sizeof(struct settings),
         .start = start,

@@ -39,11 +39,16 @@ struct token_secret crypto_new_token(void) {
     return token;
 }
 
+struct sha256 crypto_hmac(struct slice key, struct slice message) {
+    struct sha256 digest;
+    if (!HMAC(EVP_sha256(), key.ptr, (int)key.len, message.ptr, message.len, digest.bytes, NULL)) abort();
+    return digest;
+}
+
 struct token_secret crypto_derive_token(const char *key, const char *id) {
-    uint8_t digest[SHA256_BYTES];
-    if (!HMAC(EVP_sha256(), key, (int)strlen(key), (const uint8_t *)id, strlen(id), digest, NULL)) abort();
+    struct sha256 digest = crypto_hmac(slice_str(key), slice_str(id));
     struct sha256_hex hex;
-    text_hex(slice_of(digest, sizeof digest), hex.text);
+    text_hex(slice_of(digest.bytes, sizeof digest.bytes), hex.text);
     struct token_secret token;
     text_copy(token.id, id);
     (void)snprintf(token.text, sizeof token.text, "bothy_%s_%s", token.id, hex.text);

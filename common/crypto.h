@@ -15,6 +15,11 @@ struct sha256_hex {
 };
 struct sha256_hex crypto_sha256_hex(struct slice bytes);
 
+struct sha256 {
+    uint8_t bytes[SHA256_BYTES];
+};
+struct sha256 crypto_hmac(struct slice key, struct slice message);
+
 /* "bothy_", a 12-character id, "_", and 40 secret characters (160 bits or more, so a plain hash protects it). */
 #define TOKEN_ID_CHARS 12
 struct token_secret {

@@ -102,6 +102,7 @@ static void add_info(struct attach *attach, struct buf *page) {
     scoped(drop_mem) ImageName **pointers = mem_alloc(names.count, sizeof *pointers);
     Bothy__Internal__V1__NodeInfo info = BOTHY__INTERNAL__V1__NODE_INFO__INIT;
     info.address = (char *)attach->options.address;
+    info.ticket_key = (char *)attach->options.ticket_key;
     info.cpu_millicores = count_cores() * 1000;
     info.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     info.images = pointers;
@@ -129,6 +130,7 @@ static void on_opened(void *ctx, struct call *call) {
     scoped(buf_free) struct buf page = { 0 };
     attach->call = call;
     attach->enquiry_number = 0;
+    egress_prune_charters(workspaces_egress(attach->options.workspaces));
     add_info(attach, &page);
     for (const char *id = NULL; (id = workspaces_next(set, id));) {
         add_status(attach, &page, workspaces_status(set, id));
@@ -142,6 +144,13 @@ static void on_opened(void *ctx, struct call *call) {
     report(attach);
 }
 
+static void take_charter(struct attach *attach, const Charter *charter) {
+    egress_set_charter(workspaces_egress(attach->options.workspaces), charter);
+    Report confirmation = REPORT_INIT;
+    confirmation.charter_number = charter->number;
+    call_send(attach->call, &confirmation);
+}
+
 static void on_order(void *ctx, const void *response) {
     struct attach *attach = ctx;
     const Order *order = response;
@@ -151,6 +160,8 @@ static void on_order(void *ctx, const void *response) {
         attach->enquiry_number = order->enquire->number;
         return on_changed(attach, order->enquire->id, false);
     }
+    if (order->order_case == ORDER(CHARTER)) return take_charter(attach, order->charter);
+    if (order->order_case == ORDER(CLUSTER)) return attach->options.cluster(attach->options.ctx, order->cluster);
     if (attach->deaf) return;
     if (order->order_case == ORDER(RUN))
         rc = workspaces_run(attach->options.workspaces, order->run, &err);

@@ -10,6 +10,9 @@ struct attach_options {
     const char *address; /* Where edges reach this node. */
     /* Runs once: the workspaces have started or failed to, and that has been sent. */
     void (*ready)(void);
+    const char *ticket_key;
+    void (*cluster)(void *ctx, const Bothy__Internal__V1__Cluster *cluster);
+    void *ctx;
 };
 
 struct attach;

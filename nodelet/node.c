@@ -8,6 +8,10 @@
 #include "proto/link_tls.h"
 #include "proto/replay.h"
 
+#include "common/base/clock.h"
+#include "common/crypto.h"
+#include "nodelet/questions.h"
+#include "proto/peer_ticket.h"
 #include <errno.h>
 #include <sys/file.h>
 
@@ -23,6 +27,7 @@ static const struct config_key keys[] = {
     KEY("scheduler_key", STRING, scheduler_key, NULL),
     KEY("billing", STRING, billing, NULL),
     KEY("billing_key", STRING, billing_key, NULL),
+    KEY("gateway", STRING, gateway, NULL),
     KEY("state_dir", STRING, state_dir, NULL),
     KEY("image_dir", STRING, image_dir, "/var/lib/bothy-images"),
     KEY("pool_size", SIZE, pool_bytes, "64G"),
@@ -41,6 +46,9 @@ struct node {
     struct link_server *server;
     char *address; /* As an edge dials it. */
     struct attach *attach;
+    struct questions *questions;
+    struct map peer_keys; /* Each as its own value. */
+    char ticket_key[2 * ID_CHARS + 1];
 };
 
 /* Returns the descriptor that holds the lock. */
@@ -62,6 +70,7 @@ static int open_workspaces(struct node *node, struct loop *loop, const struct no
     struct workspaces_options options = {
         .runtime = { .state_dir = settings->state_dir, .pool_bytes = settings->pool_bytes },
         .journal_dir = journal_dir,
+        .gateway = settings->gateway,
         .images = node->images,
         .billing = node->billing,
         .halting = halting,
@@ -70,6 +79,7 @@ static int open_workspaces(struct node *node, struct loop *loop, const struct no
 }
 
 static void close_node(struct node *node) {
+    questions_free(node->questions);
     link_server_free(node->server);
     link_tls_free(node->tls);
     replay_free(node->replay);
@@ -82,6 +92,7 @@ static void close_node(struct node *node) {
     bus_client_free(node->billing);
     images_free(node->images);
     free(node->address);
+    map_clear(&node->peer_keys, free);
 }
 
 static int connect_peers(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
@@ -97,26 +108,42 @@ static int connect_peers(struct node *node, struct loop *loop, const struct node
     return (node->billing = bus_client_new(loop, &billing, err)) ? 0 : -1;
 }
 
-static void accept_call(void *replay, struct call *call) { replay_accept(replay, call); }
+/* An edge is trusted. Another node may only connect to a workspace that the scheduler has given it a ticket for. */
+static void accept_call(void *ctx, struct call *call) {
+    struct node *node = ctx;
+    const CallHeader *header = call_header(call);
+    if (header->from_peer &&
+        (call_method(call)->id != METHOD_PORT_FORWARD || header->for_route || header->idempotency_key[0] ||
+         !peer_ticket_is_valid(header->peer_ticket, node->ticket_key, header->workspace_id, clock_wall_us())))
+        return call_refuse(call, ERR_PERMISSION_DENIED,
+                           "another node may only connect to a workspace, with a valid ticket");
+    replay_accept(node->replay, call);
+}
+
+static void on_cluster(void *ctx, const Bothy__Internal__V1__Cluster *cluster) {
+    struct node *node = ctx;
+    map_clear(&node->peer_keys, free);
+    for (size_t i = 0; i < cluster->n_node_keys; i++)
+        free(map_put(&node->peer_keys, cluster->node_keys[i], mem_strdup(cluster->node_keys[i])));
+    egress_set_cluster(workspaces_egress(node->workspaces), cluster);
+}
 
 static int listen_for_edges(struct node *node, struct loop *loop, const struct node_settings *settings,
-                            struct err *err) {
+                            const struct bus_key_pair *pair, struct err *err) {
     const char *address = settings->listen;
     if (!link_is_remote(address)) {
         node->address = mem_strdup(address);
-        node->server = link_server_new(loop, address, (uid_t)settings->edge_uid, accept_call, node->replay, err);
+        node->server = link_server_new(loop, address, (uid_t)settings->edge_uid, accept_call, node, err);
         return node->server ? 0 : -1;
     }
     if (settings->edges.count == 0)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "no edge could reach %s; list their keys in `edges`", address);
     if (strstr(address, "//0.0.0.0:") || strstr(address, "//[::]:"))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "edges dial what `listen` says; give this machine's own address");
-    struct bus_key_pair pair;
-    if (bus_key_load(settings->secret_key_file, &pair, err) < 0 ||
-        !(node->tls = link_tls_new(pair.secret_hex, &settings->edges, err)))
-        return -1;
-    node->address = mem_printf("%s/%s", address, pair.public_hex);
-    return (node->server = link_server_new_remote(loop, address, node->tls, accept_call, node->replay, err)) ? 0 : -1;
+    if (!(node->tls = link_tls_new(pair->secret_hex, &settings->edges, err))) return -1;
+    link_tls_admit_peers(node->tls, &node->peer_keys);
+    node->address = mem_printf("%s/%s", address, pair->public_hex);
+    return (node->server = link_server_new_remote(loop, address, node->tls, accept_call, node, err)) ? 0 : -1;
 }
 
 static int open_node(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
@@ -129,12 +156,23 @@ static int open_node(struct node *node, struct loop *loop, const struct node_set
         return -1;
     node->served = (struct served){ node->workspaces, lines_new(loop, node->workspaces, settings->init_patience_ms) };
     node->replay = replay_new(loop, serve_call, &node->served);
-    if (listen_for_edges(node, loop, settings, err) < 0) return -1;
+    crypto_random_word(node->ticket_key, sizeof node->ticket_key - 1);
+    struct bus_key_pair pair;
+    struct questions_options asking = {
+        workspaces_egress(node->workspaces), node->scheduler, settings->name, pair.secret_hex, accept_call, node
+    };
+    if (bus_key_load(settings->secret_key_file, &pair, err) < 0 ||
+        listen_for_edges(node, loop, settings, &pair, err) < 0 ||
+        !(node->questions = questions_new(loop, &asking, err)))
+        return -1;
     struct attach_options options = { .scheduler = node->scheduler,
                                       .workspaces = node->workspaces,
                                       .images = node->images,
                                       .address = node->address,
-                                      .ready = daemon_ready };
+                                      .ticket_key = node->ticket_key,
+                                      .ready = daemon_ready,
+                                      .cluster = on_cluster,
+                                      .ctx = node };
     node->attach = attach_new(loop, &options);
     log_info("node %s listens on %s", settings->name, settings->listen);
     return 0;

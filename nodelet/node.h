@@ -8,7 +8,7 @@ struct node_settings {
     uint64_t edge_uid;
     struct map edges;
     char *scheduler, *scheduler_key, *billing, *billing_key;
-    char *state_dir, *image_dir;
+    char *gateway, *state_dir, *image_dir;
     uint64_t pool_bytes, init_patience_ms;
 };
 

@@ -2,6 +2,7 @@
 #include "proto/link.h"
 #include "proto/link_socket.h"
 
+#include "proto/link_tls.h"
 #include <assert.h>
 #include <errno.h>
 #include <poll.h>
@@ -61,8 +62,10 @@ static void open_call(struct connection *connection, struct slice body) {
     connection->receiving = true;
     leave_strangers(connection);
     if (!method) return frame_append_close(&connection->link.out, &err);
+    CallHeader header = *open->header;
+    header.from_peer = connection->link.ssl && link_tls_is_peer(connection->link.ssl);
     struct call *server_end;
-    connection->call = call_open(server->loop, method->id, open->header, &server_end);
+    connection->call = call_open(server->loop, method->id, &header, &server_end);
     call_watch(connection->call, pump, connection);
     server->accept(server->ctx, server_end);
 }

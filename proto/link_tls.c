@@ -14,7 +14,7 @@ struct link_tls {
     SSL_CTX *context;
     EVP_PKEY *key;
     char public_hex[LINK_KEY_HEX_CHARS + 1];
-    const struct map *clients;
+    const struct map *clients, *peers;
 };
 
 static void drop_key(EVP_PKEY **key) { EVP_PKEY_free(*key); }
@@ -46,11 +46,23 @@ static unsigned offer_key(SSL *ssl, const char *hint, char *identity, unsigned i
     return share_secret(tls_of(ssl), SSL_get_app_data(ssl), secret, room);
 }
 
-static unsigned find_key(SSL *ssl, const char *identity, uint8_t *secret, unsigned room) {
-    MAP_FOREACH(client, tls_of(ssl)->clients)
-        if (strcasecmp(client->value, identity) == 0) return share_secret(tls_of(ssl), identity, secret, room);
-    return 0;
+static bool has_key(const struct map *keys, const char *key) {
+    if (keys)
+        MAP_FOREACH(each, keys)
+            if (strcasecmp(each->value, key) == 0) return true;
+    return false;
 }
+
+static unsigned find_key(SSL *ssl, const char *identity, uint8_t *secret, unsigned room) {
+    const struct link_tls *tls = tls_of(ssl);
+    bool is_client = has_key(tls->clients, identity);
+    if (!is_client && !has_key(tls->peers, identity)) return 0;
+    SSL_set_app_data(ssl, is_client ? tls->clients : tls->peers);
+    return share_secret(tls, identity, secret, room);
+}
+
+void link_tls_admit_peers(struct link_tls *tls, const struct map *peers) { tls->peers = peers; }
+bool link_tls_is_peer(const SSL *ssl) { return SSL_get_app_data(ssl) != tls_of(ssl)->clients; }
 
 /* The server has no certificate to show and the client trusts none, so a handshake without the secret fails on either
  * side. */

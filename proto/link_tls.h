@@ -7,12 +7,16 @@
 #include "common/base/map.h"
 
 #include <openssl/ssl.h>
+#include <stdbool.h>
 
 #define LINK_KEY_HEX_CHARS 64
 
 struct link_tls;
 /* Keys are in hex. `clients` maps names to the public keys that a server admits, and is borrowed; NULL for a client. */
 struct link_tls *link_tls_new(const char *secret_key, const struct map *clients, struct err *err);
+/* A server admits these keys too, as peers. The map is like `clients`, and may change between handshakes. */
+void link_tls_admit_peers(struct link_tls *tls, const struct map *peers);
+bool link_tls_is_peer(const SSL *ssl);    /* For a server, after the handshake. */
 void link_tls_free(struct link_tls *tls); /* After its sessions. Accepts NULL. */
 
 /* For a socket, which it borrows. The handshake is part of the first reads and writes. `server_key` is NULL for a

@@ -1,6 +1,9 @@
 #include "scheduler/attachment.h"
 
 #include "common/base/log.h"
+#include "common/base/text.h"
+#include "scheduler/api/waiter.h"
+#include "scheduler/charters.h"
 #include "scheduler/directory.h"
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/volume.h"
@@ -12,12 +15,8 @@ struct attachment {
     bool introduced;
 };
 
-typedef Bothy__Internal__V1__PlacementServiceAttachResponse Order;
-#define ORDER_INIT BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__INIT
-#define ORDER(name) BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_##name
-
-static void send_to(struct scheduler *scheduler, const struct node *node, const Order *order) {
-    const struct attachment *attachment = map_get(&scheduler->attachments, node->name);
+void attachment_send(struct scheduler *scheduler, const char *node_name, const Order *order) {
+    const struct attachment *attachment = map_get(&scheduler->attachments, node_name);
     call_send(attachment->call, order);
 }
 
@@ -28,18 +27,19 @@ void attachment_send_order(struct scheduler *scheduler, struct workspace *worksp
     if (due == ORDER_RUN) {
         order.order_case = ORDER(RUN);
         order.run = workspace->stored->placement;
+        charters_give(scheduler, workspace->node, order.run->tenant, order.run->project);
     } else {
         order.order_case = ORDER(DELETE);
         order.delete_ = workspace->stored->placement->id;
     }
-    send_to(scheduler, workspace->node, &order);
+    attachment_send(scheduler, workspace->node->name, &order);
 }
 
 static void order_volume_deleted(void *scheduler, const struct node *node, const char *id) {
     Order order = ORDER_INIT;
     order.order_case = ORDER(DELETE_VOLUME);
     order.delete_volume = (char *)id;
-    send_to(scheduler, node, &order);
+    attachment_send(scheduler, node->name, &order);
 }
 
 void attachment_send_volume_orders(struct scheduler *scheduler) {
@@ -54,7 +54,7 @@ uint64_t attachment_enquire(struct scheduler *scheduler, const struct workspace 
     Order order = ORDER_INIT;
     order.order_case = ORDER(ENQUIRE);
     order.enquire = &enquiry;
-    send_to(scheduler, workspace->node, &order);
+    attachment_send(scheduler, workspace->node->name, &order);
     return enquiry.number;
 }
 
@@ -65,6 +65,7 @@ static void settle_all(struct scheduler *scheduler, const struct node *node) {
 static void attachment_free(struct attachment *attachment, const struct err *why) {
     log_info("node %s has detached: %s", attachment->node->name, why->text);
     map_remove(&attachment->scheduler->attachments, attachment->node->name);
+    charters_detach(attachment->scheduler, attachment->node);
     lifecycle_detach(attachment->node);
     settle_all(attachment->scheduler, attachment->node);
     call_close(attachment->call, why);
@@ -78,7 +79,9 @@ static int take_report(struct attachment *attachment, const Bothy__Internal__V1_
     if (!attachment->introduced) {
         if (!report->info) return err_set(err, ERR_MALFORMED, 0, "a node's first report must describe it");
         attachment->introduced = true;
+        bool has_moved = !node->info || !text_equal(node->info->address, report->info->address);
         lifecycle_attach(node, report->info);
+        charters_attach(scheduler, node, has_moved);
         directory_publish_node(scheduler->directory, node);
     }
     for (size_t i = 0; i < report->n_statuses; i++) {
@@ -94,9 +97,14 @@ static int take_report(struct attachment *attachment, const Bothy__Internal__V1_
         if (stray > 0) order_volume_deleted(scheduler, node, report->volumes[i]->id);
         scheduler_flush(scheduler);
     }
+    if (report->charter_number) {
+        charters_note_confirmed(scheduler, node, report->charter_number);
+        waiters_check_replies(scheduler);
+    }
     if (report->listed && !node->ready) {
         log_info("node %s is ready, with %zu workspaces", node->name, node->workspaces.count);
         node->ready = true;
+        charters_give_all(scheduler, node);
         settle_all(scheduler, node);
         attachment_send_volume_orders(scheduler);
     }

@@ -4,7 +4,8 @@
 #include "common/base/mem.h"
 #include "scheduler/events.h"
 
-#define FORMAT "4"
+#define FORMAT "5"
+#define FORMAT_WITHOUT_EGRESS "4" /* It lacks two tables, and is otherwise the same. */
 #define RETRY_MS 200
 
 static const struct {
@@ -18,6 +19,8 @@ static const struct {
     [KIND_WORKSPACE] = { "scheduler:workspaces", &bothy__internal__v1__stored_workspace__descriptor },
     [KIND_VOLUME] = { "scheduler:volumes", &bothy__internal__v1__stored_volume__descriptor },
     [KIND_NAME] = { "scheduler:names", &bothy__internal__v1__stored_name__descriptor },
+    [KIND_BOUND] = { "scheduler:bounds", &bothy__internal__v1__stored_bound__descriptor },
+    [KIND_SECRET] = { "scheduler:secrets", &bothy__internal__v1__stored_secret__descriptor },
 };
 
 struct saver {
@@ -94,6 +97,7 @@ void saver_add_event(struct saver *saver, Event *event) {
 
 static bool is_whole(enum kind kind, const void *message) {
     if (kind == KIND_TOKEN) return ((const StoredToken *)message)->token;
+    if (kind == KIND_BOUND) return ((const StoredBound *)message)->bound;
     if (kind == KIND_VOLUME) return ((const StoredVolume *)message)->volume;
     const Placement *placement = message_get_message(message, "placement");
     return kind != KIND_WORKSPACE || (placement && placement->resources &&
@@ -131,7 +135,7 @@ static void on_loaded(void *ctx, const redisReply *reply, const struct err *fail
 static void on_format(void *ctx, const redisReply *reply, const struct err *failure) {
     struct saver *saver = ctx;
     if (failure) return on_loaded(saver, NULL, failure);
-    if (reply->str && !text_equal(reply->str, FORMAT)) {
+    if (reply->str && !text_equal(reply->str, FORMAT) && !text_equal(reply->str, FORMAT_WITHOUT_EGRESS)) {
         struct err err;
         err_set(&err, ERR_UNSUPPORTED_VERSION, 0,
                 "Redis holds the scheduler's format %s, not " FORMAT "; run the version of bothy that wrote it",

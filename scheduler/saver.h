@@ -1,9 +1,10 @@
 /* Loads the state from Redis, then keeps Redis equal to it. Changes made while one transaction is under way share the
  * next, and so one fsync. What a lost connection leaves in doubt is written again.
- *   scheduler:format  4
+ *   scheduler:format  5
  *   scheduler:epoch   raised at each start
- *   scheduler:tenants, :projects, :principals, :tokens, :workspaces, :volumes and :names  hashes, as enum kind
- * describes them Events are written in the same transaction; events.h has their keys. */
+ *   scheduler:tenants, :projects, :principals, :tokens, :workspaces, :volumes, :names, :bounds and :secrets
+ *                     hashes, as enum kind describes them
+ * Events are written in the same transaction; events.h has their keys. */
 #pragma once
 
 #include "common/redis.h"

@@ -1,11 +1,14 @@
 #include "scheduler/scheduler.h"
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/daemon.h"
+#include "proto/egress/rule.h"
 #include "scheduler/api/api.h"
 #include "scheduler/api/proof.h"
 #include "scheduler/api/waiter.h"
 #include "scheduler/attachment.h"
+#include "scheduler/charters.h"
 #include "scheduler/directory.h"
 #include "scheduler/events.h"
 #include "scheduler/saver.h"
@@ -14,6 +17,7 @@
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/turns.h"
+#include "scheduler/vault.h"
 
 #define TICK_MS 1000
 #define ATTACH_GRACE_TICKS 5
@@ -39,6 +43,15 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_SHARE_CREATE] = api_share_create,
     [METHOD_SHARE_LIST] = api_share_list,
     [METHOD_SHARE_REVOKE] = api_share_revoke,
+    [METHOD_EGRESS_GET] = api_egress_get,
+    [METHOD_EGRESS_UPDATE] = api_egress_update,
+    [METHOD_EGRESS_GET_BOUNDS] = api_egress_get_bounds,
+    [METHOD_EGRESS_SET_BOUND] = api_egress_set_bound,
+    [METHOD_EGRESS_SET_OPERATOR_BOUND] = api_egress_set_operator_bound,
+    [METHOD_SECRET_SET] = api_secret_set,
+    [METHOD_SECRET_ROTATE] = api_secret_rotate,
+    [METHOD_SECRET_LIST] = api_secret_list,
+    [METHOD_SECRET_DELETE] = api_secret_delete,
     [METHOD_PROJECT_CREATE] = api_project_create,
     [METHOD_PROJECT_LIST] = api_project_list,
     [METHOD_PROJECT_DELETE] = api_project_delete,
@@ -65,6 +78,7 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
 
 void scheduler_flush(struct scheduler *scheduler) {
     struct state *state = &scheduler->state;
+    charters_publish(scheduler);
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         MAP_FOREACH(entry, &state->changes[kind]) {
             directory_publish(scheduler->directory, kind, entry->key);
@@ -125,6 +139,9 @@ static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     switch (call_method(call)->id) {
     case METHOD_PLACEMENT_ATTACH: return attachment_accept(scheduler, call, peer.name);
     case METHOD_DIRECTORY_WATCH: return directory_accept(scheduler->directory, call, peer.name);
+    case METHOD_CHARTER_SIGN:
+    case METHOD_CHARTER_FIND_PEER: return api_charter_ask(scheduler, call, peer.name);
+    case METHOD_CHARTER_PUBLISH: return api_charter_publish(scheduler, call);
     default: return replay_accept(scheduler->replay, call);
     }
 }
@@ -139,6 +156,7 @@ static void on_loaded(void *ctx) {
                                           .accept = on_call,
                                           .ctx = scheduler };
     access_install_operator(&scheduler->state, settings->operator_token_sha256, clock_wall_us());
+    api_reseal_secrets(scheduler);
     scheduler_flush(scheduler);
     timer_repeat(scheduler->tick, TICK_MS);
     struct err err;
@@ -165,6 +183,7 @@ static void on_tick(void *ctx) {
     waiters_expire(scheduler, now_ms);
     if (++scheduler->tick_count == ATTACH_GRACE_TICKS)
         MAP_FOREACH(entry, &scheduler->state.tables[KIND_WORKSPACE]) scheduler_settle(scheduler, entry->key);
+    charters_tick(scheduler);
     if (scheduler->tick_count % TOKEN_SWEEP_TICKS == 0) access_forget_expired(&scheduler->state, clock_wall_us());
     scheduler_flush(scheduler);
 }
@@ -175,6 +194,11 @@ static int check_settings(const struct settings *settings, struct err *err) {
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`operator_token_sha256` must be 64 lower-case hex digits");
     MAP_FOREACH(entry, &settings->nodes)
         if (name_check("a node's name", entry->key, err) < 0) return -1;
+    struct rule rule;
+    MAP_FOREACH(entry, &settings->cluster_addresses)
+        if (rule_parse(entry->key, RULE_RANGE, &rule, err) < 0) return err_wrap(err, "in `cluster_addresses`");
+    if (!text_after(settings->api_url, "https://") || strchr(settings->api_url + strlen("https://"), '/'))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`api_url` must be like https://api.example.com, with no path");
     return proof_check_resolver(settings->dns_resolver, err);
 }
 
@@ -183,11 +207,14 @@ void *scheduler_start(struct loop *loop, const void *loaded, struct err *err) {
     const struct settings *settings = loaded;
     struct bus_key_pair keys;
     if (check_settings(settings, err) < 0 || bus_key_load(settings->secret_key_file, &keys, err) < 0) return NULL;
+    struct vault *vault = vault_open(settings->secrets_key_file, err);
+    if (!vault) return NULL;
     struct scheduler *scheduler = mem_new(struct scheduler);
     *scheduler = (struct scheduler){
         .loop = loop,
         .settings = settings,
         .keys = keys,
+        .vault = vault,
         .state = { .cpu_overcommit_permille = settings->cpu_overcommit_permille,
                    .memory_overcommit_permille = settings->memory_overcommit_permille },
         .saver = saver_new(loop, settings->redis, &scheduler->state, &saver_events, scheduler),
@@ -216,5 +243,6 @@ void scheduler_stop(void *ctx) {
     api_forget_grants(scheduler, UINT64_MAX);
     timer_free(scheduler->tick);
     state_free(&scheduler->state);
+    vault_free(scheduler->vault);
     free(scheduler);
 }

@@ -8,7 +8,8 @@
 
 struct settings {
     char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain, *dns_resolver;
-    struct map edges, nodes;
+    char *secrets_key_file, *api_url;
+    struct map edges, nodes, cluster_addresses;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
 };
 
@@ -26,6 +27,10 @@ struct scheduler {
     struct map waiters;         /* Calls that wait for a workspace or for Redis. */
     struct map lookups;         /* Of domains' proofs, by tenant. */
     uint64_t waiter_serial, enquiry_number;
+    struct vault *vault;
+    struct map charter_holders; /* By node name. */
+    uint64_t charter_number;
+    bool cluster_has_changed;
     struct bus_server *bus;
     struct replay *replay;
     struct turns *turns;

@@ -32,6 +32,11 @@ static size_t decode(const uint8_t *p, size_t left, uint32_t *ret_point) {
     return len;
 }
 
+void text_lower(char *text) {
+    for (; *text; text++)
+        if (*text >= 'A' && *text <= 'Z') *text += 'a' - 'A';
+}
+
 bool text_is_utf8(struct slice bytes) {
     uint32_t point;
     for (size_t at = 0, len; at < bytes.len; at += len)

@@ -64,6 +64,17 @@ struct http_client *http_client_adopt(struct loop *loop, int fd, int version) {
     return client;
 }
 
+struct http_client *http_client_secure(struct loop *loop, int fd, int version, struct tls *tls, const char *host,
+                                       uint64_t timeout_ms) {
+    struct http_client *client = client_new(loop, version);
+    client->owner.options.tls = tls;
+    client->owner.options.limits.handshake_ms = timeout_ms;
+    client->connection->asks_for_http1 = version != 20;
+    version == 20 ? http2_start(client->connection) : http1_start(client->connection);
+    connection_attach(client->connection, fd, host);
+    return client;
+}
+
 void http_client_free(struct http_client *client) {
     if (!client) return;
     dial_free(client->dial);

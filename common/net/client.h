@@ -14,6 +14,10 @@ struct http_client *http_client_dial(struct loop *loop, struct tls *tls, const c
                                      uint64_t timeout_ms);
 /* Without TLS, over a connected socket, which it takes. `version` is 11, for one request at a time, or 20. */
 struct http_client *http_client_adopt(struct loop *loop, int fd, int version);
+/* The same with TLS, whose handshake may take timeout_ms. The certificate must be for `host`. */
+struct http_client *http_client_secure(struct loop *loop, int fd, int version, struct tls *tls, const char *host,
+                                       uint64_t timeout_ms);
+
 /* Closes it now, after one try at sending what is queued. Exchanges that are still held fail, and must still be closed.
  * Accepts NULL. */
 void http_client_free(struct http_client *client);

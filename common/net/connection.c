@@ -105,6 +105,7 @@ void connection_attach(struct connection *connection, int fd, const char *host) 
         stream_close(&connection->stream, false);
         connection_abort(connection, &err);
     } else if (tls) {
+        if (connection->asks_for_http1) stream_ask_for_http1(&connection->stream);
         connection_enter(connection, PHASE_HANDSHAKE);
     } else if (!connection->protocol) {
         http1_start(connection);
@@ -143,7 +144,7 @@ static void shake_hands(struct connection *connection) {
         /* We may have nothing to say, and a client with Nagle's algorithm on would hold its request back for 40 ms. */
         socket_acknowledge(stream->fd);
         http1_start(connection);
-    } else if (!stream_chose_http2(stream)) {
+    } else if (!stream_chose_http2(stream) && !connection->asks_for_http1) {
         buf_free(&stream->out);
         err_set(&err, ERR_UNAVAILABLE, 0, "the server does not speak HTTP/2");
         connection_abort(connection, &err);

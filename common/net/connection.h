@@ -65,6 +65,7 @@ struct connection {
     bool unframed; /* Closing would look like the proper end of what is being sent, so aborting must reset. */
     bool served;   /* A client has had a whole response on it. */
     bool retired;
+    bool asks_for_http1; /* A client with TLS otherwise needs HTTP/2. */
     const struct protocol *protocol;
     void *session, *tag;
     char peer_address[INET6_ADDRSTRLEN];

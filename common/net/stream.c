@@ -216,6 +216,11 @@ static int untrusted(const struct stream *stream, long verdict, struct err *err)
                    X509_verify_cert_error_string(verdict));
 }
 
+void stream_ask_for_http1(struct stream *stream) {
+    static const uint8_t protocols[] = "\x08http/1.1";
+    (void)SSL_set_alpn_protos(stream->ssl, protocols, sizeof protocols - 1);
+}
+
 int stream_handshake(struct stream *stream, struct err *err) {
     forget_old_errors();
     int rc = SSL_do_handshake(stream->ssl);

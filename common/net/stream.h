@@ -57,6 +57,7 @@ bool stream_is_delivered(const struct stream *stream); /* The peer's kernel has 
 BIO_METHOD *stream_new_transport(void); /* For struct tls. */
 /* `host` is the name that a client expects; NULL for a server. */
 int stream_start_tls(struct stream *stream, struct tls *tls, const char *host, struct err *err);
+void stream_ask_for_http1(struct stream *stream); /* For a client, before the handshake. */
 /* Returns 1 when it is complete, 0 to wait, or -1. */
 int stream_handshake(struct stream *stream, struct err *err);
 bool stream_chose_http2(const struct stream *stream);

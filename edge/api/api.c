@@ -4,6 +4,7 @@
 #include "edge/api/cors.h"
 #include "edge/api/decoder.h"
 #include "edge/api/failure.h"
+#include "edge/api/published.h"
 #include "edge/api/standard.h"
 #include "proto/json.h"
 
@@ -14,6 +15,7 @@ struct api {
     struct loop *loop;
     struct api_options options;
     struct standard *standard;
+    struct published *published;
     LIST_HEAD(, request) requests;
 };
 
@@ -173,7 +175,9 @@ static void start_call(struct api *api, struct reply reply, const struct method 
 void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct http_head *head = http_head(exchange);
     scoped(drop_mem) char *path = mem_copy(head->path, strcspn(head->path, "?"));
-    if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path)) return;
+    if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path) ||
+        published_serve(api->published, exchange, path))
+        return;
     struct err err, unknown;
     const struct method *method = forward_find_method(path, &unknown);
     const struct format *format = format_choose(http_field(head->fields, "content-type"), method, &err);
@@ -219,7 +223,10 @@ bool api_is_busy(const struct api *api) {
 
 struct api *api_new(struct loop *loop, const struct api_options *options) {
     struct api *api = mem_new(struct api);
-    *api = (struct api){ .loop = loop, .options = *options, .standard = standard_new(loop, options->reflection) };
+    *api = (struct api){ .loop = loop,
+                         .options = *options,
+                         .standard = standard_new(loop, options->reflection),
+                         .published = published_new(options->targets.scheduler) };
     return api;
 }
 
@@ -230,5 +237,6 @@ void api_free(struct api *api) {
         request_end(request, &(struct err){ ERR_UNAVAILABLE, "the edge is stopping; try again" });
     }
     standard_free(api->standard);
+    published_free(api->published);
     free(api);
 }

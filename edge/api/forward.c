@@ -89,6 +89,7 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
     GrantRequest ask = BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_GRANT_REQUEST__INIT;
     ask.project = (char *)message_get_string(request, "project");
     ask.image = (char *)message_get_string(request, "image");
+    ask.egress = message_get_message(request, "egress");
     ask.resources = message_get_message(request, "resources");
     struct field_values labels =
         field_values(request, protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "labels"));
@@ -102,7 +103,7 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
     size_t bytes_max = method_get(METHOD_PLACEMENT_GRANT)->request_bytes_max;
     if (protobuf_c_message_get_packed_size(&ask.base) > bytes_max)
         return err_set(err, ERR_TOO_BIG, 0,
-                       "`project`, `image`, `labels` and `mounts` are over %s together; shorten them",
+                       "`project`, `image`, `labels`, `mounts` and `egress` are over %s together; shorten them",
                        text_size(bytes_max).text);
     pass_begin(forward->pass);
     forward->grant = bus_client_call(forward->targets->scheduler, METHOD_PLACEMENT_GRANT, call_header(forward->server));

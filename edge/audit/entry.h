@@ -9,7 +9,7 @@
 /* clang-format off */
 #define ENTRY_TARGETS(X) \
     X(port) X(principal) X(program) X(project) X(public) X(role) X(route) X(sandbox_id) X(service) X(share_id) \
-    X(snapshot) X(tenant) X(token_id) X(volume) X(workspace) X(workspace_id)
+    X(secret) X(snapshot) X(tenant) X(token_id) X(volume) X(workspace) X(workspace_id)
 /* clang-format on */
 
 enum entry_text {

@@ -65,6 +65,8 @@ static int keep_event(struct collector *collector, struct slice packed, struct e
     case SANDBOX_EVENT(EXITED):
         answer.exit_code = event->exited->exit_code;
         answer.interruption = event->exited->interruption;
+        answer.n_denials = event->exited->n_denials;
+        answer.denials = event->exited->denials;
         break;
     case SANDBOX_EVENT(MISSING_OUTPUT):
         answer.n_missing_outputs = 1;

@@ -1,6 +1,7 @@
 #include "nodelet/calls/command.h"
 
 #include "nodelet/calls/path.h"
+#include "nodelet/egress/environment.h"
 
 typedef Bothy__V1__ProcessServiceExecRequest__EnvEntry EnvEntry;
 
@@ -21,17 +22,12 @@ int command_check(const ExecRequest *request, struct allowance *ret_allowance, s
     return allowance_read(request, ret_allowance, err);
 }
 
-static void overlay(struct map *env, struct message_pair **pairs, size_t count) {
-    for (size_t i = 0; i < count; i++) map_put(env, pairs[i]->key, pairs[i]->value);
-}
-
 int command_complete(const ExecRequest *request, const struct image *image,
-                     const Bothy__Internal__V1__Placement *placement, struct buf *out, struct err *err) {
+                     const Bothy__Internal__V1__Placement *placement, const Bothy__Internal__V1__Charter *charter,
+                     struct buf *out, struct err *err) {
     struct map env = { 0 };
-    MAP_FOREACH(variable, &image->env) map_put(&env, variable->key, variable->value);
-    overlay(&env, MESSAGE_PAIRS(placement->env), placement->n_env);
-    overlay(&env, MESSAGE_PAIRS(request->env), request->n_env);
-
+    environment_fill(&env, &image->env, placement, charter);
+    for (size_t i = 0; i < request->n_env; i++) map_put(&env, request->env[i]->key, request->env[i]->value);
     scoped(drop_mem) EnvEntry *entries = mem_alloc(env.count, sizeof *entries);
     scoped(drop_mem) EnvEntry **pointers = mem_alloc(env.count, sizeof *pointers);
     scoped(drop_mem) char *cwd = path_from(image->workdir, request->cwd);

@@ -7,7 +7,8 @@
 
 int command_check(const ExecRequest *request, struct allowance *ret_allowance, struct err *err);
 
-/* Appends the request, packed, with its user, an absolute cwd and its whole environment (the image's, then the
- * workspace's, then its own), and without its stdin. It also reads as a ProcessServiceStartRequest. */
+/* Appends the request, packed, with its user, an absolute cwd and its whole environment (as environment.h has it,
+ * then its own), and without its stdin. It also reads as a ProcessServiceStartRequest. */
 int command_complete(const ExecRequest *request, const struct image *image,
-                     const Bothy__Internal__V1__Placement *placement, struct buf *out, struct err *err);
+                     const Bothy__Internal__V1__Placement *placement, const Bothy__Internal__V1__Charter *charter,
+                     struct buf *out, struct err *err);

@@ -31,6 +31,7 @@ struct relay {
     bool is_repeat, asked_with_new_counters;
     unsigned fruitless_repeats;
     Pressure before;
+    int64_t start_time_us, end_time_us; /* Of its command. */
     struct last_words last_words;
 
     struct ticket ticket;
@@ -111,7 +112,8 @@ static int begin(struct relay *relay, struct err *err) {
         return 0;
     }
     const struct image *image = hold_image(relay->hold, err);
-    if (!image || request_complete(&relay->request, relay->audit.method, image, hold_placement(relay->hold), err) < 0)
+    if (!image || request_complete(&relay->request, relay->audit.method, image, hold_placement(relay->hold),
+                                   hold_charter(relay->hold), err) < 0)
         return -1;
     if (relay->audit.method == METHOD_PROCESS_WAIT) set_deadline(relay);
     call_init(relay);
@@ -145,6 +147,11 @@ static int pass_requests(struct relay *relay, struct err *err) {
     return 0;
 }
 
+static void add_denials(const struct relay *relay, Exited *exited, Bothy__V1__Denial *room[DENIALS_MAX]) {
+    exited->n_denials = hold_denials(relay->hold, relay->start_time_us, relay->end_time_us, room);
+    exited->denials = room;
+}
+
 static void pass_exit(struct relay *relay, const Exited *reported) {
     struct ending ending;
     (void)ending_parse(reported, &ending); /* The audit has passed it. */
@@ -156,7 +163,36 @@ static void pass_exit(struct relay *relay, const Exited *reported) {
     ExecEvent event = BOTHY__V1__PROCESS_SERVICE_EXEC_RESPONSE__INIT;
     event.event_case = EXEC_EVENT(EXITED);
     event.exited = ending_describe(ending, &room);
+    Bothy__V1__Denial *denials[DENIALS_MAX];
+    add_denials(relay, event.exited, denials);
     call_send(relay->client, &event);
+}
+
+static void note_span(struct relay *relay, const Bothy__V1__Process *process) {
+    struct err invalid;
+    (void)timestamp_to_us(process->start_time, "start_time", &relay->start_time_us, &invalid);
+    (void)timestamp_to_us(process->end_time, "end_time", &relay->end_time_us, &invalid);
+}
+
+static void pass_attached_event(struct relay *relay, const OutputEvent *reported) {
+    if (reported->event_case == OUTPUT_EVENT(ATTACHED)) note_span(relay, reported->attached);
+    if (reported->event_case != OUTPUT_EVENT(EXITED)) return call_send(relay->client, reported);
+    Bothy__V1__Denial *denials[DENIALS_MAX];
+    OutputEvent event = *reported;
+    Exited exited = *reported->exited;
+    add_denials(relay, event.exited = &exited, denials);
+    call_send(relay->client, &event);
+}
+
+static void pass_wait(struct relay *relay, const WaitResponse *reported) {
+    if (!reported->process || !reported->process->exited) return call_send(relay->client, reported);
+    Bothy__V1__Denial *denials[DENIALS_MAX];
+    WaitResponse response = *reported;
+    Bothy__V1__Process process = *reported->process;
+    Exited exited = *process.exited;
+    note_span(relay, response.process = &process);
+    add_denials(relay, process.exited = &exited, denials);
+    call_send(relay->client, &response);
 }
 
 static void pass_event(struct relay *relay, const ExecEvent *reported) {
@@ -219,6 +255,10 @@ static int on_response(struct relay *relay, const void *response, struct err *er
     }
     if (method == METHOD_PROCESS_EXEC)
         pass_event(relay, response);
+    else if (method == METHOD_PROCESS_WAIT)
+        pass_wait(relay, response);
+    else if (method == METHOD_PROCESS_ATTACH && !is_told_already)
+        pass_attached_event(relay, response);
     else if (!is_told_already)
         call_send(relay->client, response);
     return 0;
@@ -318,6 +358,8 @@ void relay_serve(struct hold *hold, struct call *call, struct relay_options opti
                              .client = call,
                              .audit.method = call_method(call)->id,
                              .ticket = options.ticket,
+                             .start_time_us = clock_wall_us(),
+                             .end_time_us = INT64_MAX,
                              .kept_bytes_max = options.kept_bytes_max };
     relay->init_header = options.init_header ? message_clone(options.init_header) : NULL;
     relay->timer = timer_new(call_loop(call), on_timer, relay);

@@ -46,9 +46,12 @@ int request_take(struct request *request, struct slice packed, struct audit *aud
 }
 
 int request_complete(struct request *request, enum method_id method, const struct image *image,
-                     const Bothy__Internal__V1__Placement *placement, struct err *err) {
+                     const Bothy__Internal__V1__Placement *placement, const Bothy__Internal__V1__Charter *charter,
+                     struct err *err) {
     request->default_user = image->user;
-    return starts_command(method) ? command_complete(request->message, image, placement, &request->command, err) : 0;
+    return starts_command(method)
+               ? command_complete(request->message, image, placement, charter, &request->command, err)
+               : 0;
 }
 
 struct sha256_hex request_retry_key(const struct request *request, const char *callers_key) {

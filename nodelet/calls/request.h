@@ -17,7 +17,8 @@ struct request {
 int request_take(struct request *request, struct slice packed, struct audit *audit, struct err *err);
 /* Once, before the next two. Borrows from the image. */
 int request_complete(struct request *request, enum method_id method, const struct image *image,
-                     const Bothy__Internal__V1__Placement *placement, struct err *err);
+                     const Bothy__Internal__V1__Placement *placement, const Bothy__Internal__V1__Charter *charter,
+                     struct err *err);
 /* Init outlasts us, so it is what keeps a command from running twice. By this it knows the same command from the same
  * caller, without learning who that is. */
 struct sha256_hex request_retry_key(const struct request *request, const char *callers_key);

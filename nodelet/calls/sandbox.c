@@ -230,6 +230,9 @@ static int send_exit(struct sandbox *sandbox, struct ending ending) {
     }
     event.event_case = EXEC_EVENT(EXITED);
     event.exited = ending_describe(ending_after(ending, warden_overrun(sandbox->warden)), &room);
+    Bothy__V1__Denial *denials[DENIALS_MAX];
+    event.exited->n_denials = hold_denials(sandbox->hold, 0, INT64_MAX, denials);
+    event.exited->denials = denials;
     if (sandbox->lost && sandbox->request->n_outputs > 0)
         err_set(&room.sentence, room.sentence.reason, 0, "%s (its init had to be killed too, so its outputs are lost)",
                 room.sentence.text);

@@ -22,7 +22,8 @@ static struct container_spec *copy_spec(const struct container_spec *spec) {
     *copy = (struct container_spec){ .hostname = mem_strdup(spec->hostname),
                                      .layers = layers,
                                      .layer_count = spec->layer_count,
-                                     .limits = spec->limits };
+                                     .limits = spec->limits,
+                                     .authority = spec->authority };
     return copy;
 }
 

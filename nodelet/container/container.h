@@ -8,6 +8,11 @@
 #include <sys/un.h>
 
 #define CONTAINER_LAYERS_MAX 64
+/* Inside it: DNS is at this address and port, and outbound TCP goes to a transparent socket on the same port. */
+#define CONTAINER_GATEWAY_ADDRESS "127.0.0.53"
+#define CONTAINER_GATEWAY_PORT 53
+#define CONTAINER_AUTHORITY_FILE "/etc/bothy-gateway.crt"
+#define CONTAINER_CERTIFICATES_DIR "/etc/ssl/certs"
 
 struct container;
 
@@ -20,6 +25,12 @@ struct container_limits {
     uint64_t output_bytes; /* What init may keep in a workspace's spool. */
 };
 
+/* The certificate with which the gateway speaks for the hosts that it intercepts. */
+struct container_authority {
+    char pem[1024]; /* "" if the node has no gateway. Then the container has no route but to loopback. */
+    uint32_t hash;  /* Of its subject, by which OpenSSL finds it in a directory. */
+};
+
 /* Borrowed for the length of container_start. */
 struct container_spec {
     const char *id; /* Unless this is a sandbox, disk_create has made its disk. One container for an id at a time. */
@@ -28,7 +39,8 @@ struct container_spec {
     const char *const *layers; /* Directories, the lowest first. */
     size_t layer_count;
     struct container_limits limits;
-    bool sandbox;        /* Its disk is made for it, ignores fsync, and goes with it. */
+    const struct container_authority *authority; /* Borrowed for good. May be NULL. */
+    bool sandbox;                                /* Its disk is made for it, ignores fsync, and goes with it. */
     struct slice record; /* Optional and opaque, for container_record. It outlasts the nodelet, but not a reboot. */
 };
 

@@ -105,6 +105,7 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
         .first_uid = entry->first_uid,
         .limits = spec->limits,
     };
+    if (spec->authority) request.authority = *spec->authority;
     text_copy(request.hostname, spec->hostname);
     text_copy(request.disk, entry->disk);
     if (!entry->sandbox) snprintf(request.spool, sizeof request.spool, POOL_SPOOLS "/%s", entry->id);

@@ -73,10 +73,12 @@ static int run_trial(struct host *host, struct life *life, const struct containe
 static int try_container(struct runtime *runtime, struct err *err) {
     char id[ID_CHARS + 1];
     crypto_random_word(id, ID_CHARS);
+    static const struct container_authority authority = { .pem = "so that the network is tried too" };
     const struct container_spec spec = {
         .id = id,
         .tenant = TRIAL_TENANT,
         .hostname = id,
+        .authority = &authority,
         .limits = { .cpu_millicores = 1000,
                     .pids = 16,
                     .memory_bytes = 64 * MIB,

@@ -17,7 +17,7 @@ target_link_options(bothy-init PRIVATE LINKER:--wrap=iconv_open)
 install(TARGETS bothy-init)
 
 # The tests call these parts directly, and reach the rest through the program.
-bothy_library(bothy_init SOURCES family.c lines.c slots.c spool.c user.c LINK bothy_tree z)
+bothy_library(bothy_init SOURCES family.c lines.c mask.c slots.c spool.c user.c LINK bothy_tree z)
 add_dependencies(bothy_init bothy-init)
 bothy_unit_tests(bothy_init)
 add_subdirectory(file)

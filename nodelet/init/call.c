@@ -1,6 +1,7 @@
 #include "nodelet/init/call.h"
 
 #include "nodelet/init/init.h"
+#include "nodelet/init/mask.h"
 
 void call_accept(struct calls *calls, int fd) {
     struct call *call = mem_new(struct call);
@@ -35,6 +36,7 @@ static void conclude(struct init *init, struct call *call, int rc, const struct 
 static int on_open(struct init *init, struct call *call, struct err *err) {
     if (!(call->method = call_open_method(call->open, err))) return -1;
     call->header = call->open->header;
+    for (size_t i = 0; i < call->header->n_masked_values; i++) masks_add(call->header->masked_values[i]);
     if (call_pressure(call)) processes_note_pressure(&init->processes, call_pressure(call));
     if (!(call->handler = handler_of(call->method->id)))
         return err_set(err, ERR_UNIMPLEMENTED, 0, "bothy-init does not answer %s", call->open->method);

@@ -4,6 +4,7 @@
 #include "common/base/mem.h"
 #include "nodelet/init/child.h"
 
+#include "nodelet/init/mask.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -77,6 +78,7 @@ static void command_free(struct command *command) {
     for (int i = 0; i < COMMAND_STREAMS; i++) {
         drop_fd(&command->output_pipes[i].fd);
         buf_free(&command->output[i]);
+        buf_free(&command->held[i]);
     }
     free(command);
 }
@@ -258,8 +260,25 @@ static void read_output(struct command *command, int stream, size_t bytes) {
         n = read(port->fd, buf_reserve(queue, bytes), bytes);
         if (n == 0 || (n < 0 && errno != EAGAIN)) drop_fd(&port->fd);
         if (n <= 0) return;
-        if (!command->released) queue->len += (size_t)n;
+        if (command->released) continue;
+        queue->len += (size_t)n;
+        mask_output(queue, (size_t)n, &command->held[stream]);
+        if (command->held[stream].len) command->release_ms = clock_monotonic_ms() + MASK_HOLD_MS;
     } while (command->terminal.present && (bytes -= (size_t)n) > 0);
+}
+
+static void release_held(struct command *command) {
+    for (int i = 0; i < COMMAND_STREAMS; i++)
+        command->released ? buf_free(&command->held[i]) : mask_release(&command->output[i], &command->held[i]);
+    command->release_ms = 0;
+}
+
+/* While its output is not read, the rest of a secret may be waiting in the pipe. */
+static void release_if_due(struct command *command, uint64_t now_ms) {
+    if (!command->release_ms) return;
+    if (command->output[COMMAND_STDOUT].len || command->output[COMMAND_STDERR].len)
+        command->release_ms = now_ms + MASK_HOLD_MS;
+    if (now_ms >= command->release_ms || !command_may_write(command)) release_held(command);
 }
 
 static size_t unread_bytes(const struct command *command, int fd) {
@@ -275,6 +294,7 @@ static void finish(struct command *command) {
         size_t bytes = command->output_pipes[i].fd < 0 ? 0 : unread_bytes(command, command->output_pipes[i].fd);
         if (bytes > 0) read_output(command, i, bytes);
     }
+    release_held(command);
     drop_fd(&command->input_pipe.fd);
     command->state = COMMAND_EXITED;
 }
@@ -304,6 +324,7 @@ static void step(struct command *command, uint64_t now_ms) {
     for (int i = 0; i < COMMAND_STREAMS; i++)
         if (port_take_ready(&command->output_pipes[i])) read_output(command, i, QUEUE_BYTES);
 
+    release_if_due(command, now_ms);
     if (next_look_ms(command) && now_ms >= next_look_ms(command)) look_at_time(command, now_ms);
     bool exited = command->state == COMMAND_RUNNING && command->reaped;
     if (exited && command->kind == COMMAND_SOLE && !command->stop.begun && family_has_children())
@@ -338,6 +359,7 @@ static void watch(struct command *command, struct poller *poller) {
         drop_fd(&command->input_pipe.fd);
     for (int i = 0; i < COMMAND_STREAMS; i++)
         if (wants_output(command, i)) poller_watch(poller, &command->output_pipes[i], POLLIN);
+    if (command->release_ms) poller_wake_at(poller, command->release_ms);
     if (is_stopping(command)) poller_wake_at(poller, command->stop.sweep_ms);
     if (next_look_ms(command)) poller_wake_at(poller, next_look_ms(command));
 }

@@ -43,6 +43,8 @@ struct command {
     enum err_reason cause; /* Why it was cut short, if not by a limit. */
     int status;            /* As from waitpid. */
     struct buf input;
+    struct buf held[COMMAND_STREAMS]; /* See mask.h. */
+    uint64_t release_ms;
     bool input_ended, reaped, released;
     struct {
         bool present; /* If present, `input_pipe` and stdout's are its master. */

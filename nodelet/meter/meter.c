@@ -8,6 +8,8 @@
 #define JOURNAL_BYTES_MAX (512 * MIB)
 /* Past this only beginnings and ends are recorded. A later reading makes up for a skipped one, but not for those. */
 #define JOURNAL_CROWDED_BYTES (384 * MIB)
+/* Past this the egress log is dropped, so that it cannot crowd usage out. */
+#define JOURNAL_EGRESS_BYTES_MAX (128 * MIB)
 /* Billing stores a record in one transaction, and after a long gap each reading is many rows. */
 #define READINGS_PER_RECORD 32
 /* Time for a nodelet that has just started to adopt its containers. */
@@ -265,6 +267,28 @@ void meter_set_asleep(struct meter_entry *entry, bool asleep) {
 void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint64_t egress_bytes) {
     entry->reading.ingress_bytes += ingress_bytes;
     entry->reading.egress_bytes += egress_bytes;
+}
+
+void meter_log_egress(struct meter *meter, const Bothy__Internal__V1__Placement *placement,
+                      Bothy__V1__EgressDecision *const *decisions, size_t count) {
+    if (count == 0 || journal_bytes(meter->journal) > JOURNAL_EGRESS_BYTES_MAX) return;
+    scoped(drop_mem) Bothy__V1__EgressDecision *lines = mem_alloc(count, sizeof *lines);
+    scoped(drop_mem) Bothy__V1__EgressDecision **pointers = mem_alloc(count, sizeof *pointers);
+    for (size_t i = 0; i < count; i++) {
+        *(pointers[i] = &lines[i]) = *decisions[i];
+        lines[i].workspace = placement->name;
+        lines[i].workspace_id = placement->id;
+        lines[i].project = placement->project;
+    }
+    Bothy__Internal__V1__Decisions batch = BOTHY__INTERNAL__V1__DECISIONS__INIT;
+    batch.tenant = placement->tenant;
+    batch.n_decisions = count;
+    batch.decisions = pointers;
+    Record record = BOTHY__INTERNAL__V1__RECORD__INIT;
+    record.time_us = clock_wall_us();
+    record.kind_case = BOTHY__INTERNAL__V1__RECORD__KIND_DECISIONS;
+    record.decisions = &batch;
+    append(meter, &record);
 }
 
 void meter_end(struct meter_entry *entry) {

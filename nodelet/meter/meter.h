@@ -3,6 +3,7 @@
  * Threads: the loop's only; it syncs the journal on a pool thread. */
 #pragma once
 
+#include "bothy/v1/egress.pb-c.h"
 #include "proto/bus/bus.h"
 
 struct meter_reading {
@@ -40,5 +41,8 @@ void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placemen
 /* Likewise for its state. Free if that is unchanged. */
 void meter_set_asleep(struct meter_entry *entry, bool asleep);
 void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint64_t egress_bytes);
+/* Adds lines to the egress log, which shares the journal. They are dropped while much of that waits for billing. */
+void meter_log_egress(struct meter *meter, const Bothy__Internal__V1__Placement *placement,
+                      Bothy__V1__EgressDecision *const *decisions, size_t count);
 /* Takes the last reading and frees the entry. Call it when every process has ended, before the cgroup is removed. */
 void meter_end(struct meter_entry *entry);

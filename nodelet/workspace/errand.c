@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "nodelet/workspace/workspace.h"
 
+#include "nodelet/egress/environment.h"
 #include <sys/param.h>
 
 #define BOOT_WAIT_MS 10000
@@ -63,7 +64,7 @@ static void ask(struct workspace *workspace, enum method_id method, const void *
     Pressure pressure = workspace_pressure(workspace);
     CallHeader header = CALL_HEADER_INIT;
     header.pressure = &pressure;
-    errand->call = link_client_call(workspace->init, method, &header);
+    errand->call = workspace_call_init(workspace, method, &header);
     call_ask(errand->call, request, answer, workspace);
 }
 
@@ -89,8 +90,7 @@ static void on_booted(void *ctx, const void *message, const struct err *err) {
 static void ask_to_boot(struct workspace *workspace, const struct image *image) {
     const Placement *placement = workspace->placement;
     struct map env = { 0 };
-    MAP_FOREACH(variable, &image->env) map_put(&env, variable->key, variable->value);
-    for (size_t i = 0; i < placement->n_env; i++) map_put(&env, placement->env[i]->key, placement->env[i]->value);
+    environment_fill(&env, &image->env, placement, egress_charter(workspace->set->egress, placement));
     scoped(drop_mem) EnvEntry *entries = mem_alloc(env.count, sizeof *entries);
     scoped(drop_mem) EnvEntry **pointers = mem_alloc(env.count, sizeof *pointers);
     Bothy__Internal__V1__InitServiceBootRequest request = BOTHY__INTERNAL__V1__INIT_SERVICE_BOOT_REQUEST__INIT;
@@ -104,7 +104,7 @@ static void ask_to_boot(struct workspace *workspace, const struct image *image) 
         entry->value = variable->value;
         request.n_env++;
     }
-    workspace->errand.has_services = false;
+    workspace->errand.has_services = workspace->errand.boot_is_due = false;
     workspace->errand.port_count = 0;
     ask(workspace, METHOD_INIT_BOOT, &request, BOOT_WAIT_MS, on_booted);
     map_clear(&env, NULL);
@@ -119,7 +119,9 @@ static void on_mounted(void *ctx, const struct err *err) {
     const struct image *image = images_get(workspace->set->images, workspace->placement->image_digest, &failure);
     if (!image || container_mark_booted(workspace->container, &failure) < 0)
         return workspace_action_done(workspace, &failure);
-    ask_to_boot(workspace, image);
+    /* Its services wait for its secrets. */
+    workspace->errand.boot_is_due = workspace_lacks_secrets(workspace);
+    workspace->errand.boot_is_due ? workspace_action_done(workspace, NULL) : ask_to_boot(workspace, image);
 }
 
 void errand_boot(struct workspace *workspace) {
@@ -127,7 +129,11 @@ void errand_boot(struct workspace *workspace) {
     volumes_apply(workspace->set->volumes, workspace->placement, workspace->container, on_mounted, workspace);
 }
 
-void errand_boot_again(struct workspace *workspace) {
+void errand_boot_if_due(struct workspace *workspace) {
+    struct lifecycle life = workspace->life;
+    if (!workspace->errand.boot_is_due || life.container != LIFE_CONTAINER_BOOTED || life.mode != MODE_AWAKE ||
+        life.goal != GOAL_RUN || life.stopping || life.busy != ACTION_NONE || workspace_lacks_secrets(workspace))
+        return;
     struct err missing;
     const struct image *image = images_get(workspace->set->images, workspace->placement->image_digest, &missing);
     if (image) ask_to_boot(workspace, image);

@@ -98,7 +98,15 @@ static void on_patience_over(void *ctx) {
     task_schedule(&hold->wake);
 }
 
+static bool awaits_secrets(const struct hold *hold) {
+    return (hold->use == HOLD_COMMAND || hold->workspace->life.sandbox) && !hold->served &&
+           workspace_lacks_secrets(hold->workspace);
+}
+
 static int wait_for_start(struct hold *hold, struct err *err) {
+    if (hold->waited_too_long && awaits_secrets(hold))
+        return err_set(err, ERR_UNAVAILABLE, 0,
+                       "its node cannot get its secrets, as the scheduler is away; try again later");
     if (hold->waited_too_long)
         return err_set(err, ERR_UNAVAILABLE, 0, "the container is still starting after %d seconds; try again later",
                        HOLD_WAIT_MS_MAX / 1000);
@@ -133,6 +141,7 @@ int hold_ready(struct hold *hold, struct err *err) {
         workspace_advance(workspace);
     }
     int rc = offer(hold);
+    if (rc > 0 && awaits_secrets(hold)) rc = 0;
     if (rc <= 0) return rc == 0 ? wait_for_start(hold, err) : refuse(workspace, err);
     hold->served = true;
     timer_free(take_ptr(&hold->patience));
@@ -198,6 +207,15 @@ const struct image *hold_image(const struct hold *hold, struct err *err) {
     return images_get(hold->workspace->set->images, hold_placement(hold)->image_digest, err);
 }
 
+const Charter *hold_charter(const struct hold *hold) {
+    return egress_charter(hold->workspace->set->egress, hold_placement(hold));
+}
+
+size_t hold_denials(const struct hold *hold, int64_t start_us, int64_t end_us, Bothy__V1__Denial *out[DENIALS_MAX]) {
+    struct passage *passage = hold->workspace->passage;
+    return passage ? denials_between(passage_denials(passage), start_us, end_us, out) : 0;
+}
+
 Pressure hold_pressure(const struct hold *hold) { return workspace_pressure(hold->workspace); }
 
 bool hold_is_deleted(const struct hold *hold) { return hold->workspace->life.goal == GOAL_DELETE; }
@@ -205,7 +223,7 @@ bool hold_is_deleted(const struct hold *hold) { return hold->workspace->life.goa
 struct call *hold_call_init(struct hold *hold, enum method_id method, const CallHeader *header) {
     container_show_memory(hold->workspace->container); /* For a `free` that follows what it asks about. */
     hold->has_called_init = true;
-    return link_client_call(hold->workspace->init, method, header);
+    return workspace_call_init(hold->workspace, method, header);
 }
 
 void hold_restart(struct hold *hold, const char *reason, const char *sentence) {

@@ -68,6 +68,9 @@ void hold_count_traffic(const struct hold *hold, uint64_t ingress_bytes, uint64_
 const Placement *hold_placement(const struct hold *hold);
 PlacementStatus hold_status(const struct hold *hold); /* As workspaces_status. */
 const struct image *hold_image(const struct hold *hold, struct err *err);
+const Charter *hold_charter(const struct hold *hold); /* As egress_charter. */
+/* What it was denied in that span of wall time. They last until the next such call, or the loop goes on. */
+size_t hold_denials(const struct hold *hold, int64_t start_us, int64_t end_us, Bothy__V1__Denial *out[DENIALS_MAX]);
 /* What the kernel says about the container and its limits, in any state. Its kills never fall, even when the container
  * starts again, and after a death the peak is the last. It takes several system calls. */
 Pressure hold_pressure(const struct hold *hold);

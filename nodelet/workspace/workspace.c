@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "nodelet/egress/environment.h"
 
 /* Init sends output and files in parts far smaller than this. */
 #define INIT_MESSAGE_BYTES_MAX (2 * MIB)
@@ -23,6 +24,7 @@ void workspace_free(void *ctx) {
     struct workspace *workspace = ctx;
     errand_free(&workspace->errand);
     link_client_free(workspace->init);
+    passage_free(workspace->passage);
     timer_free(workspace->timer);
     timer_free(workspace->rest.timer);
     message_free(workspace->placement);
@@ -84,7 +86,47 @@ static void begin_metering(struct workspace *workspace, bool from_now) {
     workspace->meter_entry = meter_begin(workspace->set->meter, &subject);
 }
 
-static void connect_init(struct workspace *workspace) {
+bool workspace_lacks_secrets(const struct workspace *workspace) {
+    const Placement *placement = workspace->placement;
+    return placement && placement->egress && placement->egress->n_secrets > 0 &&
+           !egress_charter(workspace->set->egress, placement);
+}
+
+struct call *workspace_call_init(struct workspace *workspace, enum method_id method, const CallHeader *given) {
+    CallHeader header = given ? *given : (CallHeader)CALL_HEADER_INIT;
+    char *exposed[POLICY_SECRETS_MAX];
+    const Placement *placement = workspace->placement;
+    if (placement && (method == METHOD_PROCESS_EXEC || method == METHOD_PROCESS_START || method == METHOD_INIT_BOOT))
+        header.n_masked_values =
+            environment_exposed(placement, egress_charter(workspace->set->egress, placement), exposed);
+    header.masked_values = exposed;
+    return link_client_call(workspace->init, method, &header);
+}
+
+static void on_traffic(void *ctx, uint64_t ingress_bytes, uint64_t egress_bytes) {
+    struct workspace *workspace = ctx;
+    if (workspace->meter_entry) meter_count_traffic(workspace->meter_entry, ingress_bytes, egress_bytes);
+}
+
+static void wake_holds(struct workspace *workspace) {
+    struct hold *hold;
+    LIST_FOREACH(hold, &workspace->holds, link) task_schedule(&hold->wake);
+}
+
+static void on_secrets_changed(void *ctx) {
+    struct workspace *workspace = ctx;
+    wake_holds(workspace);
+    workspace->errand.boot_is_due = !workspace->life.sandbox;
+    if (workspace->errand.boot_is_due) timer_start(workspace->timer, 0);
+}
+
+static void finish_end(void *workspace);
+
+static void connect_container(struct workspace *workspace, bool adopted) {
+    static const struct passage_events events = { on_traffic, on_secrets_changed, finish_end };
+    if (workspace->placement)
+        workspace->passage = passage_open(workspace->set->egress, workspace->container, workspace->placement, adopted,
+                                          &events, workspace);
     struct sockaddr_un socket = container_init_address(workspace->container);
     scoped(drop_mem) char *address = mem_printf("unix:%s", socket.sun_path);
     struct link_client_options options = { .address = address,
@@ -98,15 +140,11 @@ void workspace_set_placement(struct workspace *workspace, Placement *placement) 
     scoped(drop_message) Placement *old = workspace->placement;
     workspace->placement = placement;
     rest_follow(workspace);
+    if (workspace->passage) passage_revise(workspace->passage, placement);
     if (workspace->meter_entry)
         meter_revise(workspace->meter_entry, placement);
     else if (workspace->life.container == LIFE_CONTAINER_BOOTED)
         begin_metering(workspace, false);
-}
-
-static void wake_holds(struct workspace *workspace) {
-    struct hold *hold;
-    LIST_FOREACH(hold, &workspace->holds, link) task_schedule(&hold->wake);
 }
 
 void workspace_announce(struct workspace *workspace) {
@@ -137,7 +175,7 @@ void workspace_action_done(void *ctx, const struct err *err) {
 static void on_started(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    if (!err) connect_init(workspace);
+    if (!err) connect_container(workspace, false);
     if (!err && workspace->life.mode == MODE_AWAKE) begin_metering(workspace, false);
     workspace_action_done(workspace, err);
 }
@@ -159,9 +197,9 @@ static void explain_death(struct workspace *workspace, struct container_pressure
     workspace_explain(workspace, "INIT_ENDED", sentence);
 }
 
-static void on_ended(void *ctx) {
+static void finish_end(void *ctx) {
     struct workspace *workspace = ctx;
-    if (workspace->set->closed) return;
+    passage_free(take_ptr(&workspace->passage));
     struct lifecycle life = workspace->life;
     if (life.container != LIFE_CONTAINER_DOOMED || !life.sandbox) {
         struct container_pressure history = count_pressure(workspace);
@@ -178,6 +216,12 @@ static void on_ended(void *ctx) {
     workspace_advance(workspace);
 }
 
+/* The meter's last reading waits for the gateway's last count. */
+static void on_ended(void *ctx) {
+    struct workspace *workspace = ctx;
+    if (!workspace->set->closed && !(workspace->passage && passage_close(workspace->passage))) finish_end(workspace);
+}
+
 static const struct container_events container_events = { .started = on_started, .ended = on_ended };
 
 void workspace_adopt(struct workspace *workspace, struct container *container) {
@@ -188,7 +232,7 @@ void workspace_adopt(struct workspace *workspace, struct container *container) {
     workspace->life.container = booted ? LIFE_CONTAINER_BOOTED : LIFE_CONTAINER_DOOMED;
     workspace->life.up_since_ms = clock_monotonic_ms();
     container_set_events(container, &container_events, workspace);
-    connect_init(workspace);
+    connect_container(workspace, true);
 }
 
 void workspace_resume(struct workspace *workspace) {
@@ -196,8 +240,8 @@ void workspace_resume(struct workspace *workspace) {
     begin_metering(workspace, false);
     volumes_adopt(workspace->set->volumes, workspace->placement);
     if (workspace->life.mode == MODE_ASLEEP) reclaimer_add(workspace->set->reclaimer, workspace->id);
-    if (workspace->life.mode == MODE_AWAKE && !workspace->life.sandbox && !workspace->life.stopping)
-        errand_boot_again(workspace);
+    /* An earlier nodelet may have died before it had booted the container. */
+    workspace->errand.boot_is_due = !workspace->life.sandbox && workspace->life.mode == MODE_AWAKE;
 }
 
 static int start(struct workspace *workspace, struct err *err) {
@@ -214,6 +258,7 @@ static int start(struct workspace *workspace, struct err *err) {
         .layers = (const char *const *)image->layers,
         .layer_count = image->layer_count,
         .limits = placement_limits(placement),
+        .authority = egress_authority(workspace->set->egress),
         .sandbox = placement->sandbox,
         .record = buf_slice(&bytes),
     };
@@ -322,6 +367,7 @@ void workspace_advance(void *ctx) {
     count_busy(workspace, workspace->life.busy != ACTION_NONE);
     tell_of_changes(workspace);
     restore_check(workspace);
+    errand_boot_if_due(workspace);
     rest_plan(workspace);
     act(workspace, action);
 }

@@ -17,6 +17,7 @@ struct workspaces {
     struct loop *loop;
     struct runtime *runtime;
     struct meter *meter;
+    struct egress *egress;
     struct images *images;
     struct snapshots *snapshots;
     struct volumes *volumes;
@@ -64,6 +65,7 @@ struct errand {
     struct call *call;
     struct timer *timer;
     bool ends_action;
+    bool boot_is_due; /* Init lacks the present environment for services. */
     uint64_t deadline_ms;
 
     uint64_t booted_ms;
@@ -113,6 +115,7 @@ struct workspace {
     struct link_client *init;
     struct errand errand;
     struct meter_entry *meter_entry;
+    struct passage *passage;
     bool end_is_explained;
     /* Those of its earlier containers: all their kills, and the last one's peak. */
     struct container_pressure past;
@@ -144,6 +147,9 @@ struct standing {
 } workspace_standing(const struct workspace *workspace);
 PlacementStatus workspace_status(struct workspace *workspace); /* As workspaces_status. */
 Pressure workspace_pressure(struct workspace *workspace);
+/* It names secrets, and the nodelet has not had them from the scheduler since it started. */
+bool workspace_lacks_secrets(const struct workspace *workspace);
+struct call *workspace_call_init(struct workspace *workspace, enum method_id method, const CallHeader *header);
 /* Ends the action under way. Fits disk_done_fn. */
 void workspace_action_done(void *workspace, const struct err *err);
 /* Takes it, in place of the one that it has. */
@@ -157,9 +163,9 @@ void revision_record(struct workspace *workspace); /* ACTION_RECORD. */
 
 /* errand.c */
 
-void errand_boot(struct workspace *workspace);       /* ACTION_BOOT. */
-void errand_boot_again(struct workspace *workspace); /* In case an earlier nodelet died before it had. */
-void errand_shut_down(struct workspace *workspace);  /* ACTION_SHUT_DOWN. */
+void errand_boot(struct workspace *workspace);        /* ACTION_BOOT. */
+void errand_boot_if_due(struct workspace *workspace); /* Once more, if init can answer now. */
+void errand_shut_down(struct workspace *workspace);   /* ACTION_SHUT_DOWN. */
 /* Waits no longer than that for init's answer, if it is waiting. */
 void errand_hurry(struct workspace *workspace, uint64_t within_ms);
 void errand_free(struct errand *errand);

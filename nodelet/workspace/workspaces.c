@@ -66,7 +66,9 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
         !(set->notes = notes_open(loop, options->runtime.state_dir, err)) ||
         !(set->snapshots = snapshots_open(loop, set->runtime, err)) ||
         !(set->volumes = volumes_open(loop, set->runtime, err)) ||
-        !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) || recover_all(set, err) < 0) {
+        !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) ||
+        !(set->egress = egress_open(loop, options->gateway, options->runtime.state_dir, set->meter, err)) ||
+        recover_all(set, err) < 0) {
         workspaces_close(set);
         return NULL;
     }
@@ -99,6 +101,8 @@ void workspaces_drain(struct workspaces *set) {
 void workspaces_close(struct workspaces *set) {
     if (!set) return;
     set->closed = true;
+    MAP_FOREACH(entry, &set->by_id) passage_free(take_ptr(&((struct workspace *)entry->value)->passage));
+    egress_close(set->egress);
     meter_free(set->meter);
     runtime_close(set->runtime);
     notes_close(set->notes);
@@ -142,6 +146,8 @@ void workspaces_listen(struct workspaces *set, struct workspaces_listener *liste
 bool workspaces_settled(const struct workspaces *set) { return set->busy_count == 0; }
 
 struct volumes *workspaces_volumes(struct workspaces *set) { return set->volumes; }
+
+struct egress *workspaces_egress(struct workspaces *set) { return set->egress; }
 
 const char *workspaces_next(const struct workspaces *set, const char *after) {
     const struct map_entry *entry = map_next(&set->by_id, "", after);

@@ -1,8 +1,9 @@
 /* Every workspace and sandbox of this node. It needs no scheduler: what is recorded runs, and only an order deletes.
- * Owns: the runtime and the meter. Threads: the loop's only. */
+ * Owns: the runtime, the meter and egress. Threads: the loop's only. */
 #pragma once
 
 #include "nodelet/container/runtime.h"
+#include "nodelet/egress/egress.h"
 #include "nodelet/image/image.h"
 #include "nodelet/workspace/placement.h"
 #include "proto/bus/bus.h"
@@ -12,6 +13,7 @@ typedef Bothy__Internal__V1__PlacementStatus PlacementStatus;
 struct workspaces_options {
     struct runtime_settings runtime;
     const char *journal_dir;
+    const char *gateway;
     struct images *images;      /* Borrowed. */
     struct bus_client *billing; /* Borrowed. May be NULL. */
     bool halting;               /* Stop the workspaces that run, rather than start those that do not. */
@@ -47,6 +49,8 @@ void workspaces_listen(struct workspaces *set, struct workspaces_listener *liste
 bool workspaces_settled(const struct workspaces *set);
 
 struct volumes *workspaces_volumes(struct workspaces *set); /* Valid until workspaces_close. */
+
+struct egress *workspaces_egress(struct workspaces *set); /* Likewise. */
 
 /* The first id after that one (NULL: the first of all), or NULL. */
 const char *workspaces_next(const struct workspaces *set, const char *after);

@@ -29,6 +29,7 @@ Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *p
     view.idle = placement->idle;
     view.activity = status->activity;
     view.retention = placement->retention;
+    view.egress = placement->egress;
     view.n_mounts = placement->n_attachments;
     view.mounts = mounts;
     if (placement->origin) {

@@ -155,6 +155,14 @@ const char *message_get_string(const void *message, const char *field) {
     return text ? text : "";
 }
 
+uint32_t message_get_number(const void *message, const char *name) {
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(((const ProtobufCMessage *)message)->descriptor, name);
+    bool fits = field && field->label != PROTOBUF_C_LABEL_REPEATED &&
+                (field->type == PROTOBUF_C_TYPE_UINT32 || field->type == PROTOBUF_C_TYPE_BOOL);
+    return fits ? *(const uint32_t *)field_at(message, field->offset) : 0;
+}
+
 void *message_get_message(const void *message, const char *field) {
     return get_pointer(message, field, PROTOBUF_C_TYPE_MESSAGE);
 }

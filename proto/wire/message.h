@@ -22,6 +22,7 @@ void message_pack(const void *message, struct buf *out); /* Appends. */
 
 /* A field by name, for code that serves many message types: "" or NULL where there is no such field. */
 const char *message_get_string(const void *message, const char *field);
+uint32_t message_get_number(const void *message, const char *field); /* A uint32 or a bool; else 0. */
 void *message_get_message(const void *message, const char *field);
 
 /* Any map<string, string>: the entry types that protoc makes all have this layout. */

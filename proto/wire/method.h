@@ -27,10 +27,13 @@
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
 
+#include "bothy/internal/v1/charter.pb-c.h"
+#include "bothy/v1/egress.pb-c.h"
+#include "bothy/v1/secret.pb-c.h"
 #include <stdbool.h>
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
- * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels` and `mounts`. */
+ * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels`, `mounts` and `egress`. */
 enum owner { OWNER_SCHEDULER, OWNER_BILLING, OWNER_WORKSPACE_NODE, OWNER_GRANTED_NODE, OWNER_NODE };
 
 /* What a token may do, which follows from its principal's role. Edges store these: add bits, but renumber none. */
@@ -132,6 +135,17 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(SHARE_REVOKE,        share,     "Revoke",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(VISIT_LIST,          visit,     "List",          BILLING,        READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PORT_FORWARD,        port,      "Forward",       WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, BOTH_STREAM,   CHANGES, 1 * MIB) \
+    X(EGRESS_GET,          egress,    "Get",           SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(EGRESS_UPDATE,       egress,    "Update",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(EGRESS_GET_BOUNDS,   egress,    "GetBounds",     SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(EGRESS_SET_BOUND,    egress,    "SetBound",      SCHEDULER,      MANAGE,  ONE,   TENANT,    UNARY,         CHANGES, 128 * KIB) \
+    X(EGRESS_SET_OPERATOR_BOUND, egress,    "SetOperatorBound", SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 128 * KIB) \
+    X(EGRESS_LIST_DECISIONS, egress,    "ListDecisions", BILLING,        READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(EGRESS_SUGGEST,      egress,    "Suggest",       BILLING,        READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(SECRET_SET,          secret,    "Set",           SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 32 * KIB) \
+    X(SECRET_ROTATE,       secret,    "Rotate",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
+    X(SECRET_LIST,         secret,    "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(SECRET_DELETE,       secret,    "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_CREATE,      project,   "Create",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
@@ -161,6 +175,9 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(PLACEMENT_ATTACH, placement, "Attach",        SCHEDULER, NODELET, BOTH_STREAM, CHANGES, 4 * MIB) \
     X(PLACEMENT_GRANT,  placement, "Grant",         SCHEDULER, EDGE,    SERVER_STREAM, CHANGES, 128 * KIB) \
     X(DIRECTORY_WATCH,  directory, "Watch",         SCHEDULER, EDGE,    BOTH_STREAM, READS,   4 * KIB) \
+    X(CHARTER_SIGN,     charter,   "Sign",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
+    X(CHARTER_FIND_PEER, charter,  "FindPeer",      SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
+    X(CHARTER_PUBLISH,  charter,   "Publish",       SCHEDULER, EDGE,    SERVER_STREAM, READS, 4 * KIB) \
     X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   ANY,     BOTH_STREAM, CHANGES, 4 * MIB) \
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \
     X(INIT_SHUTDOWN,    init,      "Shutdown",      NODE,      NODELET, UNARY,       CHANGES, 4 * KIB) \

@@ -9,12 +9,21 @@ call_handler_fn api_volume_create, api_volume_get, api_volume_list, api_volume_d
 call_handler_fn api_volume_attach, api_volume_detach;
 call_handler_fn api_route_create, api_route_list, api_route_delete, api_route_get_proof;
 call_handler_fn api_share_create, api_share_list, api_share_revoke;
+call_handler_fn api_egress_get, api_egress_update, api_egress_get_bounds, api_egress_set_bound;
+call_handler_fn api_egress_set_operator_bound;
+call_handler_fn api_secret_set, api_secret_rotate, api_secret_list, api_secret_delete;
 call_handler_fn api_project_create, api_project_list, api_project_delete;
 call_handler_fn api_principal_create, api_principal_list, api_principal_update, api_principal_delete;
 call_handler_fn api_token_create, api_token_mint, api_token_identify, api_token_list, api_token_revoke;
 call_handler_fn api_tenant_create, api_tenant_get, api_tenant_list, api_tenant_update;
 call_handler_fn api_tenant_suspend, api_tenant_resume, api_tenant_delete;
 call_handler_fn api_node_list, api_placement_grant;
+/* CharterService's, whose callers are programs and have no token. Each takes the call. */
+void api_charter_ask(struct scheduler *scheduler, struct call *call, const char *node_name);
+void api_charter_publish(struct scheduler *scheduler, struct call *call);
+
+/* At the start: brings every secret under the first key, and logs those that no key opens. */
+void api_reseal_secrets(struct scheduler *scheduler);
 void api_end_leases(struct scheduler *scheduler); /* Those that are cancelled, or whose sandbox has gone. */
 void api_forget_grants(struct scheduler *scheduler, uint64_t now_ms);
 

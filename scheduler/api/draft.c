@@ -17,6 +17,11 @@ struct draft *draft_new(const struct call *call) {
     return draft;
 }
 
+int draft_set_egress(struct draft *draft, const EgressPolicy *given, EgressPolicy **ret_copy, struct err *err) {
+    if (!given) return 0;
+    return (draft->placement.egress = *ret_copy = egress_change(NULL, given, EGRESS_CHANGE(REPLACE), err)) ? 0 : -1;
+}
+
 int draft_add_mount(struct draft *draft, const struct state *state, const Mount *mount, struct err *err) {
     char spare_id[ID_CHARS + 1];
     crypto_random_word(spare_id, ID_CHARS);
@@ -35,7 +40,9 @@ static struct node *find_node(struct draft *draft, const struct state *state, co
 
 struct node *draft_admit(struct draft *draft, struct state *state, Mount *const *mounts, size_t mount_count,
                          const struct node *only, struct err *err) {
-    if (spec_complete(&draft->placement, &draft->resources, err) < 0) return NULL;
+    if (spec_complete(&draft->placement, &draft->resources, err) < 0 ||
+        egress_check_secrets(state, &draft->placement, draft->placement.egress, err) < 0)
+        return NULL;
     for (size_t i = 0; i < mount_count; i++)
         if (draft_add_mount(draft, state, mounts[i], err) < 0) return NULL;
     struct node *node = find_node(draft, state, only, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/call.h"
+#include "scheduler/state/egress.h"
 #include "scheduler/state/mounting.h"
 #include "scheduler/state/policy.h"
 
@@ -16,6 +17,8 @@ struct draft {
 
 /* With a new id, who asks, and when. It borrows the call's header, and is for free(). */
 struct draft *draft_new(const struct call *call);
+/* Checks the policy, which may be NULL, and gives it a copy. That is left in *ret_copy, for message_free. */
+int draft_set_egress(struct draft *draft, const EgressPolicy *given, EgressPolicy **ret_copy, struct err *err);
 int draft_add_mount(struct draft *draft, const struct state *state, const Mount *mount, struct err *err);
 /* Completes it, gives it those mounts, places it, and counts it against its tenant's quota; or changes no state.
  * See spec_complete and place. */

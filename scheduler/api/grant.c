@@ -1,7 +1,9 @@
 #include "common/base/clock.h"
 #include "common/crypto.h"
+#include "proto/wire/message.h"
 #include "scheduler/api/api.h"
 #include "scheduler/api/draft.h"
+#include "scheduler/charters.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 
@@ -105,11 +107,15 @@ void api_placement_grant(void *ctx, struct call *call, const void *message) {
     scoped(drop_mem) char *key = replay_key(call_header(call));
     const struct granted *earlier = key ? map_get(&scheduler->granted, key) : NULL;
     struct err err;
-    if (spec_confine(&placement->project, call_header(call), &err) < 0) return call_close(call, &err);
+    scoped(drop_message) EgressPolicy *egress = NULL;
+    if (spec_confine(&placement->project, call_header(call), &err) < 0 ||
+        draft_set_egress(draft, request->egress, &egress, &err) < 0)
+        return call_close(call, &err);
     struct node *node = admit(&scheduler->state, draft, request, earlier, &err);
     if (!node) return call_close(call, &err);
     place_hold_sandbox(&scheduler->state, node, placement, clock_monotonic_ms() + GRANT_LIFETIME_MS);
     scheduler_flush(scheduler); /* Its project or a cache may be new. The sandbox does not wait for that to be saved. */
+    charters_give(scheduler, node, placement->tenant, placement->project);
     if (key && !earlier) remember(scheduler, placement->tenant, key, node, id);
 
     Bothy__Internal__V1__PlacementServiceGrantResponse response =

@@ -1,4 +1,4 @@
-/* Changes to a workspace that its node must agree to: Update, and a volume's Attach and Detach. */
+/* Changes to a workspace that its node must agree to: Update, its egress policy, and a volume's Attach and Detach. */
 #include "scheduler/api/api.h"
 #include "scheduler/api/waiter.h"
 #include "scheduler/state/lifecycle.h"
@@ -24,6 +24,11 @@ static void reply(struct call *call, const struct workspace *workspace) {
         response.workspace = api_describe_workspace(workspace, call);
         call_reply(call, &response);
         return message_free(response.workspace);
+    }
+    if (call_method(call)->id == METHOD_EGRESS_UPDATE) {
+        Bothy__V1__EgressServiceUpdateResponse response = BOTHY__V1__EGRESS_SERVICE_UPDATE_RESPONSE__INIT;
+        response.policy = workspace->stored->placement->egress;
+        return call_reply(call, &response);
     }
     call_send_bytes(call, slice_str("")); /* The others' responses have no fields. */
     call_close(call, NULL);

@@ -4,6 +4,8 @@
 #include "proto/wire/field.h"
 #include "scheduler/directory.h"
 
+#include "common/base/text.h"
+#include "scheduler/charters.h"
 #include <inttypes.h>
 
 #define WAIT_MS 120000
@@ -20,7 +22,9 @@ struct waiter {
     waiter_fn *try_answer; /* Or else: */
     void *response;
     uint64_t change_number;
-    uint64_t confirm_counter, confirm_deadline_ms; /* 0 if the edges are not asked. */
+    const ProtobufCFieldDescriptor
+        *unconfirmed; /* The field that lists who has not confirmed. NULL if none is asked. */
+    uint64_t confirm_counter, confirm_deadline_ms;
     struct timer *confirm_timer;
 };
 
@@ -44,18 +48,25 @@ void waiter_add(struct scheduler *scheduler, struct call *call, const char *subj
         (struct waiter){ .call = call, .try_answer = try_answer, .memo = memo, .overdue = overdue });
 }
 
-static const ProtobufCFieldDescriptor *edges_field(const ProtobufCMessage *response) {
-    return protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "unconfirmed_edges");
+static const ProtobufCFieldDescriptor *unconfirmed_field(const ProtobufCMessage *response) {
+    return protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "unconfirmed_edges")
+               ?: protobuf_c_message_descriptor_get_field_by_name(response->descriptor, "unconfirmed_nodes");
 }
 
-static void add_reply(struct scheduler *scheduler, struct call *call, const void *response, bool asks_edges) {
+static bool asks_nodes(const struct waiter *waiter) {
+    return text_equal(waiter->unconfirmed->name, "unconfirmed_nodes");
+}
+
+static void add_reply(struct scheduler *scheduler, struct call *call, const void *response,
+                      const ProtobufCFieldDescriptor *unconfirmed) {
     scheduler_flush(scheduler);
     struct waiter waiter = { .call = call,
                              .overdue = "Redis has not saved the change",
                              .response = message_clone(response),
                              .change_number = scheduler->state.change_number };
-    if (asks_edges) {
-        waiter.confirm_counter = directory_ask_confirmation(scheduler->directory);
+    if ((waiter.unconfirmed = unconfirmed)) {
+        waiter.confirm_counter =
+            asks_nodes(&waiter) ? scheduler->charter_number : directory_ask_confirmation(scheduler->directory);
         waiter.confirm_deadline_ms = clock_monotonic_ms() + CONFIRM_MS;
         waiter.confirm_timer = timer_new(scheduler->loop, waiters_check_replies, scheduler);
         timer_repeat(waiter.confirm_timer, CONFIRM_MS / 20); /* The loop's clock is coarser than ours. */
@@ -65,26 +76,32 @@ static void add_reply(struct scheduler *scheduler, struct call *call, const void
 }
 
 void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
-    add_reply(scheduler, call, response, edges_field(response));
+    add_reply(scheduler, call, response, unconfirmed_field(response));
 }
 
 void waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response) {
-    add_reply(scheduler, call, response, false);
+    add_reply(scheduler, call, response, NULL);
+}
+
+static bool has_confirmed(struct scheduler *scheduler, const struct waiter *waiter, const char *name) {
+    if (!asks_nodes(waiter)) return directory_is_confirmed(scheduler->directory, name, waiter->confirm_counter);
+    return charters_are_confirmed(scheduler, state_node(&scheduler->state, name), call_header(waiter->call)->tenant,
+                                  waiter->confirm_counter);
 }
 
 static bool try_reply(struct scheduler *scheduler, const struct waiter *waiter) {
     if (waiter->change_number > scheduler->state.saved_number) return false;
     const ProtobufCMessage *kept = waiter->response;
     scoped(drop_mem) ProtobufCMessage *response = mem_copy(kept, kept->descriptor->sizeof_message);
-    scoped(drop_mem) char **silent = mem_alloc(scheduler->settings->edges.count, sizeof *silent);
-    if (waiter->confirm_counter) {
+    const struct settings *settings = scheduler->settings;
+    scoped(drop_mem) char **silent = mem_alloc(settings->edges.count + settings->nodes.count, sizeof *silent);
+    if (waiter->unconfirmed) {
         size_t count = 0;
-        MAP_FOREACH(edge, &scheduler->settings->edges)
-            if (!directory_is_confirmed(scheduler->directory, edge->key, waiter->confirm_counter))
-                silent[count++] = edge->key;
+        MAP_FOREACH(peer, asks_nodes(waiter) ? &settings->nodes : &settings->edges)
+            if (!has_confirmed(scheduler, waiter, peer->key)) silent[count++] = peer->key;
         if (count && clock_monotonic_ms() < waiter->confirm_deadline_ms) return false;
-        *(char ***)field_at(response, edges_field(response)->offset) = silent;
-        *(size_t *)field_at(response, edges_field(response)->quantifier_offset) = count;
+        *(char ***)field_at(response, waiter->unconfirmed->offset) = silent;
+        *(size_t *)field_at(response, waiter->unconfirmed->quantifier_offset) = count;
     }
     call_reply(waiter->call, response);
     return true;

@@ -14,7 +14,7 @@ void waiter_add(struct scheduler *scheduler, struct call *call, const char *subj
                 const char *overdue);
 /* Takes the call, flushes the state, and sends the response once all that it holds now is durable. If the response
  * has a field `unconfirmed_edges`, it also waits up to a second for every edge to confirm the changes, and lists there
- * those that have not. */
+ * those that have not. Likewise `unconfirmed_nodes`, for charters. */
 void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
 void waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response); /* It asks none. */
 

@@ -53,6 +53,7 @@ static void get_instead(struct scheduler *scheduler, struct call *call, const Pl
         spec_difference(draft, existing) ?: policy_difference(existing, request->idle, request->retention);
     for (size_t i = 0; !difference && i < request->n_mounts; i++)
         if (!mounting_has(existing, request->mounts[i])) difference = "set of mounts";
+    if (!difference && !egress_has(existing->egress, draft->egress)) difference = "egress policy";
     if (!difference) return await_creation(scheduler, call, existing->id, false);
     call_refuse(call, ERR_ALREADY_EXISTS,
                 "there is already a workspace \"%s\", with a different %s; choose another name, or delete it",
@@ -75,7 +76,9 @@ void api_workspace_create(void *ctx, struct call *call, const void *message) {
     placement->labels = (void *)request->labels;
 
     struct err err;
+    scoped(drop_message) EgressPolicy *egress = NULL;
     if (spec_confine(&placement->project, call_header(call), &err) < 0 ||
+        draft_set_egress(draft, request->egress, &egress, &err) < 0 ||
         policy_apply(placement, request->idle, request->retention, &draft->policies, &err) < 0)
         return call_close(call, &err);
     const struct workspace *existing =

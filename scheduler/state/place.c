@@ -1,6 +1,7 @@
 #include "scheduler/state/place.h"
 
 #include "common/base/mem.h"
+#include "common/base/text.h"
 
 static const char *image_digest(const struct node *node, const char *image) {
     return message_pairs_get(MESSAGE_PAIRS(node->info->images), node->info->n_images, image);
@@ -123,6 +124,8 @@ void place_hold_sandbox(struct state *state, struct node *node, const Placement 
                                  .resources = *placement->resources,
                                  .mounted = placement->n_attachments ? message_clone(placement) : NULL,
                                  .expiry_ms = expiry_ms };
+    text_copy(sandbox->tenant, placement->tenant);
+    text_copy(sandbox->project, placement->project);
     map_put(&node->sandboxes, placement->id, sandbox);
     load_add(&node->sandbox_load, &sandbox->resources, +1);
     place_count_sandbox(sandbox, +1);

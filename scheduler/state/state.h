@@ -17,6 +17,8 @@ typedef Bothy__Internal__V1__Attachment Attachment;
 typedef Bothy__Internal__V1__CallHeader CallHeader;
 typedef Bothy__Internal__V1__Placement Placement;
 typedef Bothy__Internal__V1__PortListing PortListing;
+typedef Bothy__Internal__V1__StoredBound StoredBound;
+typedef Bothy__Internal__V1__StoredSecret StoredSecret;
 typedef Bothy__Internal__V1__StoredName StoredName;
 typedef Bothy__Internal__V1__StoredToken StoredToken;
 typedef Bothy__Internal__V1__StoredVolume StoredVolume;
@@ -39,6 +41,8 @@ enum kind {
     KIND_WORKSPACE, /* "id": StoredWorkspace */
     KIND_VOLUME,    /* "id": StoredVolume */
     KIND_NAME,      /* "name": StoredName */
+    KIND_BOUND,     /* "tenant/name": StoredBound */
+    KIND_SECRET,    /* "tenant/project/name": StoredSecret */
     KIND_COUNT
 };
 
@@ -67,6 +71,7 @@ struct account {
 
 struct sandbox {
     struct state *state;
+    char tenant[NAME_CHARS_MAX + 1], project[NAME_CHARS_MAX + 1];
     struct account *account; /* NULL once its caller has had the answer. */
     Bothy__V1__Resources resources;
     Placement *mounted; /* Kept only if it has attachments. */

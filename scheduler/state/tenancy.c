@@ -6,6 +6,7 @@
 #include "scheduler/state/spec.h"
 #include "scheduler/state/volume.h"
 
+#include "scheduler/state/egress.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -104,8 +105,9 @@ void tenancy_delete(struct state *state, const Tenant *tenant) {
     access_revoke_all(state, tenant->name, NULL, NULL);
     struct key prefix = state_key(tenant->name, "");
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
-    for (enum kind kind = KIND_PROJECT; kind <= KIND_PRINCIPAL; kind++)
-        MAP_FOREACH_PREFIX(entry, &state->tables[kind], prefix.text) state_remove(state, kind, entry->value);
+    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL, KIND_BOUND, KIND_SECRET };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        MAP_FOREACH_PREFIX(entry, &state->tables[kinds[i]], prefix.text) state_remove(state, kinds[i], entry->value);
 }
 
 /* ---- Quotas ---- */
@@ -256,7 +258,12 @@ int tenancy_delete_project(struct state *state, const char *tenant, const char *
             return err_set(err, ERR_FAILED_PRECONDITION, 0, "the project %s holds the volume %s; delete that first",
                            name, volume->name);
     }
+    const struct map_entry *secret = map_next(&state->tables[KIND_SECRET], prefix.text, NULL);
+    if (secret)
+        return err_set(err, ERR_FAILED_PRECONDITION, 0, "the project %s holds the secret %s; delete that first", name,
+                       secret->key + strlen(prefix.text));
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
+    egress_set_bound(state, tenant, name, NULL);
     access_revoke_all(state, tenant, is_limited_to, name);
     state_remove(state, KIND_PROJECT, project);
     return 0;

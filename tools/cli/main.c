@@ -33,6 +33,7 @@ static const struct section sections[] = {
     { "Sandboxes and workspaces", workspace_commands },
     { "Commands in a workspace", process_commands },
     { "URLs, ports and ssh", network_commands },
+    { "Egress and secrets", egress_commands },
     { "Files, snapshots and volumes", storage_commands },
     { "Projects, people and keys", access_commands },
     { "History", history_commands },

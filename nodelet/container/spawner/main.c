@@ -55,6 +55,7 @@ static int prepare(struct setup_kit *kit, struct buf *filter, struct buf *cpuinf
         return -1;
     kit->cpuinfo = buf_cstr(cpuinfo);
     kit->filter = buf_slice(filter);
+    network_plan_make(&kit->network);
     if (rootfs_make_stage(fds.fd[0], err) < 0) return -1;
     /* Otherwise each new process tidies what libseccomp freed at its first malloc, and copies those pages to do it. */
     (void)malloc_trim(0);
@@ -102,7 +103,7 @@ int main(int argc, char **argv) {
     /* Keeps these numbers from anything that a new process still needs when it arranges init's descriptors. */
     for (int fd = SPAWNER_FD + 1; fd <= INIT_FD_LAST; fd++)
         if (dup3(SPAWNER_FD, fd, O_CLOEXEC) < 0) return 1;
-    struct setup_kit kit = { .init_fd = -1 };
+    static struct setup_kit kit = { .init_fd = -1 };
     scoped(buf_free) struct buf filter = { 0 }, cpuinfo = { 0 };
     struct spawn_report report = { 0 };
     int prepared = prepare(&kit, &filter, &cpuinfo, &report.err);

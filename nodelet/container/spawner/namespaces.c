@@ -27,6 +27,7 @@ __attribute__((no_sanitize("address"))) static int run_helper(void *ctx) {
         ok = socket_fd >= 0 && ioctl(socket_fd, SIOCSIFFLAGS, &loopback) == 0;
     }
     namespaces->helper_errno = errno;
+    if (ok && namespaces->network) namespaces->network_errno = network_apply(namespaces->network);
     return !ok;
 }
 
@@ -37,9 +38,10 @@ static int map_ids(const struct namespaces *namespaces, const char *file, uid_t 
     return kernel_write(namespaces->proc_fd, path, map, err);
 }
 
-int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid, struct err *err) {
+int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid, const struct network_plan *network,
+                     struct err *err) {
     static _Alignas(16) char stack[64 * KIB];
-    *namespaces = (struct namespaces){ .proc_fd = proc_fd };
+    *namespaces = (struct namespaces){ .proc_fd = proc_fd, .network = network };
     /* Per-user counts, such as inotify's, are also charged to whoever made the namespace, so that must not be root. */
     if (setresgid(-1, first_uid, -1) < 0 || setresuid(-1, first_uid, -1) < 0)
         return err_set(err, ERR_INTERNAL, errno, "cannot become uid %u", first_uid);
@@ -60,6 +62,11 @@ int namespaces_join(struct namespaces *namespaces, const char *hostname, struct 
     int status;
     if (waitpid(namespaces->helper, &status, 0) < 0 || status != 0)
         return err_set(err, ERR_INTERNAL, namespaces->helper_errno, "cannot make the network, IPC and UTS namespaces");
+    if (namespaces->network_errno)
+        return err_set(err, ERR_UNSUPPORTED_MACHINE, 0,
+                       "cannot lead the container's traffic to the gateway (%s); use a kernel that has the modules "
+                       "nf_tables and nft_tproxy",
+                       strerror(namespaces->network_errno));
     for (size_t i = 0; i < COUNT_OF(namespaces->others_fd); i++)
         if (setns(namespaces->others_fd[i], 0) < 0) return err_set(err, ERR_INTERNAL, errno, "cannot join a namespace");
     if (sethostname(hostname, strlen(hostname)) < 0 || setdomainname("", 0) < 0)

@@ -8,17 +8,21 @@
 
 #include "common/base/err.h"
 
+#include "nodelet/container/spawner/network.h"
 #include <sys/types.h>
 
 struct namespaces {
     int proc_fd; /* Borrowed: a /proc of the caller's PID namespace. */
+    const struct network_plan *network;
     pid_t helper;
     int user_fd;
     int others_fd[3];
-    int helper_errno;
+    int helper_errno, network_errno;
 };
 
-/* Sets user_fd. The caller must keep its capabilities when its uid changes, and must not move *namespaces. */
-int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid, struct err *err);
+/* Sets user_fd. The caller must keep its capabilities when its uid changes, and must not move *namespaces.
+ * `network` is borrowed; NULL for no route but to loopback. */
+int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid, const struct network_plan *network,
+                     struct err *err);
 /* Joins all but the user namespace, with loopback up. */
 int namespaces_join(struct namespaces *namespaces, const char *hostname, struct err *err);

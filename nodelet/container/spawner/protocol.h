@@ -13,7 +13,7 @@
 #define SPAWNER_FD 3
 /* What init is given: its socket, the seccomp filter's listener and, in a workspace, its spool. */
 enum { INIT_FD_LISTENER = SPAWNER_FD, INIT_FD_NOTICES, INIT_FD_SPOOL, INIT_FD_LAST = INIT_FD_SPOOL };
-#define SPAWN_VERSION 2
+#define SPAWN_VERSION 3
 #define SPAWN_CGROUP_FDS_MAX 6 /* One to spare, which keeps SPAWN_FDS_MAX even. */
 #define SPAWN_DISK_PATH_BYTES 80
 #define SPAWN_UID_COUNT 65536 /* In each container. Group ids are mapped in the same way. */
@@ -31,6 +31,7 @@ struct spawn_request {
     uint32_t cgroup_count, layer_count;
     uint32_t first_uid;
     struct container_limits limits;
+    struct container_authority authority;
 };
 
 /* A new process sends one without an error, and with its pidfd, just before it executes init. */

@@ -92,6 +92,19 @@ int rootfs_make_own_layer(const char *hostname, struct err *err) {
     return write_file("own/etc/hostname", name, err) < 0 ? -1 : write_file("own/etc/hosts", hosts, err);
 }
 
+/* One more file in the directory of trusted authorities, named as OpenSSL looks it up, costs far less than a copy of
+ * the image's bundle would. */
+static int add_gateway_files(const struct container_authority *authority, struct err *err) {
+    static const char *const dirs[] = { "own/etc/ssl", "own" CONTAINER_CERTIFICATES_DIR, NULL };
+    char path[64];
+    if (!authority->pem[0]) return 0;
+    snprintf(path, sizeof path, "own" CONTAINER_CERTIFICATES_DIR "/%08x.0", authority->hash);
+    if (make_dirs(dirs, err) < 0 || write_file(path, authority->pem, err) < 0) return -1;
+    if (link(path, "own" CONTAINER_AUTHORITY_FILE) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot make " CONTAINER_AUTHORITY_FILE);
+    return write_file("own/etc/resolv.conf", "nameserver " CONTAINER_GATEWAY_ADDRESS "\n", err);
+}
+
 static int mount_overlay(const struct spawn_request *request, struct err *err) {
     scoped(buf_free) struct buf options = { 0 };
     /* Spelled out, since the defaults vary with the kernel's build and would change what a disk holds. */
@@ -121,7 +134,7 @@ int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int 
     scoped(drop_fd) int mount_fd = open_tree(disk_fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (mount_fd < 0) return err_set(err, ERR_INTERNAL, errno, "cannot bind the disk");
     if (mounts_attach_mapped(mount_fd, user_ns_fd, 0, "disk", err) < 0 ||
-        rootfs_make_own_layer(request->hostname, err) < 0)
+        rootfs_make_own_layer(request->hostname, err) < 0 || add_gateway_files(&request->authority, err) < 0)
         return -1;
     /* Mounting writes a little, and a full disk must still start. */
     if (subvolume_set_quota(disk_fd, SUBVOLUME_NO_QUOTA, err) < 0 || mount_overlay(request, err) < 0) return -1;

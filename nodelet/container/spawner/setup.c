@@ -141,7 +141,8 @@ int setup_container(const struct setup_kit *kit, const struct spawn_request *req
      * credentials that mounted it, and through an ID-mapped mount the host's uid 0 can create nothing. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
         return err_set(err, ERR_INTERNAL, errno, "cannot keep capabilities across a change of uid");
-    if (namespaces_begin(&namespaces, proc_fd, request->first_uid, err) < 0 ||
+    const struct network_plan *network = request->authority.pem[0] ? &kit->network : NULL;
+    if (namespaces_begin(&namespaces, proc_fd, request->first_uid, network, err) < 0 ||
         rootfs_mount(request, layer_fds, namespaces.user_fd, &report.subvolume_id, err) < 0 ||
         give_spool(request, err) < 0 || namespaces_join(&namespaces, request->hostname, err) < 0 ||
         rootfs_enter(request, proc_fd, kit->cpuinfo, err) < 0 ||

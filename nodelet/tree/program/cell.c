@@ -81,7 +81,7 @@ static int isolate(const struct tree_job *job, const int *mount_fds, struct cell
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || setgroups(0, NULL) < 0 || setsid() < 0)
         return err_set(err, ERR_INTERNAL, errno, "cannot prepare to give up root");
     scoped(drop_fd) int proc_fd = mounts_new("proc", "", INERT, err);
-    if (proc_fd < 0 || namespaces_begin(&namespaces, proc_fd, CELL_UID_FIRST, err) < 0 ||
+    if (proc_fd < 0 || namespaces_begin(&namespaces, proc_fd, CELL_UID_FIRST, NULL, err) < 0 ||
         furnish(job, mount_fds, namespaces.user_fd, cell, err) < 0 || namespaces_join(&namespaces, "tree", err) < 0)
         return -1;
     if (unshare(CLONE_NEWPID | CLONE_NEWCGROUP) < 0 || setresgid(CELL_UID_FIRST, CELL_UID_FIRST, CELL_UID_FIRST) < 0 ||

@@ -24,7 +24,7 @@ static int require_open_to_all(const char *path, struct err *err) {
 
 static int check_programs(const struct cluster *cluster, struct err *err) {
     static const char *const names[] = { "bothy-scheduler", "bothy-billing", "bothy-edge", "bothy-nodelet",
-                                         "bothy-spawner",   "bothy-init",    "bothy-tree" };
+                                         "bothy-gateway",   "bothy-spawner", "bothy-init", "bothy-tree" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         scoped(drop_mem) char *path = process_find(names[i], NULL, err);
         if (!path || require_open_to_all(path, err) < 0 || require_open_to_all(dirname(path), err) < 0) return -1;

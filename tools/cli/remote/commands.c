@@ -22,6 +22,13 @@ const struct command *const network_commands[] = {
     NULL,
 };
 
+const struct command *const egress_commands[] = {
+    &egress_show_command, &egress_allow_command, &egress_deny_command, &egress_add_command, &egress_rm_command,
+    &egress_set_command, &egress_log_command, &egress_suggest_command, &egress_bounds_command, &egress_bound_command,
+    &secret_set_command, &secret_rotate_command, &secret_ls_command, &secret_rm_command,
+    NULL,
+};
+
 const struct command *const storage_commands[] = {
     &cp_command,
     &file_cat_command, &file_write_command, &file_ls_command, &file_stat_command, &file_mkdir_command,
@@ -50,7 +57,7 @@ const struct command *const operator_commands[] = {
     &admin_principal_create_command, &admin_principal_ls_command, &admin_principal_update_command,
     &admin_principal_rm_command,
     &admin_token_create_command, &admin_token_mint_command, &admin_token_ls_command, &admin_token_revoke_command,
-    &node_ls_command, &admin_whoami_command,
+    &admin_egress_bound_command, &node_ls_command, &admin_whoami_command,
     NULL,
 };
 /* clang-format on */

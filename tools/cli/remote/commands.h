@@ -7,6 +7,7 @@
 extern const struct command *const workspace_commands[];
 extern const struct command *const process_commands[];
 extern const struct command *const network_commands[];
+extern const struct command *const egress_commands[];
 extern const struct command *const storage_commands[];
 extern const struct command *const access_commands[];
 extern const struct command *const history_commands[];
@@ -28,6 +29,10 @@ extern const struct command volume_create_command, volume_ls_command, volume_get
 extern const struct command expose_command, unexpose_command, routes_command, domain_proof_command, access_log_command;
 extern const struct command open_command, share_command, share_create_command, share_ls_command, share_rm_command;
 extern const struct command forward_command, ssh_command, ssh_config_command, ssh_proxy_command;
+extern const struct command egress_show_command, egress_allow_command, egress_deny_command, egress_add_command,
+    egress_rm_command, egress_set_command, egress_log_command, egress_suggest_command, egress_bounds_command,
+    egress_bound_command, admin_egress_bound_command;
+extern const struct command secret_set_command, secret_rotate_command, secret_ls_command, secret_rm_command;
 extern const struct command project_create_command, project_ls_command, project_rm_command;
 extern const struct command principal_create_command, principal_ls_command, principal_update_command,
     principal_rm_command, admin_principal_create_command, admin_principal_ls_command, admin_principal_update_command,

@@ -1,6 +1,7 @@
 #include "tools/cli/remote/container.h"
 
 #include "common/base/mem.h"
+#include "tools/cli/frame/output.h"
 
 int limits_from_args(const struct args *args, struct bothy_container *options, struct err *err) {
     options->size = sizeof *options;
@@ -65,12 +66,50 @@ static int mounts_from_args(const struct args *args, struct container *container
     return 0;
 }
 
+const char **words_split(const char *const *words) {
+    scoped(drop_mem) char *joined = output_join(words, ",");
+    size_t len = strlen(joined), slots = len + 2, count = 0;
+    const char **list = mem_alloc(1, slots * sizeof *list + len + 1);
+    char *rest = memcpy(list + slots, joined, len + 1);
+    while (words[0] && rest) list[count++] = strsep(&rest, ",");
+    return list;
+}
+
+const char **list_from_args(const struct args *args, const char *name) {
+    scoped(drop_mem) const char **values = args_values(args, name);
+    return words_split(values);
+}
+
+int egress_limits_from_args(const struct args *args, uint64_t *ret_bytes_per_second, uint32_t *ret_connections,
+                            struct err *err) {
+    if (size_from_args(args, "bandwidth", ret_bytes_per_second, err) < 0) return -1;
+    return args_number(args, "connections", 1, UINT32_MAX, ret_connections, err);
+}
+
+int egress_from_args(const struct args *args, struct bothy_egress_policy *policy, struct err *err) {
+    *policy = (struct bothy_egress_policy){ .size = sizeof *policy,
+                                            .allow = list_from_args(args, "allow"),
+                                            .deny = list_from_args(args, "deny"),
+                                            .secrets = list_from_args(args, "secret"),
+                                            .identity_hosts = list_from_args(args, "identity") };
+    return egress_limits_from_args(args, &policy->bytes_per_second, &policy->connections, err);
+}
+
+void egress_free(struct bothy_egress_policy *policy) {
+    free((void *)policy->allow);
+    free((void *)policy->deny);
+    free((void *)policy->secrets);
+    free((void *)policy->identity_hosts);
+}
+
 int container_from_args(const struct args *args, struct container *container, struct err *err) {
     struct bothy_container *options = &container->options;
     options->image = args_value(args, "image", NULL);
     options->project = args_value(args, "project", NULL);
     options->env = args_values(args, "env");
     options->labels = args_values(args, "label");
+    options->egress = &container->egress;
+    if (egress_from_args(args, &container->egress, err) < 0) return -1;
     return mounts_from_args(args, container, err) < 0 ? -1 : limits_from_args(args, options, err);
 }
 
@@ -79,4 +118,5 @@ void container_free(struct container *container) {
     free((void *)container->options.labels);
     for (struct bothy_mount **mount = container->mounts; mount && *mount; mount++) free(*mount);
     free(container->mounts);
+    egress_free(&container->egress);
 }

@@ -18,6 +18,15 @@
     { "expire-after", "TIME", "delete it when idle this long" DEFAULT(" (default never)"), 0 }, \
     { "keep-snapshots", "N", "delete all but its newest N snapshots, or keep `all`" DEFAULT(" (the default)"), 0 }, \
     { "snapshots-expire-after", "TIME", "delete its snapshots at this age" DEFAULT(" (default never)"), 0 }
+#define EGRESS_OPTIONS \
+    { "allow", "RULE", "let it reach a host, a range or a preset, such as pypi; may be repeated", 0 }, \
+    { "deny", "RULE", "keep it from one, whatever is allowed; may be repeated", 0 }, \
+    { "secret", "SECRET", "let it use a secret, and reach that secret's hosts; may be repeated", 0 }, \
+    { "identity", "HOST", "let it reach this host, and send that its signed identity; may be repeated", 0 }, \
+    EGRESS_LIMIT_OPTIONS
+#define EGRESS_LIMIT_OPTIONS \
+    { "bandwidth", "SIZE", "its limit of bytes a second to and from other hosts, each way", 0 }, \
+    { "connections", "N", "its limit of open connections to other hosts", 0 }
 #define WITH_DEFAULT(text) text
 #define WITHOUT_DEFAULT(text)
 #define CONTAINER_OPTIONS \
@@ -26,6 +35,7 @@
     ENV_OPTION, \
     { "volume", "VOLUME:PATH[:ro]", "mount a volume there; may be repeated", 'v' }, \
     { "cache", "CACHE:PATH[:ro]", "mount one of the project's caches, made if it is new; may be repeated", 0 }, \
+    EGRESS_OPTIONS, \
     { "project", "NAME", "the project that it belongs to (default `default`)", 0 }, \
     LABEL_OPTION
 /* clang-format on */
@@ -39,10 +49,20 @@ struct container {
     struct bothy_idle_policy idle;
     struct bothy_retention retention;
     struct bothy_mount **mounts;
+    struct bothy_egress_policy egress;
 };
 
 int container_from_args(const struct args *args, struct container *container, struct err *err);
 void container_free(struct container *container);
+/* The words of a list, each cut at its commas, and then NULL. The caller frees the array, which holds the text. */
+const char **words_split(const char *const *words);
+const char **list_from_args(const struct args *args, const char *name); /* The same, of an option's values. */
+/* From EGRESS_OPTIONS, into a zeroed one. Free it after a failure too. */
+int egress_from_args(const struct args *args, struct bothy_egress_policy *policy, struct err *err);
+int egress_limits_from_args(const struct args *args, uint64_t *ret_bytes_per_second, uint32_t *ret_connections,
+                            struct err *err);
+void egress_free(struct bothy_egress_policy *policy);
+
 /* These two leave nothing to free. */
 int limits_from_args(const struct args *args, struct bothy_container *options, struct err *err);
 int policy_from_args(const struct args *args, struct container *container, struct err *err);

@@ -2,6 +2,7 @@
 
 #include "tools/cli/remote/terminal.h"
 
+#include "tools/cli/remote/values.h"
 #include <errno.h>
 #include <signal.h>
 
@@ -132,17 +133,27 @@ int session_list(struct session *session, const void *result, const char *headin
     return 0;
 }
 
+static void warn_of_denial(const struct bothy_denial *denial) {
+    const char *verb = text_after(denial->reason, "UN") ? "could not reach" : "denied";
+    output_note("bothy: %s %s: %s%s%s", verb, place_text(denial->host, denial->port).text, denial->message,
+                denial->remedy[0] ? "; to allow it: " : "", denial->remedy);
+}
+
 void warn_of_interruption(const struct bothy_result *result) {
+    for (const struct bothy_denial *const *denial = result->denials; *denial; denial++) warn_of_denial(*denial);
     if (result->interruption[0]) output_note("bothy: %s: %s", result->interruption, result->interruption_message);
 }
 
-void warn_of_edges(const char *const *unconfirmed) {
+static void warn_of_unconfirmed(const char *kind, const char *const *unconfirmed) {
     scoped(drop_mem) char *names = output_join(unconfirmed, ", ");
     if (names[0])
-        output_note("bothy: the change is saved, but these edges did not confirm it, and go on as before until they "
+        output_note("bothy: the change is saved, but these %s did not confirm it, and go on as before until they "
                     "reach the scheduler again: %s",
-                    names);
+                    kind, names);
 }
+
+void warn_of_edges(const char *const *unconfirmed) { warn_of_unconfirmed("edges", unconfirmed); }
+void warn_of_nodes(const char *const *unconfirmed) { warn_of_unconfirmed("nodes", unconfirmed); }
 
 int session_revoked(struct session *session, const struct bothy_revocation *revocation) {
     if (revocation) warn_of_edges(revocation->unconfirmed_edges);

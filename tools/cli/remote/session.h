@@ -52,5 +52,6 @@ int session_list(struct session *session, const void *list, const char *heading,
 struct table session_table(const struct session *session, const char *heading);
 /* For a callback: the item as a line of JSON, if that was asked for; else what `print` makes of it. */
 int session_item(struct session *session, const void *item, void (*print)(const void *item));
-void warn_of_interruption(const struct bothy_result *result); /* Each of these two, if there is any. */
+void warn_of_interruption(const struct bothy_result *result); /* And of what it was denied. */
 void warn_of_edges(const char *const *unconfirmed);
+void warn_of_nodes(const char *const *unconfirmed);

@@ -2,6 +2,7 @@
 #include "common/base/clock.h"
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/container.h"
+#include "tools/cli/remote/egress.h"
 #include "tools/cli/remote/session.h"
 #include "tools/cli/remote/values.h"
 
@@ -113,6 +114,7 @@ static void print_workspace(const struct bothy_workspace *workspace, const struc
         output_field(cache ? "cache" : "volume", "%s:%s%s", cache ? mount->cache : mount->volume, mount->path,
                      mount->read_only ? ":ro" : "");
     }
+    egress_print_policy(workspace->egress);
     for (size_t i = 0; i < routes->count; i++)
         output_field("route", "%s (%s)", routes->items[i]->url, routes->items[i]->is_public ? "public" : "private");
 }

@@ -18,7 +18,7 @@ static ExecRequest *complete(const ExecRequest *request) {
     scoped(buf_free) struct buf packed = { 0 };
     Bothy__Internal__V1__Placement placement = { .n_env = 2, .env = (void *)env };
     struct err err;
-    assert_ok(command_complete(request, &image, &placement, &packed, &err), &err);
+    assert_ok(command_complete(request, &image, &placement, NULL, &packed, &err), &err);
     map_clear(&image.env, NULL);
     ExecRequest *completed = message_unpack(request->base.descriptor, buf_slice(&packed), &err);
     assert_non_null(completed);

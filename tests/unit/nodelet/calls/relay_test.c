@@ -25,6 +25,10 @@ Pressure hold_pressure(const struct hold *hold) {
     return placement_pressure(hold_placement(hold), clock_monotonic_us(), hold->memory);
 }
 struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct err *err) { return &the; }
+const Charter *hold_charter(const struct hold *hold) { return NULL; }
+size_t hold_denials(const struct hold *hold, int64_t start_us, int64_t end_us, Bothy__V1__Denial *out[DENIALS_MAX]) {
+    return 0;
+}
 void hold_restart(struct hold *hold, const char *reason, const char *sentence) { hold->restarts++; }
 void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx) {}
 

@@ -2,8 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/mem.h"
-#include "common/crypto.h"
-#include "common/net/tls.h"
+#include "common/net/issue.h"
 #include "tools/cli/local/cluster/cluster.h"
 
 #include <openssl/err.h>
@@ -12,35 +11,31 @@
 
 #define DAY_S 86400
 
-struct extension {
-    int nid;
-    const char *value;
-};
-
 static const struct kind {
-    const char *title, *certificate_file, *key_file;
-    int days;
-    struct extension extensions[8];
+    const char *certificate_file, *key_file;
+    struct certificate_order order;
 } authority = {
-    "bothy local CA", CA_FILE, CA_KEY_FILE, 20 * 365,
-    {
+    CA_FILE,
+    CA_KEY_FILE,
+    { "bothy local CA", 20 * 365, {
         { NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
         { NID_key_usage, "critical,keyCertSign" },
         { NID_ext_key_usage, "serverAuth" },
         /* A kind of name that is not mentioned is not limited, so every IP address must be excluded. */
         { NID_name_constraints, "critical,permitted;DNS:localhost,excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::" },
         { NID_subject_key_identifier, "hash" },
-    },
+    } },
 }, server = {
-    "bothy edge", EDGE_CERTIFICATE_FILE, EDGE_TLS_KEY_FILE, CERTIFICATE_DAYS,
-    {
+    EDGE_CERTIFICATE_FILE,
+    EDGE_TLS_KEY_FILE,
+    { "bothy edge", CERTIFICATE_DAYS, {
         { NID_basic_constraints, "critical,CA:FALSE" },
         { NID_key_usage, "critical,digitalSignature" },
         { NID_ext_key_usage, "serverAuth" },
         { NID_subject_alt_name, "DNS:localhost,DNS:*." WORKSPACE_DOMAIN },
         { NID_subject_key_identifier, "hash" },
         { NID_authority_key_identifier, "keyid:always" },
-    },
+    } },
 };
 
 static void drop_bio(BIO **bio) { BIO_free(*bio); }
@@ -61,58 +56,15 @@ static bool load_fresh(const struct kind *kind, const struct identity *issuer, t
     return fresh;
 }
 
-static bool add_extensions(const struct kind *kind, X509 *issuer, X509 *certificate) {
-    X509V3_CTX context = { 0 };
-    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-    for (const struct extension *wanted = kind->extensions; wanted->value; wanted++) {
-        X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, wanted->nid, wanted->value);
-        bool added = extension && X509_add_ext(certificate, extension, -1);
-        X509_EXTENSION_free(extension);
-        if (!added) return false;
-    }
-    return true;
-}
-
-static bool issue(const struct kind *kind, const struct identity *issuer, time_t now, struct identity *identity) {
-    identity_free(identity);
-    X509 *certificate = identity->certificate = X509_new();
-    identity->key = EVP_EC_gen("P-256");
-    uint64_t serial;
-    crypto_random(&serial, sizeof serial);
-    /* Trust stores tell authorities apart by name. The spaces keep it from being read as a host name. */
-    char tag[9];
-    crypto_random_word(tag, sizeof tag - 1);
-    scoped(drop_mem) char *name = mem_printf("%s %s", kind->title, tag);
-    return certificate && identity->key && X509_set_version(certificate, X509_VERSION_3) &&
-           ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
-           X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC, (uint8_t *)name, -1, -1,
-                                      0) &&
-           X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate)) &&
-           /* From yesterday, for clocks that lag. */
-           X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, &now) &&
-           X509_time_adj_ex(X509_getm_notAfter(certificate), kind->days - 1, -1, &now) &&
-           X509_set_pubkey(certificate, identity->key) && add_extensions(kind, issuer->certificate, certificate) &&
-           X509_sign(certificate, issuer->key, EVP_sha256()) > 0;
-}
-
-static int save(const char *path, BIO *memory, mode_t mode, struct err *err) {
-    char *bytes;
-    long len = BIO_get_mem_data(memory, &bytes);
-    return fs_replace(AT_FDCWD, path, slice_of(bytes, (size_t)len), mode, err);
-}
-
 static int ensure(const struct kind *kind, const struct identity *issuer, time_t now, struct identity *identity,
                   struct err *err) {
     if (load_fresh(kind, issuer, now, identity)) return 0;
-    scoped(drop_bio) BIO *certificate = BIO_new(BIO_s_mem());
-    scoped(drop_bio) BIO *key = BIO_new(BIO_s_mem());
-    if (!certificate || !key || !issue(kind, issuer, now, identity) ||
-        !PEM_write_bio_X509(certificate, identity->certificate) ||
-        !PEM_write_bio_PrivateKey(key, identity->key, NULL, NULL, 0, NULL, NULL))
-        return err_set(err, ERR_INTERNAL, 0, "OpenSSL cannot make %s: %s", kind->certificate_file,
-                       ERR_error_string(ERR_get_error(), NULL));
-    if (save(kind->key_file, key, 0400, err) < 0) return -1;
-    return save(kind->certificate_file, certificate, 0644, err);
+    identity_free(identity);
+    if (identity_issue(&kind->order, issuer == identity ? NULL : issuer, now, identity, err) < 0) return -1;
+    scoped(buf_free) struct buf certificate = { 0 }, key = { 0 };
+    identity_to_pem(identity, &certificate, &key);
+    if (fs_replace(AT_FDCWD, kind->key_file, buf_slice(&key), 0400, err) < 0) return -1;
+    return fs_replace(AT_FDCWD, kind->certificate_file, buf_slice(&certificate), 0644, err);
 }
 
 bool certificates_are_fresh(time_t now) {

@@ -15,6 +15,7 @@ static const struct {
     [PROGRAM_REDIS] = { "redis", "redis-server", "redis-server", CONTROL_UID },
     [PROGRAM_SCHEDULER] = { "scheduler", "bothy-scheduler", NULL, CONTROL_UID },
     [PROGRAM_BILLING] = { "billing", "bothy-billing", NULL, CONTROL_UID },
+    [PROGRAM_GATEWAY] = { "gateway", "bothy-gateway", NULL, GATEWAY_UID },
     [PROGRAM_NODELET] = { "nodelet", "bothy-nodelet", NULL, 0 },
     [PROGRAM_EDGE] = { "edge", "bothy-edge", NULL, EDGE_UID },
 };
@@ -36,8 +37,9 @@ struct programs programs_of(const struct cluster_settings *settings) {
     assert(settings->nodes <= NODES_MAX);
     struct programs programs = { 0 };
     for (enum program_kind kind = 0; kind < PROGRAM_KINDS; kind++) {
-        if (kind != PROGRAM_NODELET) programs.items[programs.count++] = describe(kind, 0);
-        for (unsigned node = 1; kind == PROGRAM_NODELET && node <= settings->nodes; node++)
+        bool per_node = kind == PROGRAM_GATEWAY || kind == PROGRAM_NODELET;
+        if (!per_node) programs.items[programs.count++] = describe(kind, 0);
+        for (unsigned node = 1; per_node && node <= settings->nodes; node++)
             programs.items[programs.count++] = describe(kind, node);
     }
     return programs;

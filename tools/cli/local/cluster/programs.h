@@ -3,11 +3,19 @@
 
 #include "tools/cli/local/cluster/cluster.h"
 
-#define PROGRAMS_MAX (NODES_MAX + 4)
+#define PROGRAMS_MAX (2 * NODES_MAX + 4)
 #define PROGRAM_STOP_S 30 /* From SIGTERM to SIGKILL. */
 
 /* In the order in which they start. */
-enum program_kind { PROGRAM_REDIS, PROGRAM_SCHEDULER, PROGRAM_BILLING, PROGRAM_NODELET, PROGRAM_EDGE, PROGRAM_KINDS };
+enum program_kind {
+    PROGRAM_REDIS,
+    PROGRAM_SCHEDULER,
+    PROGRAM_BILLING,
+    PROGRAM_GATEWAY,
+    PROGRAM_NODELET,
+    PROGRAM_EDGE,
+    PROGRAM_KINDS
+};
 
 struct program {
     enum program_kind kind;

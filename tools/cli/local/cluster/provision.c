@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define CONFIG_BYTES_MAX MIB
+#define SECRETS_KEY_FILE "secrets/secrets.key"
 
 static const struct directory {
     const char *path;
@@ -27,6 +28,7 @@ static const struct directory {
     { "data/redis", CONTROL_UID, CONTROL_UID, 0700 },
     { "data/edge", EDGE_UID, EDGE_UID, 0700 },
     { "run", 0, 0, 0711 },
+    { "run/gateway", GATEWAY_UID, GATEWAY_UID, 0700 },
     /* Sockets made here take the directory's group, which lets the edge connect to them. */
     { "run/bus", CONTROL_UID, EDGE_UID, S_ISGID | 0710 },
 };
@@ -63,6 +65,15 @@ static int ensure_operator_token(struct sha256_hex *ret_hash, struct err *err) {
         return err_set(err, ERR_MALFORMED, 0, OPERATOR_TOKEN_FILE " is empty; remove it, and a new one will be made");
     *ret_hash = crypto_sha256_hex(slice_str(token));
     return 0;
+}
+
+static int ensure_secrets_key(struct err *err) {
+    uint8_t key[32];
+    char hex[2 * sizeof key + 1];
+    crypto_random(key, sizeof key);
+    text_hex(slice_of(key, sizeof key), hex);
+    if (access(SECRETS_KEY_FILE, F_OK) < 0 && cluster_write_secret(SECRETS_KEY_FILE, hex, err) < 0) return -1;
+    return set_owner(SECRETS_KEY_FILE, CONTROL_UID, CONTROL_UID, 0400, err);
 }
 
 static void print_redis(struct buf *out) {
@@ -105,11 +116,15 @@ static void print_config(const struct plan *plan, const struct program *program,
     enum program_kind kind = program->kind;
     buf_printf(out, "# Made by `bothy up`, which keeps your changes. `bothy up --restart` applies them.\n");
     if (kind == PROGRAM_REDIS) return print_redis(out);
+    if (kind == PROGRAM_GATEWAY) return buf_printf(out, "listen: unix:run/gateway/%s.sock\n", program->node);
     if (kind == PROGRAM_SCHEDULER || kind == PROGRAM_BILLING) print_bus_server(plan, program, out);
-    if (kind == PROGRAM_SCHEDULER) buf_printf(out, "operator_token_sha256: %s\n", plan->operator_token.text);
+    if (kind == PROGRAM_SCHEDULER)
+        buf_printf(out, "operator_token_sha256: %s\nsecrets_key_file: " SECRETS_KEY_FILE "\napi_url: %s\n",
+                   plan->operator_token.text, cluster_url(settings).text);
     if (kind == PROGRAM_NODELET)
         buf_printf(out, "name: %s\nlisten: unix:run/%s.sock\nedge_uid: %u\nstate_dir: data/%s\n", program->node,
                    program->node, EDGE_UID, program->node);
+    if (kind == PROGRAM_NODELET) buf_printf(out, "gateway: unix:run/gateway/%s.sock\n", program->node);
     if (kind == PROGRAM_EDGE)
         buf_printf(out,
                    "listen: \"%s:%u\"\ncertificate_file: " EDGE_CERTIFICATE_FILE
@@ -149,11 +164,13 @@ int provision(const struct cluster_settings *settings, struct err *err) {
             return -1;
     struct plan plan = { .settings = settings, .programs = programs_of(settings) };
     if (certificates_ensure(time(NULL), err) < 0 || set_owner(EDGE_TLS_KEY_FILE, EDGE_UID, EDGE_UID, 0400, err) < 0 ||
-        ensure_operator_token(&plan.operator_token, err) < 0)
+        ensure_operator_token(&plan.operator_token, err) < 0 || ensure_secrets_key(err) < 0)
         return -1;
     const struct program *programs = plan.programs.items;
     for (size_t i = 0; i < plan.programs.count; i++)
-        if (programs[i].kind != PROGRAM_REDIS && ensure_key(&programs[i], &plan.keys[i], err) < 0) return -1;
+        if (programs[i].kind != PROGRAM_REDIS && programs[i].kind != PROGRAM_GATEWAY &&
+            ensure_key(&programs[i], &plan.keys[i], err) < 0)
+            return -1;
     for (size_t i = 0; i < plan.programs.count; i++)
         if (write_config(&plan, &programs[i], err) < 0) return -1;
     return 0;

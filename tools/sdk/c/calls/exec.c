@@ -200,6 +200,7 @@ static const struct bothy_result *summarise(struct exec *exec) {
     }
     MEMBER(&summary, "exit_code", int32_t) = exec->exited ? exec->exited->exit_code : -1;
     MEMBER(&summary, "interruption", void *) = exec->exited ? exec->exited->interruption : NULL;
+    if (exec->exited) member_set_list(&summary, "denials", exec->exited->denials, exec->exited->n_denials);
     MEMBER(&summary, "stdout", ProtobufCBinaryData) = bytes_of_slice(buf_slice(&exec->out.captured));
     MEMBER(&summary, "stderr", ProtobufCBinaryData) = bytes_of_slice(buf_slice(&exec->errors.captured));
     MEMBER(&summary, "stdout_dropped_bytes", uint64_t) = exec->out.dropped_bytes;

@@ -1,6 +1,7 @@
 #include "tools/sdk/c/calls/job.h"
 
 #include "common/base/text.h"
+#include "tools/sdk/c/calls/egress.h"
 #include "tools/sdk/c/core/member.h"
 
 /* The API lets no sandbox live longer. */
@@ -45,7 +46,7 @@ uint64_t job_work_ms(const struct job *job) {
     return work_ms > WORK_UNBOUNDED - grace_ms ? WORK_UNBOUNDED : work_ms + grace_ms;
 }
 
-static struct bothy_result job_ending(const void *message) {
+static struct bothy_result job_ending(struct pool *pool, const void *message) {
     static const Bothy__V1__Interruption none = BOTHY__V1__INTERRUPTION__INIT;
     static const char *const nothing[] = { NULL };
     const Bothy__V1__Interruption *interruption = message_get_message(message, "interruption") ?: (const void *)&none;
@@ -64,11 +65,12 @@ static struct bothy_result job_ending(const void *message) {
         .used_ms = interruption->used_ms,
         .limit_processes = interruption->limit_processes,
         .process_id = "",
+        .denials = denials_describe(pool, message),
     };
 }
 
 static void describe_exit(struct pool *pool, const void *message, const void *response, void *item) {
-    *(struct bothy_result *)item = job_ending(message);
+    *(struct bothy_result *)item = job_ending(pool, message);
 }
 
 const struct result_type exit_type = { sizeof(struct bothy_result), describe_exit };
@@ -79,7 +81,7 @@ struct bothy_result *job_result(void *response) {
     ProtobufCBinaryData out = MEMBER(response, "stdout", ProtobufCBinaryData);
     ProtobufCBinaryData errors = MEMBER(response, "stderr", ProtobufCBinaryData);
     const Bothy__V1__SandboxServiceRunResponse *sandbox = member_field(response, "missing_outputs") ? response : NULL;
-    *result = job_ending(response);
+    *result = job_ending(pool, response);
     result->stdout_data = result_bytes(pool, out);
     result->stderr_data = result_bytes(pool, errors);
     result->stdout_size = out.len;

@@ -2,6 +2,7 @@
 
 #include "common/base/map.h"
 #include "common/base/text.h"
+#include "tools/sdk/c/calls/egress.h"
 #include "tools/sdk/c/calls/mount.h"
 #include "tools/sdk/c/core/member.h"
 
@@ -91,7 +92,9 @@ int request_set_container(struct pool *pool, void *request, const struct bothy_c
     MEMBER(request, "resources", void *) = request_resources(pool, container);
     MEMBER(request, "image", char *) = request_text(pool, container->image);
     MEMBER(request, "project", char *) = request_text(pool, container->project);
-    if (mounts_set(pool, request, container->mounts, err) < 0) return -1;
+    if (mounts_set(pool, request, container->mounts, err) < 0 ||
+        egress_set(pool, request, "egress", container->egress, err) < 0)
+        return -1;
     return request_set_pairs(pool, request, "labels", container->labels, NULL, err);
 }
 

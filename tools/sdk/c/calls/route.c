@@ -12,7 +12,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .is_public = from->public_,
         .host_header = result_word(pool, &bothy__v1__host_header__descriptor, (int)from->host_header),
         .protocol = result_word(pool, &bothy__v1__app_protocol__descriptor, (int)from->protocol),
-        .unconfirmed_edges = result_unconfirmed_edges(pool, response),
+        .unconfirmed_edges = result_unconfirmed(pool, response, "unconfirmed_edges"),
     };
 }
 

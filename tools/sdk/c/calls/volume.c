@@ -13,8 +13,6 @@ static const struct result_type user_type = { sizeof(struct bothy_volume_user), 
 
 static void describe(struct pool *pool, const void *message, const void *response, void *item) {
     const Bothy__V1__Volume *from = message;
-    const struct bothy_volume_user **users = pool_alloc(pool, from->n_users + 1, sizeof *users);
-    for (size_t i = 0; i < from->n_users; i++) users[i] = result_member(pool, from->users[i], &user_type);
     *(struct bothy_volume *)item = (struct bothy_volume){
         .id = from->id,
         .name = from->name,
@@ -22,7 +20,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .project = from->project,
         .node = from->node,
         .labels = result_pairs(pool, MESSAGE_PAIRS(from->labels), from->n_labels),
-        .users = users,
+        .users = result_members(pool, from, "users", &user_type),
         .size_bytes = from->size_bytes,
         .used_bytes = from->used_bytes,
         .create_time_us = result_time_us(from->create_time),

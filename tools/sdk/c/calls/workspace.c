@@ -1,4 +1,5 @@
 /* WorkspaceService. */
+#include "tools/sdk/c/calls/egress.h"
 #include "tools/sdk/c/calls/mount.h"
 #include "tools/sdk/c/calls/policy.h"
 #include "tools/sdk/c/calls/request.h"
@@ -35,6 +36,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .mounts = mounts_describe(pool, from->mounts, from->n_mounts),
         .origin_workspace_id = from->origin_workspace_id,
         .origin_snapshot = from->origin_snapshot,
+        .egress = egress_describe(pool, from->egress),
     };
 }
 
@@ -66,6 +68,10 @@ const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const
     struct bothy_container changes;
     struct err err;
     if (options_read(&changes, given, &err) < 0) return client_refuse(client, &err, error);
+    if (changes.egress) {
+        err_set(&err, ERR_INVALID_ARGUMENT, 0, "egress has a call of its own; use bothy_egress_update");
+        return client_refuse(client, &err, error);
+    }
     if (changes.image || changes.project || changes.env || changes.labels || changes.mounts) {
         err_set(&err, ERR_INVALID_ARGUMENT, 0,
                 "only limits and policies can change; leave image, project, env, labels and mounts NULL");

@@ -102,15 +102,15 @@ const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words,
     return word;
 }
 
-const char *const *result_unconfirmed_edges(struct pool *pool, const void *response) {
-    const ProtobufCFieldDescriptor *field = member_field(response, "unconfirmed_edges");
-    struct field_values edges = field ? field_values(response, field) : (struct field_values){ 0 };
-    return result_strings(pool, edges.first, edges.count);
+const char *const *result_unconfirmed(struct pool *pool, const void *response, const char *name) {
+    const ProtobufCFieldDescriptor *field = member_field(response, name);
+    struct field_values names = field ? field_values(response, field) : (struct field_values){ 0 };
+    return result_strings(pool, names.first, names.count);
 }
 
 static void describe_revocation(struct pool *pool, const void *message, const void *response, void *item) {
     *(struct bothy_revocation *)item = (struct bothy_revocation){
-        .unconfirmed_edges = result_unconfirmed_edges(pool, response),
+        .unconfirmed_edges = result_unconfirmed(pool, response, "unconfirmed_edges"),
         .revoked_count = member_field(response, "revoked_count") ? MEMBER(response, "revoked_count", uint32_t) : 0,
     };
 }
@@ -151,6 +151,13 @@ const void *result_member(struct pool *pool, const void *message, const struct r
     void *item = pool_alloc(pool, 1, type->size);
     type->describe(pool, message, message, item);
     return item;
+}
+
+const void *result_members(struct pool *pool, const void *message, const char *field, const struct result_type *type) {
+    struct field_values values = field_values(message, member_field(message, field));
+    const void **items = pool_alloc(pool, values.count + 1, sizeof *items);
+    for (size_t i = 0; i < values.count; i++) items[i] = result_member(pool, ((void **)values.first)[i], type);
+    return items;
 }
 
 const void *result_list(void *response, const struct result_type *type) {

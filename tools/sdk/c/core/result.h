@@ -27,7 +27,8 @@ uint64_t result_duration_ms(const Google__Protobuf__Duration *duration); /* As t
 int64_t result_time_us(const Google__Protobuf__Timestamp *time);         /* 0 if it is absent or out of range. */
 /* "running" for WORKSPACE_STATE_RUNNING; "unknown" for zero, or a value from a newer server. */
 const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words, int value);
-const char *const *result_unconfirmed_edges(struct pool *pool, const void *response); /* Of any response. */
+/* That list of names, which is empty if the response has no such field. */
+const char *const *result_unconfirmed(struct pool *pool, const void *response, const char *field);
 
 /* How a public struct is made. `describe` fills it from a message, and from what the response says beside that,
  * keeping in the pool whatever it has to make. */
@@ -45,5 +46,8 @@ const void *result_part(const void *message, const struct result_type *type);
 int result_handed(const void *result, int returned, struct err *err);
 /* A struct within a result, in its pool. NULL for NULL. */
 const void *result_member(struct pool *pool, const void *message, const struct result_type *type);
+
+/* The same for each message of a repeated field: an array of pointers that ends with NULL. */
+const void *result_members(struct pool *pool, const void *message, const char *field, const struct result_type *type);
 
 extern const struct result_type revocation_type;

@@ -107,6 +107,16 @@ struct bothy_mount {
     bool read_only;
 };
 
+/* What a workspace or sandbox may reach. docs/egress.md has the rules. */
+struct bothy_egress_policy {
+    size_t size;
+    const char *const *allow, *const *deny; /* "pypi", "*.example.com", "db.example.com:5432", "203.0.113.0/24" */
+    const char *const *secrets;             /* Names of its project's. Their hosts are allowed too. */
+    const char *const *identity_hosts;      /* These get its signed identity, and are allowed too. */
+    uint64_t bytes_per_second;              /* In each direction. */
+    uint32_t connections;                   /* Open at once. Default 512. */
+};
+
 /* What a new workspace or sandbox is made of. */
 struct bothy_container {
     size_t size;
@@ -119,6 +129,7 @@ struct bothy_container {
     const struct bothy_mount *const *mounts;
     const struct bothy_idle_policy *idle; /* These two are not for a sandbox. */
     const struct bothy_retention *retention;
+    const struct bothy_egress_policy *egress; /* Default no network. */
 };
 
 /* How a workspace stands against its idle policy. */
@@ -145,6 +156,7 @@ struct bothy_workspace {
     const struct bothy_retention *retention;
     const struct bothy_mount *const *mounts;
     const char *origin_workspace_id, *origin_snapshot; /* What it is a fork of. */
+    const struct bothy_egress_policy *egress;
 };
 
 /* A list holds all of the API's pages. */
@@ -280,6 +292,14 @@ struct bothy_streams {
     bothy_started_fn *on_started;
 };
 
+/* A name or a connection that the gateway refused, or could not reach. */
+struct bothy_denial {
+    const char *host;
+    const char *reason, *message; /* As in a bothy_egress_decision. */
+    const char *rule, *remedy;    /* The rule that would allow it and the command that adds that, or "". */
+    uint32_t port;                /* 0 if the name was refused when it was looked up. */
+};
+
 /* A command that has ended. One that cannot start, or whose stream breaks, gives an error instead. */
 struct bothy_result {
     int exit_code;            /* 124 at either time limit; 128 plus the number of any other signal that ended it. */
@@ -295,6 +315,7 @@ struct bothy_result {
     uint32_t limit_processes;
     const char *process_id; /* From bothy_process_exec and _attach. */
     bool detached;          /* bothy_process_attach met its `detach_key`. The command goes on, and exit_code is -1. */
+    const struct bothy_denial *const *denials; /* What its container was denied while it ran. */
 };
 
 /* *_run is one request, of at most 8 MiB, and one answer. *_exec streams, at any size. `sandbox` and `streams` may be
@@ -874,6 +895,133 @@ struct bothy_visit_page {
 /* `query` may be NULL. */
 const struct bothy_visit_page *bothy_visit_list(struct bothy *client, const struct bothy_visit_query *query,
                                                 struct bothy_error *error);
+
+/* ---- Egress: what workspaces may reach, and what they have tried to ---- */
+
+/* The most that the policies beneath it can allow. */
+struct bothy_egress_bound {
+    size_t size;
+    const char *const *allow; /* Default "public" and "project". With an empty list nothing passes. */
+    const char *const *deny;
+    const char *const *open;   /* The operator's alone: closed addresses that count as public. */
+    uint64_t bytes_per_second; /* These two are for each workspace. */
+    uint32_t connections;
+    /* In a result: */
+    const char *level;                    /* "operator", "tenant" or "project" */
+    const char *const *unconfirmed_nodes; /* Each goes on as before until it reaches the scheduler again. */
+};
+
+struct bothy_egress_bound_list {
+    size_t count;
+    const struct bothy_egress_bound *const *items; /* From the top down. */
+};
+
+struct bothy_egress {
+    const struct bothy_egress_policy *policy;
+    const struct bothy_egress_bound *const *bounds;
+};
+
+const struct bothy_egress *bothy_egress_get(struct bothy *client, const char *workspace, struct bothy_error *error);
+/* `change` is "add", "remove" or "replace". It applies to open connections too. Returns the whole policy. */
+const struct bothy_egress_policy *bothy_egress_update(struct bothy *client, const char *workspace, const char *change,
+                                                      const struct bothy_egress_policy *policy,
+                                                      struct bothy_error *error);
+/* With a NULL project these are of the whole tenant. A NULL bound is the default. */
+const struct bothy_egress_bound_list *bothy_egress_get_bounds(struct bothy *client, const char *project,
+                                                              struct bothy_error *error);
+const struct bothy_egress_bound *bothy_egress_set_bound(struct bothy *client, const char *project,
+                                                        const struct bothy_egress_bound *bound,
+                                                        struct bothy_error *error);
+/* It sends `admin_token`. */
+const struct bothy_egress_bound *bothy_egress_set_operator_bound(struct bothy *client, const char *tenant,
+                                                                 const struct bothy_egress_bound *bound,
+                                                                 struct bothy_error *error);
+
+/* One connection or refused name, or `count` that were alike. */
+struct bothy_egress_decision {
+    const char *workspace, *workspace_id, *project;
+    const char *host, *address;
+    const char *reason; /* "ALLOWED", or why not, such as "NOT_ALLOWED". */
+    const char *message, *rule;
+    const char *const *secrets; /* Those that were put on its requests. */
+    int64_t time_us;            /* When it ended. */
+    uint64_t duration_ms, sent_bytes, received_bytes;
+    uint32_t port, count;
+};
+
+struct bothy_egress_query {
+    size_t size;
+    const char *page_token;             /* The last page's `next_page_token`. */
+    const char *workspace, *project;    /* Each that is set must be the decision's. */
+    int64_t start_time_us, end_time_us; /* Since 1970, UTC. The end is exclusive. */
+    bool newest_first, only_denied;
+};
+
+struct bothy_egress_page {
+    size_t count; /* May be 0 before the last page. */
+    const struct bothy_egress_decision *const *items;
+    const char *next_page_token; /* "" on the last. */
+};
+
+struct bothy_egress_suggestion {
+    const char *const *allow;
+    bool truncated; /* There were more than a policy can hold. */
+};
+
+const struct bothy_egress_page *bothy_egress_log(struct bothy *client, const struct bothy_egress_query *query,
+                                                 struct bothy_error *error);
+const struct bothy_egress_suggestion *bothy_egress_suggest(struct bothy *client, const struct bothy_egress_query *query,
+                                                           struct bothy_error *error);
+
+/* ---- Secrets: no call reads a value back ---- */
+
+/* The HTTPS requests that get the secret in a header. */
+struct bothy_secret_rule {
+    size_t size;
+    const char *host;                          /* With port 443, unless it names another. */
+    const char *const *methods, *const *paths; /* Default all. A path may end in "*". */
+    const char *header;                        /* Default "Authorization". */
+    const char *format;                        /* Default "Bearer {}" for that header, and else "{}". */
+    const char *basic_user;                    /* Instead of `format`: Basic authentication as this user. */
+};
+
+struct bothy_secret_options {
+    size_t size;
+    const char *project; /* For a list, by default every one; otherwise by default as for a new workspace. */
+    /* Only for bothy_secret_set, which takes `rules` or else `exposed`: */
+    const struct bothy_secret_rule *const *rules;
+    const char *env; /* The variable that holds it, or its placeholder. Default its name in capitals. */
+    bool exposed;    /* Workspaces get the value itself, and it is masked in their output. */
+};
+
+struct bothy_secret {
+    const char *name, *tenant, *project, *env;
+    const struct bothy_secret_rule *const *rules;
+    const char *const *unconfirmed_nodes; /* As in a bothy_egress_bound. */
+    int64_t create_time_us, update_time_us;
+    uint32_t version;
+    bool exposed;
+};
+
+struct bothy_secret_list {
+    size_t count;
+    const struct bothy_secret *const *items;
+};
+
+struct bothy_secret_deletion {
+    const char *const *unconfirmed_nodes;
+};
+
+/* Makes it, or replaces all of it. */
+const struct bothy_secret *bothy_secret_set(struct bothy *client, const char *name, const char *value,
+                                            const struct bothy_secret_options *options, struct bothy_error *error);
+const struct bothy_secret *bothy_secret_rotate(struct bothy *client, const char *name, const char *value,
+                                               const struct bothy_secret_options *options, struct bothy_error *error);
+const struct bothy_secret_list *bothy_secret_list(struct bothy *client, const struct bothy_secret_options *options,
+                                                  struct bothy_error *error);
+const struct bothy_secret_deletion *bothy_secret_delete(struct bothy *client, const char *name,
+                                                        const struct bothy_secret_options *options,
+                                                        struct bothy_error *error);
 
 /* ---- Usage ---- */
 

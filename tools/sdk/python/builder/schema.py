@@ -11,9 +11,12 @@ Field = FieldDescriptorProto
 # The messages that users see, as dataclasses. Their names are promised, so none gets here by merely being added to the
 # schema.
 SHOWN = {name: name for name in """
-    Activity AuditItem Event Exited FileChange FileEvent FileInfo FileMatch FileVersion IdlePolicy Interruption Mount
-    Node Principal Project Quota Readiness Resources Retention Route Service ServiceSpec Share Snapshot Tenant Terminal
-    Token Visit Volume VolumeUser""".split()} | {
+    Activity AuditItem Denial EgressBound EgressDecision EgressPolicy Event Exited FileChange FileEvent FileInfo
+    FileMatch FileVersion IdlePolicy Interruption Mount Node Principal Project Quota Readiness Resources Retention Route
+    Secret SecretRule Service ServiceSpec Share Snapshot Tenant Terminal Token Visit Volume VolumeUser""".split()} | {
+    "EgressServiceSetBoundResponse": "BoundChange",
+    "EgressServiceSuggestResponse": "EgressSuggestion",
+    "SecretServiceSetResponse": "SecretChange",
     "Workspace": "WorkspaceInfo",
     "Process": "ProcessInfo",
     "FileServiceUploadResponse": "Transfer",

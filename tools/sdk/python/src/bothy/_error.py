@@ -45,5 +45,6 @@ class CommandFailed(Exception):
 
     def __str__(self) -> str:
         why = f" ({self.result.interruption.message})" if self.result.interruption else ""
+        why += "".join(f" ({denial.host}: {denial.message})" for denial in self.result.denials)
         tail = self.result.stderr[-STDERR_TAIL_CHARS:].strip()
         return f"the command exited with status {self.result.exit_code}{why}" + (f": {tail}" if tail else "")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from . import errors
 from ._wire import unpack
-from .types import Exited, Interruption
+from .types import Denial, Exited, Interruption
 
 StreamName = Literal["stdout", "stderr"]
 STREAMS: tuple[StreamName, ...] = ("stdout", "stderr")
@@ -37,6 +37,8 @@ class Result:
     exit_code: int
     interruption: Interruption | None = None
     "The limit or signal that ended it."
+    denials: list[Denial] = dataclasses.field(default_factory=list)
+    "What its workspace or sandbox was denied, or could not reach, while it ran."
     stdout_data: bytes = b""
     stderr_data: bytes = b""
     stdout_dropped_bytes: int = 0
@@ -68,7 +70,7 @@ def result_of_run(answer: Any, **more: Any) -> Result:
     return Result(exit_code=answer.exit_code, stdout_data=answer.stdout, stderr_data=answer.stderr,
                   interruption=unpack(answer.interruption, Interruption) if answer.HasField("interruption") else None,
                   stdout_dropped_bytes=answer.stdout_dropped_bytes, stderr_dropped_bytes=answer.stderr_dropped_bytes,
-                  **more)
+                  denials=[unpack(denial, Denial) for denial in answer.denials], **more)
 
 
 class Decoder:
@@ -141,7 +143,7 @@ class Collector:
         self._dropped[chunk.stream] += chunk.dropped_bytes + len(chunk.data) - len(kept)
 
     def result(self, exited: Exited, **more: Any) -> Result:
-        return Result(exit_code=exited.exit_code, interruption=exited.interruption,
+        return Result(exit_code=exited.exit_code, interruption=exited.interruption, denials=exited.denials,
                       stdout_data=bytes(self._kept["stdout"]), stderr_data=bytes(self._kept["stderr"]),
                       stdout_dropped_bytes=self._dropped["stdout"], stderr_dropped_bytes=self._dropped["stderr"],
                       **more)

@@ -117,6 +117,8 @@ def pack(value: Any, kind: type[Q]) -> Q | None:
     fields = {}
     for field in kind.DESCRIPTOR.fields:
         item = getattr(value, field.name)
+        if field.label == field.LABEL_REPEATED and isinstance(item, str):
+            raise TypeError(f"`{field.name}` is a list of strings, not one string")
         fields[field.name] = duration(item) if field.message_type else escape(item) if _is_name(field) else item
     message: Q = kind(**fields)
     return message

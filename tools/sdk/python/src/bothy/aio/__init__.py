@@ -4,6 +4,7 @@ from ._access import Principals, Tenants, Tokens
 from ._client import Client
 from ._cluster import Nodes, Projects, Volumes
 from ._command import Command
+from ._egress import Egress, Policy, Secrets
 from ._file import File
 from ._files import Files, Search, Watch
 from ._history import Audit, Events, EventStream, Usage
@@ -14,7 +15,7 @@ from ._services import Services
 from ._snapshots import Snapshots
 from ._workspace import Mounts, Sandbox, Workspace, Workspaces
 
-__all__ = ["Audit", "Client", "Command", "Connection", "EventStream", "Events", "File", "Files", "Mounts", "Names",
-           "Nodes", "Output", "Principals", "Process", "Processes", "Projects", "Routes", "Sandbox", "Search",
-           "Services", "Shares", "Snapshots", "Tenants", "Tokens", "Usage", "Visits", "Volumes", "Watch", "Workspace",
-           "Workspaces"]
+__all__ = ["Audit", "Client", "Command", "Connection", "Egress", "EventStream", "Events", "File", "Files", "Mounts",
+           "Names", "Nodes", "Output", "Policy", "Principals", "Process", "Processes", "Projects", "Routes", "Sandbox",
+           "Search", "Secrets", "Services", "Shares", "Snapshots", "Tenants", "Tokens", "Usage", "Visits", "Volumes",
+           "Watch", "Workspace", "Workspaces"]

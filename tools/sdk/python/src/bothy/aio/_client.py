@@ -8,11 +8,12 @@ from .. import _methods as methods, _settings
 from .._input import PIPE
 from .._output import KEPT_BYTES_DEFAULT, Result
 from .._wire import Argv, Env, Name, Seconds, describe_command, pack, pack_all, seconds
-from ..types import IdlePolicy, Mount, Resources, Terminal
+from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Terminal
 from ..v1 import sandbox_pb2 as pb, types_pb2
 from ._access import Principals, Tenants, Tokens
 from ._cluster import Nodes, Projects, Volumes
 from ._command import Command, Stdin, finish, unattended
+from ._egress import Egress, Secrets
 from ._history import Audit, Events, Usage
 from ._oneshot import Inputs, OneShot, Outputs, run_unary
 from ._routes import Names, Visits
@@ -49,6 +50,8 @@ class Client(Closing):
         self.volumes = Volumes(session)
         self.names = Names(session)
         self.visits = Visits(session)
+        self.egress = Egress(session)
+        self.secrets = Secrets(session)
         self.projects = Projects(session)
         self.principals = Principals(session)
         self.tokens = Tokens(session)
@@ -91,14 +94,15 @@ class Client(Closing):
     @opener
     async def sandbox(self, *, image: str = "", resources: Resources | None = None, env: Env | None = None,
                       project: str = "", labels: Mapping[str, str] | None = None, mounts: Sequence[Mount] = (),
-                      expire_after: Seconds = 300) -> Sandbox:
+                      egress: EgressPolicy | None = None, expire_after: Seconds = 300) -> Sandbox:
         """A workspace for one scope. Should this program die, the cluster deletes it once it has been idle for
         `expire_after`."""
         if not seconds(expire_after):
             raise ValueError("a sandbox must expire; for one that does not, use workspaces.create")
         idle = IdlePolicy(sleep_after=0, stop_after=0, expire_after=seconds(expire_after))
         # Named here, so that a repeat finds it even if the scheduler has forgotten the key.
-        request = create_request(f"sandbox-{new_key()[:20]}", project, image, resources, env, labels, idle, mounts)
+        request = create_request(f"sandbox-{new_key()[:20]}", project, image, resources, env, labels, idle, mounts,
+                                 egress)
         answer = await self._session.call(methods.WORKSPACE_CREATE, request)
         return Sandbox(self._session, answer.workspace, expire_after)
 
@@ -106,16 +110,16 @@ class Client(Closing):
                   user: str = "", timeout: Seconds | None = None, cpu_time_limit: Seconds | None = None,
                   grace_period: Seconds | None = None, terminal: Terminal | None = None, image: str = "",
                   resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
-                  mounts: Sequence[Mount] = (), inputs: Inputs | None = None, outputs: Outputs = (),
-                  check: bool = False, max_output_bytes: int = KEPT_BYTES_DEFAULT, unary: bool = False,
-                  idempotency_key: str | None = None) -> Result:
+                  mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
+                  outputs: Outputs = (), check: bool = False, max_output_bytes: int = KEPT_BYTES_DEFAULT,
+                  unary: bool = False, idempotency_key: str | None = None) -> Result:
         """As `Workspace.run`, in a fresh container that goes with the command. `timeout` is 10 minutes by default.
 
         A broken connection ends that container, unless the call is `unary`.
         """
         request: pb.SandboxServiceRunRequest | pb.SandboxServiceExecRequest
         request = pb.SandboxServiceRunRequest() if unary else pb.SandboxServiceExecRequest()
-        _describe_sandbox(request, image, resources, project, labels, mounts)
+        _describe_sandbox(request, image, resources, project, labels, mounts, egress)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         given = unattended(stdin), inputs or {}, outputs, idempotency_key
@@ -130,10 +134,11 @@ class Client(Closing):
                    user: str = "", timeout: Seconds | None = None, cpu_time_limit: Seconds | None = None,
                    grace_period: Seconds | None = None, terminal: Terminal | None = None, image: str = "",
                    resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
-                   mounts: Sequence[Mount] = (), inputs: Inputs | None = None, outputs: Outputs = ()) -> Command:
+                   mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
+                   outputs: Outputs = ()) -> Command:
         """As `Workspace.exec`, in a fresh container that goes with the command or with the connection."""
         request = pb.SandboxServiceExecRequest()
-        _describe_sandbox(request, image, resources, project, labels, mounts)
+        _describe_sandbox(request, image, resources, project, labels, mounts, egress)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         stdin = PIPE if terminal and stdin is None else stdin
@@ -141,6 +146,7 @@ class Client(Closing):
 
 
 def _describe_sandbox(request: Any, image: str, resources: Resources | None, project: str,
-                      labels: Mapping[str, str] | None, mounts: Sequence[Mount]) -> None:
+                      labels: Mapping[str, str] | None, mounts: Sequence[Mount], egress: EgressPolicy | None) -> None:
     request.MergeFrom(type(request)(image=image, resources=pack(resources, types_pb2.Resources), project=project,
-                                    labels=labels, mounts=pack_all(mounts, types_pb2.Mount)))
+                                    labels=labels, mounts=pack_all(mounts, types_pb2.Mount),
+                                    egress=pack(egress, types_pb2.EgressPolicy)))

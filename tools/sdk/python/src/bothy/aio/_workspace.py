@@ -10,9 +10,10 @@ from .._output import KEPT_BYTES_DEFAULT, Result, result_of_run
 from .._retry import Repeat
 from .._wire import (Argv, Env, Name, Seconds, describe_command, duration, escape, escape_env, pack, pack_all, seconds,
                      unpack)
-from ..types import IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
+from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
 from ..v1 import process_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
 from ._command import Command, Execution, Stdin, finish, unattended, whole
+from ._egress import Policy
 from ._files import Files
 from ._port import Connection, connect
 from ._process import READY_WAIT_S, Process, Processes, wait
@@ -60,6 +61,7 @@ class Workspace:
         self.services = Services(session, self._reference)
         self.snapshots = Snapshots(session, self._reference)
         self.volumes = Mounts(session, self._reference)
+        self.egress = Policy(session, self._reference)
         self.routes = Routes(session, self._reference)
         self.shares = Shares(session, self._reference)
 
@@ -248,9 +250,9 @@ class Workspaces:
                      resources: Resources | None = None, env: Env | None = None,
                      labels: Mapping[str, str] | None = None, idle: IdlePolicy | None = None,
                      retention: Retention | None = None, mounts: Sequence[Mount] = (),
-                     idempotency_key: str | None = None) -> Workspace:
+                     egress: EgressPolicy | None = None, idempotency_key: str | None = None) -> Workspace:
         """Returns when it runs. If the name is taken, returns that workspace, unless it differs from what is asked."""
-        request = create_request(name, project, image, resources, env, labels, idle, mounts, retention)
+        request = create_request(name, project, image, resources, env, labels, idle, mounts, egress, retention)
         answer = await self._session.call(methods.WORKSPACE_CREATE, request, key=idempotency_key,
                                           repeat=Repeat.FREELY if name else Repeat.WHILE_KEY_HOLDS)
         return Workspace(self._session, answer.workspace, answer.created)
@@ -267,8 +269,8 @@ class Workspaces:
 
 def create_request(name: str | None, project: str, image: str, resources: Resources | None, env: Env | None,
                    labels: Mapping[str, str] | None, idle: IdlePolicy | None, mounts: Sequence[Mount],
-                   retention: Retention | None = None) -> pb.WorkspaceServiceCreateRequest:
+                   egress: EgressPolicy | None, retention: Retention | None = None) -> pb.WorkspaceServiceCreateRequest:
     return pb.WorkspaceServiceCreateRequest(
         name=name, project=project, image=image, resources=pack(resources, types_pb2.Resources), env=escape_env(env),
         labels=labels, idle=pack(idle, pb.IdlePolicy), retention=pack(retention, pb.Retention),
-        mounts=pack_all(mounts, types_pb2.Mount))
+        mounts=pack_all(mounts, types_pb2.Mount), egress=pack(egress, types_pb2.EgressPolicy))
