@@ -95,7 +95,8 @@ static bool find_address(struct guest *guest, const struct dns_query *query, str
         *ret_address = stand_in_for(&guest->stand_ins, query->name);
         return true;
     }
-    if (query->type != DNS_TYPE_AAAA) guest_log(guest, &passing); /* It comes with one for A. */
+    /* Only this type leads to a connection. The others come beside it, as apt's for SRV does, and would mislead. */
+    if (query->type == DNS_TYPE_A) guest_log(guest, &passing);
     return false;
 }
 

@@ -57,7 +57,6 @@ static const StoredSecret *find(const struct scheduler *scheduler, const struct 
     return secret_find(&scheduler->state, call_header(call)->tenant, project, message_get_string(request, "name"), err);
 }
 
-/* The responses of Set and Rotate have the same fields. */
 static void write_version(struct scheduler *scheduler, struct call *call, Secret secret, const char *value) {
     int64_t now_us = clock_wall_us();
     Google__Protobuf__Timestamp now = timestamp_from_us(now_us);
@@ -69,9 +68,10 @@ static void write_version(struct scheduler *scheduler, struct call *call, Secret
         !tenancy_ensure_project(&scheduler->state, secret.tenant, secret.project, now_us, &err))
         return call_close(call, &err);
     store(scheduler, &secret, value);
-    Bothy__V1__SecretServiceSetResponse response = BOTHY__V1__SECRET_SERVICE_SET_RESPONSE__INIT;
-    response.secret = &secret;
-    waiter_reply_when_saved(scheduler, call, &response);
+    Bothy__V1__SecretServiceSetResponse set = BOTHY__V1__SECRET_SERVICE_SET_RESPONSE__INIT;
+    Bothy__V1__SecretServiceRotateResponse rotated = BOTHY__V1__SECRET_SERVICE_ROTATE_RESPONSE__INIT;
+    set.secret = rotated.secret = &secret;
+    waiter_reply_when_saved(scheduler, call, call_method(call)->id == METHOD_SECRET_SET ? &set.base : &rotated.base);
 }
 
 void api_secret_set(void *scheduler, struct call *call, const void *message) {

@@ -1,10 +1,12 @@
 import contextlib
+import functools
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Cluster, unique
+from outside import Outside
 
 
 @contextlib.contextmanager
@@ -92,3 +94,33 @@ def new_workspace(client):
 @pytest.fixture
 def ws(new_workspace):
     return new_workspace()
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    with Outside(tmp_path_factory.mktemp("outside")) as made:
+        yield made
+
+
+@pytest.fixture
+def outside(world):
+    """The mock hosts, with their DNS as at first and nothing seen yet."""
+    world.reset()
+    return world
+
+
+@pytest.fixture(scope="module")
+def linked_cluster(world):
+    """Two nodes, whose gateways lead to the mock hosts."""
+    with temporary_cluster(nodes=2) as linked:
+        yield world.join(linked.up())
+
+
+@pytest.fixture
+def tenant(linked_cluster, outside):
+    """A client for a new tenant of that cluster, which is deleted after the test. It also has `name` and `cli`."""
+    name, token = linked_cluster.new_tenant()
+    made = linked_cluster.client(token=token)
+    made.name, made.cli = name, functools.partial(linked_cluster.cli, token=token)
+    yield made
+    made.tenants.delete(name)

@@ -1,10 +1,12 @@
 bothy_library(bothy_measure SOURCES measure.c LINK bothy_sdk)
-foreach(name start exec wake disks neighbours)
+foreach(name start exec wake disks neighbours policy)
   add_executable(bothy-bench-${name} ${name}.c)
   target_link_libraries(bothy-bench-${name} PRIVATE bothy_measure bothy_net)
 endforeach()
-# It runs in a workspace, whose libraries are not this machine's.
+# They run in a workspace, whose libraries are not this machine's.
 if(NOT BOTHY_SANITIZE)
-  add_executable(bothy-bench-origin origin.c)
-  target_link_options(bothy-bench-origin PRIVATE -static)
+  foreach(name origin dial)
+    add_executable(bothy-bench-${name} ${name}.c)
+    target_link_options(bothy-bench-${name} PRIVATE -static -pthread)
+  endforeach()
 endif()

@@ -26,6 +26,7 @@ bool measure_made(const void *result, const struct bothy_error *error);
 bool measure_command(const char *const *argv);
 /* A `run`: SandboxService/Run, with the default limits spelled out. */
 bool measure_sandbox(const char *const *argv);
+bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress);
 
 /* Runs each series once a round, in turn, so that a change in the machine's mood falls on all alike. Waits before each
  * run, for the last one's clean-up. The first few rounds are not timed. Stops early after `seconds_max`. */

@@ -11,7 +11,7 @@
 #define DNS_TTL_S 5
 #define STAND_INS_MAX 1024 /* For each workspace. Past this, the one that was least recently used is forgotten. */
 
-enum { DNS_TYPE_A = 1, DNS_TYPE_AAAA = 28 };
+#define DNS_TYPE_A 1
 
 struct dns_query {
     struct slice packet;           /* Its head and its one question. */

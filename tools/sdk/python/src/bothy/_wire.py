@@ -119,6 +119,8 @@ def pack(value: Any, kind: type[Q]) -> Q | None:
         item = getattr(value, field.name)
         if field.label == field.LABEL_REPEATED and isinstance(item, str):
             raise TypeError(f"`{field.name}` is a list of strings, not one string")
+        if field.enum_type:
+            continue  # The only one in an option, a bound's level, is for results.
         fields[field.name] = duration(item) if field.message_type else escape(item) if _is_name(field) else item
     message: Q = kind(**fields)
     return message
