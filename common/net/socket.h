@@ -9,8 +9,10 @@
 
 /* See http_server_listen. Fills ret_fds with a socket for each address, then -1s, and returns the port. */
 int socket_listen(const char *address, bool shares_port, int ret_fds[SOCKET_ADDRESSES_MAX], struct err *err);
-/* These three do nothing to a socket that is not TCP. */
+/* These four do nothing to a socket that is not TCP. */
 void socket_no_delay(int fd);
+/* Before connecting: the handshake's last packet waits to go with the first bytes, or for socket_acknowledge. */
+void socket_hold_acknowledgement(int fd);
 void socket_acknowledge(int fd); /* At once, rather than with the next bytes sent. */
 void socket_keep_alive(int fd);  /* A peer that has vanished is noticed after two minutes of silence. */
 void socket_peer_address(int fd, char out[INET6_ADDRSTRLEN]); /* "" if it has none. */

@@ -89,6 +89,7 @@ static int begin(struct dialer *dialer, bool is_last) {
                                       : address_to_socket(*target.address, target.port, &to);
     scoped(drop_fd) int fd = socket(to.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0) socket_no_delay(fd);
+    if (fd >= 0) socket_hold_acknowledgement(fd);
     if (fd < 0 || (connect(fd, &to.any, len) < 0 && errno != EINPROGRESS))
         return fail(dialer, errno, connecting(dialer));
     return watch_socket(dialer, take_fd(&fd));

@@ -13,7 +13,7 @@ struct dialer {
     /* Once it has ended. The verdict lasts until the guest's law changes or the dialer is freed. */
     struct verdict verdict;
     struct target target; /* With the address that was tried last, if any. */
-    struct port *port;    /* To take, if it has succeeded. */
+    struct port *port; /* To take, if it has succeeded. Send on it or call socket_acknowledge, to end the handshake. */
 
     /* Private. */
     struct guest *guest;

@@ -175,6 +175,9 @@ static void pass_end(const struct lane *lane, enum lane_state state, bool *has_e
 
 static void pass(struct flow *flow) {
     enum lane_state up = move(flow, &flow->up, &flow->guest->sent_bytes);
+    /* Which a server that speaks first is waiting for. Later ones go at once too, as on any new connection. */
+    if (!flow->has_acknowledged) socket_acknowledge(flow->outside->fd);
+    flow->has_acknowledged = true;
     if (up == LANE_REFUSED) (void)refuse_speech(flow);
     if (up == LANE_REFUSED || up == LANE_BROKEN) return end(flow, false);
     enum lane_state down = move(flow, &flow->down, &flow->guest->received_bytes);

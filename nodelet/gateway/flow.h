@@ -22,7 +22,7 @@ struct flow {
     struct verdict verdict;
     char *sentence; /* Of the verdict, if that is ours. */
     uint64_t began_ms;
-    bool is_counted, is_kept_alive, has_ended_up, has_ended_down;
+    bool is_counted, has_acknowledged, is_kept_alive, has_ended_up, has_ended_down;
     struct port *inside, *outside;
     struct dialer *dialer;
     struct inspector inspector;

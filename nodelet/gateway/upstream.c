@@ -70,6 +70,7 @@ int upstream_connect(struct upstream *upstream) {
     /* The dialer stays for its address, and must wake nobody. */
     dialer_hush(upstream->dialer);
     int fd = port_release(take_ptr(&upstream->dialer->port));
+    socket_acknowledge(fd);
     socket_keep_alive(fd);
     const struct gateway *gateway = set->guest->gateway;
     upstream->client =

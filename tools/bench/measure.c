@@ -45,8 +45,8 @@ bool measure_command(const char *const *argv) {
 bool measure_sandbox(const char *const *argv) { return measure_sandbox_with(argv, NULL); }
 
 bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress) {
-    const struct bothy_container *limits =
-        BOTHY_OPTIONS(bothy_container, .egress = egress, .cpu_millicores = 1000, .memory_bytes = 512 * MIB, .processes = 1024);
+    const struct bothy_container *limits = BOTHY_OPTIONS(bothy_container, .egress = egress, .cpu_millicores = 1000,
+                                                         .memory_bytes = 512 * MIB, .processes = 1024);
     struct bothy_error error;
     return succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
                                        BOTHY_OPTIONS(bothy_command, .argv = argv), &error),

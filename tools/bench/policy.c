@@ -11,7 +11,8 @@
 static bool run_with_policy(const char *const *argv) {
     static const char *const allow[] = { "pypi", "npm", "apt", "github", "*.example.com:443", "203.0.113.0/24", NULL };
     static const char *const deny[] = { "private.example.com", NULL }, *const secrets[] = { "bench", NULL };
-    return measure_sandbox_with(argv, BOTHY_OPTIONS(bothy_egress_policy, .allow = allow, .deny = deny, .secrets = secrets));
+    return measure_sandbox_with(argv,
+                                BOTHY_OPTIONS(bothy_egress_policy, .allow = allow, .deny = deny, .secrets = secrets));
 }
 
 int main(int argc, char **argv) {
