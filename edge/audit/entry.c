@@ -77,7 +77,8 @@ static void set_value(struct entry *entry, enum entry_text which, const Protobuf
 static bool has_key(const ProtobufCFieldDescriptor *field, const char *noun, const char *key) {
     if (text_equal(field->name, "name")) return text_equal(key, noun);
     if (text_equal(field->name, "id")) return text_equal(text_after(key, noun) ?: "", "_id");
-    return text_equal(field->name, key);
+    /* The key "secret" is for a secret's name. A field that is called so holds a token. */
+    return text_equal(field->name, key) && !text_equal(key, "secret");
 }
 
 static void take_fields(struct entry *entry, const ProtobufCMessage *message, const char *noun) {

@@ -68,6 +68,7 @@ static void the_target_is_what_was_named_and_what_was_made(void **state) {
     assert_string_equal(target_of(METHOD_TOKEN_CREATE, "{\"name\":\"label\"}",
                                   "{\"token\":{\"id\":\"t2\",\"name\":\"label\"},\"secret\":\"hush\"}"),
                         "token_id=t2 ");
+    assert_string_equal(target_of(METHOD_SECRET_SET, "{\"name\":\"key\",\"value\":\"hush\"}", "{}"), "secret=key ");
     assert_string_equal(target_of(METHOD_SANDBOX_RUN, "{\"argv\":[\"/bin/sh\",\"hush\"]}", "{\"sandboxId\":\"s1\"}"),
                         "program=sh sandbox_id=s1 ");
 }
