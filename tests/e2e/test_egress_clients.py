@@ -21,8 +21,8 @@ CLIENTS = {
             "node -r tiny -e ''", "from npm"),
     "git": ("github", "github.com", "git clone -q https://{host}/public.git && cat public/README", "from git"),
     "apt": ("apt", "deb.debian.org", APT, "from apt"),
-    "fetch": ("api.test:443", "api.test", "node -e 'fetch(\"https://{host}/ok\").then(r => r.text()).then(console.log)'",
-              "ok"),
+    "fetch": ("api.test:443", "api.test",
+              "node -e 'fetch(\"https://{host}/ok\").then(r => r.text()).then(console.log)'", "ok"),
     "redis-cli": ("db.test:6379", "db.test", "/opt/redis/ld-* --library-path /opt/redis /opt/redis/redis-cli "
                   "-h {host} ping", "PONG"),
 }
@@ -53,6 +53,12 @@ def test_a_client_reaches_its_allowed_host_and_no_other(prepared, outside, name)
     allowed = bare(prepared, command.format(host=host))
     assert (allowed.exit_code, allowed.stdout.strip(), allowed.denials) == (0, printed, []), allowed.stderr
     assert set(outside.asked) == {host}
+
+
+def test_names_resolve_for_programs_that_ask_only_for_the_families_in_use(prepared):
+    prepared.egress.replace(EgressPolicy(allow=["api.test"]))
+    found = prepared.run("getent ahostsv4 api.test; getent ahosts localhost", check=True).stdout.split()
+    assert found[0].startswith("198.18.") and {"127.0.0.1", "::1"} <= set(found)
 
 
 def test_the_cli_lists_what_was_denied_with_the_command_that_allows_it(tenant):

@@ -7,6 +7,7 @@
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
 #include <libnftnl/table.h>
+#include <limits.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/rtnetlink.h>
@@ -21,6 +22,24 @@
 #define LOOPBACK_INDEX 1
 #define PRIORITY_MANGLE (-150)
 #define MESSAGE_ROOM (4 * KIB)
+
+/* Told AI_ADDRCONFIG, glibc looks up no name for a family that has only 127.0.0.1 or ::1. */
+static void add_address(struct buf *out, uint8_t family, const char *text) {
+    uint8_t address[sizeof(struct in6_addr)];
+    const size_t len = family == AF_INET ? sizeof(struct in_addr) : sizeof address;
+    (void)inet_pton(family, text, address);
+    struct nlmsghdr *message = mnl_nlmsg_put_header(buf_reserve(out, MESSAGE_ROOM));
+    message->nlmsg_type = RTM_NEWADDR;
+    message->nlmsg_flags = NLM_F_REQUEST | NLM_F_CREATE;
+    *(struct ifaddrmsg *)mnl_nlmsg_put_extra_header(message, sizeof(struct ifaddrmsg)) =
+        (struct ifaddrmsg){ .ifa_family = family,
+                            .ifa_prefixlen = (uint8_t)(len * CHAR_BIT),
+                            .ifa_scope = RT_SCOPE_HOST,
+                            .ifa_index = LOOPBACK_INDEX };
+    mnl_attr_put(message, IFA_LOCAL, len, address);
+    mnl_attr_put_u32(message, IFA_FLAGS, IFA_F_NODAD | IFA_F_NOPREFIXROUTE);
+    out->len += message->nlmsg_len;
+}
 
 static void add_route(struct buf *out, uint8_t family, struct slice source) {
     struct nlmsghdr *message = mnl_nlmsg_put_header(buf_reserve(out, MESSAGE_ROOM));
@@ -129,7 +148,9 @@ void network_plan_make(struct network_plan *ret_plan) {
     const uint32_t v4 = htonl(INADDR_LOOPBACK);
     const struct slice v6 = slice_of(&in6addr_loopback, sizeof in6addr_loopback);
     add_route(&plan.routes, AF_INET, slice_of(&v4, sizeof v4));
+    add_address(&plan.routes, AF_INET, "127.0.1.1");
     add_route(&plan.routes, AF_INET6, v6);
+    add_address(&plan.routes, AF_INET6, "fe80::1");
 
     struct buf *out = &plan.rules;
     size_t len = nftnl_batch_begin((char *)buf_reserve(out, MESSAGE_ROOM), 0)->nlmsg_len;
@@ -154,7 +175,7 @@ __attribute__((no_sanitize("address"))) static int tell_kernel(int protocol, con
     struct {
         struct nlmsghdr head;
         struct nlmsgerr error;
-        struct rtmsg route; /* It repeats the request. */
+        struct rtmsg route; /* It repeats the request. One for an address begins with its family too. */
     } answer;
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
     if (fd < 0 || send(fd, messages->ptr, messages->len, 0) < 0) return errno;
