@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define COPY_BYTES (32 * KIB)
+#define SPLICE_BYTES_MIN (4 * KIB)
 #define PIPE_BYTES (512 * KIB) /* All of them together stay within the kernel's default allowance for one user. */
 #define ROUNDS_MAX 8           /* Before others have their turn. */
 
@@ -78,16 +79,6 @@ static enum lane_state note_read(struct lane *lane, ssize_t len) {
     return LANE_WAITING;
 }
 
-static enum lane_state splice_some(struct lane *lane, size_t wanted) {
-    ssize_t len = splice(lane->from->fd, NULL, lane->pipe.write_fd, NULL, wanted, SPLICE_F_NONBLOCK);
-    lane->piped_bytes = (size_t)MAX(len, 0);
-    /* Splicing stops at urgent data, which a plain read steps over. So only that may say that nothing is left. */
-    if (len > 0) return note_read(lane, len);
-    return_pipe(lane);
-    lane->is_bulk = false;
-    return len == 0 || errno == EAGAIN ? LANE_WAITING : LANE_BROKEN;
-}
-
 static enum lane_state copy_some(struct lane *lane, size_t wanted) {
     uint8_t bytes[COPY_BYTES];
     wanted = MIN(wanted, sizeof bytes);
@@ -101,6 +92,18 @@ static enum lane_state copy_some(struct lane *lane, size_t wanted) {
     size_t written = write_bytes(lane, slice_of(bytes, (size_t)len));
     if (written < (size_t)len) buf_append(&lane->copied, slice_of(bytes + written, (size_t)len - written));
     return LANE_WAITING;
+}
+
+static enum lane_state splice_some(struct lane *lane, size_t wanted) {
+    ssize_t len = splice(lane->from->fd, NULL, lane->pipe.write_fd, NULL, wanted, SPLICE_F_NONBLOCK);
+    lane->piped_bytes = (size_t)MAX(len, 0);
+    if (len > 0) {
+        lane->is_bulk = lane->piped_bytes >= SPLICE_BYTES_MIN;
+        return note_read(lane, len);
+    }
+    return_pipe(lane);
+    /* Splicing stops at urgent data, which a plain read steps over. So only that may say that nothing is left. */
+    return len == 0 || errno == EAGAIN ? copy_some(lane, wanted) : LANE_BROKEN;
 }
 
 enum lane_state lane_move(struct lane *lane) {
