@@ -53,13 +53,13 @@ static void send_charter(struct scheduler *scheduler, const char *node, const ch
     charter.bounds = bounds;
     charter.secrets = pointers;
     if (!removed) charter.n_bounds = egress_bounds(&scheduler->state, tenant, project, bounds);
-    if (!removed) charter.n_secrets = open_secrets(scheduler, key, secrets);
-    for (size_t i = 0; i < charter.n_secrets; i++) pointers[i] = &secrets[i];
+    const size_t count = charter.n_secrets = removed ? 0 : open_secrets(scheduler, key, secrets);
+    for (size_t i = 0; i < count; i++) pointers[i] = &secrets[i];
     Order order = ORDER_INIT;
     order.order_case = ORDER(CHARTER);
     order.charter = &charter;
     attachment_send(scheduler, node, &order);
-    for (size_t i = 0; i < charter.n_secrets; i++) {
+    for (size_t i = 0; i < count; i++) {
         message_free(secrets[i].secret);
         free(secrets[i].value);
     }

@@ -75,10 +75,11 @@ struct address_text address_format(struct address address) {
 
 bool address_from_socket(const struct sockaddr *socket, struct address *ret_address, uint16_t *ret_port) {
     const struct sockaddr_in *v4 = (const void *)socket;
+    const struct sockaddr_in6 *v6 = (const void *)socket;
     if (socket->sa_family == AF_INET)
         *ret_address = address_from_v4(ntohl(v4->sin_addr.s_addr));
     else if (socket->sa_family == AF_INET6)
-        memcpy(ret_address->bytes, &((const struct sockaddr_in6 *)(const void *)socket)->sin6_addr, 16);
+        memcpy(ret_address->bytes, &v6->sin6_addr, sizeof v6->sin6_addr);
     else
         return false;
     if (ret_port) *ret_port = ntohs(v4->sin_port); /* Both have it in the same place. */

@@ -119,7 +119,8 @@ class Outside:
         self.stack.callback(run, "ip", "link", "del", "outside")
         for enter, device, addresses in [
                 ([], "outside", [f"{NODE}/24", "10.99.0.1/24", "2001:db8::1/64 nodad"]),
-                (self.enter, "inside", [f"{HOST}/24", f"{OTHER_HOST}/24", f"{PRIVATE_HOST}/24", f"{HOST_V6}/64 nodad"])]:
+                (self.enter, "inside", [f"{HOST}/24", f"{OTHER_HOST}/24", f"{PRIVATE_HOST}/24",
+                                        f"{HOST_V6}/64 nodad"])]:
             lines = [f"address add dev {device} {address}" for address in addresses]
             run(*enter, "ip", "-batch", "-", input="\n".join([*lines, f"link set {device} up", "link set lo up", ""]))
         self.namespace = self.stack.enter_context(open(f"/proc/{holder.pid}/ns/net"))

@@ -322,6 +322,25 @@ static void a_policy_that_was_read_can_be_given_back(void **state) {
     assert_int_equal(workspace->idle->stop_after_ms, 3600000);
 }
 
+static void egress_that_was_read_can_be_given_back(void **state) {
+    const struct bothy_secret_rule *const rules[] = { BOTHY_OPTIONS(bothy_secret_rule, .host = "api.test"), NULL };
+    const struct bothy_secret *secret =
+        keep(bothy_secret_set(client, "key", "hush", BOTHY_OPTIONS(bothy_secret_options, .rules = rules), &error));
+    secret = keep(
+        bothy_secret_set(client, "key", "hush", BOTHY_OPTIONS(bothy_secret_options, .rules = secret->rules), &error));
+    assert_true(secret->version == 2 && strcmp(secret->env, "KEY") == 0);
+    const struct bothy_egress_policy *policy =
+        keep(bothy_egress_update(client, WORKSPACE, "add",
+                                 BOTHY_OPTIONS(bothy_egress_policy, .secrets = LIST("key"), .connections = 7), &error));
+    policy = keep(bothy_egress_update(client, WORKSPACE, "replace", policy, &error));
+    assert_true(policy->connections == 7 && strcmp(policy->secrets[0], "key") == 0 && !policy->secrets[1]);
+    assert_fails(bothy_egress_update(client, WORKSPACE, "merge", policy, &error), "INVALID_ARGUMENT");
+    const struct bothy_egress_bound *bound = keep(bothy_egress_set_bound(
+        client, NULL, BOTHY_OPTIONS(bothy_egress_bound, .allow = (const char *const[]){ NULL }), &error));
+    bound = keep(bothy_egress_set_bound(client, NULL, bound, &error));
+    assert_null(bound->allow[0]);
+}
+
 static int set_up(void **state) {
     client = bothy_open(NULL, &error);
     assert_non_null(client);
@@ -359,6 +378,7 @@ int main(void) {
         cmocka_unit_test(input_over_one_requests_limit_arrives_whole),
         cmocka_unit_test(a_callback_can_signal_its_command_and_no_later_one),
         cmocka_unit_test(a_policy_that_was_read_can_be_given_back),
+        cmocka_unit_test(egress_that_was_read_can_be_given_back),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -32,6 +32,8 @@ NAMES_NOTHING = {
     "FileServiceUploadTarRequest.content": base64.b64encode(bytes(1024)).decode(),
     "output_pattern": ".", "pattern": ".", "domain": "a.example", "ShareServiceCreateRequest.path": "/",
     "ShareServiceCreateRequest.port": None, "RouteServiceDeleteRequest.port": None,
+    "bound": {"deny": ["a.example"]}, "value": "another value", "rules": [{"host": "a.example"}],
+    "EgressServiceUpdateRequest.change": "EGRESS_CHANGE_REPLACE", "SecretServiceSetRequest.env": None,
     **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
                      "method", "result", "page_size", "TokenServiceCreateRequest.name",
                      "TokenServiceMintRequest.name", "ProcessServiceWaitRequest.port", "shell", "content", "mode",
@@ -51,6 +53,7 @@ def mount_of(volume):
 def naming(victim, method, by_id):
     """The fields that name something of a tenant's, each with the victim's."""
     volume = victim.volume_id if by_id else victim.volume
+    policy = {"secrets": [victim.secret_name]}
     return {
         "service": victim.service, "snapshot": victim.snapshot, "volume": volume, "names": [victim.workspace],
         "to_snapshot": victim.snapshot, "mount": mount_of(volume), "mounts": [mount_of(volume)],
@@ -58,12 +61,12 @@ def naming(victim, method, by_id):
         "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
         "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
-        "route": victim.route, "share": victim.share_id, "cursor": victim.cursor,
+        "route": victim.route, "egress": policy, "policy": policy, "share": victim.share_id, "cursor": victim.cursor,
         "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
                  "RouteService": victim.route, "SnapshotService": victim.snapshot,
-                 "VolumeService": victim.volume}.get(method.name.split("/")[0]),
+                 "VolumeService": victim.volume, "SecretService": victim.secret_name}.get(method.name.split("/")[0]),
     }
 
 
@@ -119,7 +122,7 @@ def make_victim(cluster):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
         "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
-        "route")}, page_tokens={})
+        "route", "secret_name")}, page_tokens={})
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
@@ -129,6 +132,7 @@ def make_victim(cluster):
     victim.volume_id = api("VolumeService/Create", name=victim.volume, project=victim.project)["volume"]["id"]
     victim.workspace_id = api("WorkspaceService/Create", name=victim.workspace, project=victim.project, resources=SMALL,
                               env={"SECRET": victim.secret}, mounts=[mount_of(victim.volume)])["workspace"]["id"]
+    api("SecretService/Set", name=victim.secret_name, project=victim.project, value=victim.secret, exposed=True)
     api("RouteService/Create", workspace=victim.workspace, port=8000)
     url = api("RouteService/Create", workspace=victim.workspace, port=8000, name=victim.route)["route"]["url"]
     victim.share_id = api("ShareService/Create", workspace=victim.workspace, route=victim.route)["share"]["id"]
@@ -141,6 +145,7 @@ def make_victim(cluster):
         spec={"shell": "echo $SECRET; exec sleep 3600", "readiness": {"outputPattern": "."}})
     api("SnapshotService/Create", workspace=victim.workspace, name=victim.snapshot)
     api("ProcessService/Run", workspace=victim.workspace, argv=["sh", "-c", f"echo $SECRET >{SECRET_FILE}"])
+    api("ProcessService/Run", workspace=victim.workspace, argv=["getent", "ahostsv4", f"{victim.workspace_id}.example"])
     victim.process_id = api("ProcessService/Start", workspace=victim.workspace,
                             argv=["sh", "-c", "echo $SECRET; read line"], terminal={})["processId"]
     victim.cursor = call(cluster, "EventService/Watch", {"fromStart": True, "untilNow": True},
@@ -164,7 +169,8 @@ def look_at(cluster, victim):
 
 def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
-            victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id}
+            victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id,
+            victim.secret_name}
 
 
 @pytest.fixture(scope="module")

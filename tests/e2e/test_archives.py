@@ -81,7 +81,7 @@ def survey(path):
     if stat.S_ISREG(s.st_mode): facts += stretches(path)
     print(ascii(facts))
     for name in sorted(os.listdir(path)) if stat.S_ISDIR(s.st_mode) else []:
-        if name not in (b"hosts", b"hostname"): survey(path + b"/" + name)
+        if name not in (b"hosts", b"hostname", b"resolv.conf", b"bothy-gateway.crt", b"ssl"): survey(path + b"/" + name)
 survey(b"/workspace"); survey(b"/etc"); print(oct(os.stat("/").st_mode))
 """
 

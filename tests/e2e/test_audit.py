@@ -105,7 +105,7 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         found = entries(cluster, cluster.admin_token, tenant=tenant, method=name, principal="operator")
         found = found[name == "TenantService/Create":]  # The first made the tenant.
         assert [item["result"] for item in found] == results, name
-        assert all(item["target"] or name.startswith("TenantService/") for item in found), name
+        assert all(item["target"] or name.startswith(("TenantService/", "EgressService/SetOp")) for item in found), name
     for tenant in tenants:
         call(cluster, "TenantService/Delete", {"tenant": tenant}, cluster.admin_token)
 

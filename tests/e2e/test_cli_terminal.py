@@ -92,6 +92,7 @@ def test_shell_takes_a_keyboard_or_a_script(cluster, dev):
         terminal.expect(b"$ ")
         terminal.type(b"test -t 0 && echo $PWD:${BASH_VERSION:+bash}\r")
         terminal.expect(b"/etc:bash")
+        terminal.expect(b"$ ")  # Before it reads again, bash would lose the key.
         terminal.type(b"\x04")
         assert terminal.finish() == 0
     result = cluster.cli("shell", dev, input="test -t 0 || echo script\nexit 4\n", check=False)

@@ -196,7 +196,7 @@ def test_each_level_bounds_those_beneath_it(tenant):
     assert attempt("other.test") == "the tenant's bound denies it"
     assert attempt("api.test", "ci") == "the project's bound does not allow it"
     assert attempt("api.test") == attempt("db.test", "ci") == "ok"
-    assert tenant.run("curl http://db.test/ok", project="ci").denials[0].reason == "NOT_ALLOWED", "a bound gives nothing"
+    assert tenant.run("curl http://db.test/ok", project="ci").denials[0].reason == "NOT_ALLOWED", "a bound gives none"
     shown = tenant.cli("egress", "bounds", "--project", "ci").stdout.splitlines()
     assert [line.split()[:3] for line in shown[1:]] == [
         ["operator", "*.test", "-"], ["tenant", "public,project", "other.test"], ["project", "db.test,pypi", "-"]]

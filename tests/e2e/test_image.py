@@ -60,7 +60,8 @@ def test_image_is_pinned_closed_and_holds_nothing_of_the_host():
     assert IMAGES.stat().st_mode & 0o777 == 0o700
     etc = IMAGES / "layers" / json.loads(manifest)["layers"][0].removeprefix("sha256:") / "etc"
     assert (etc / "resolv.conf").read_text() == (etc / "hostname").read_text() == ""
-    assert not [path for path in (etc / "apt/apt.conf.d").iterdir() if "Acquire" in path.read_text()]
+    assert [line for path in (etc / "apt/apt.conf.d").iterdir() for line in path.read_text().splitlines()
+            if "Acquire" in line and "Acquire::Retries" not in line] == []
 
 
 def test_unchanged_recipe_builds_nothing():

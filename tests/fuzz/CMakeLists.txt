@@ -46,13 +46,14 @@ bothy_fuzzer(edge_body 30000 LINK bothy_edge)
 bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
   WRAP directory_publish saver_add_event saver_is_up saver_note waiter_add waiter_reply_when_saved
        waiter_reply_unconfirmed proof_look_up)
+bothy_fuzzer(gateway 40000 LINK bothy_gateway_judge)
 bothy_fuzzer(billing 20000 SOURCES billing/audit/store.c billing/commit.c billing/usage/query.c)
 bothy_fuzzer(command 20000 LINK bothy_ending bothy_tree
-  SOURCES nodelet/calls/command.c nodelet/calls/inputs.c nodelet/calls/path.c)
+  SOURCES nodelet/calls/command.c nodelet/egress/environment.c nodelet/calls/inputs.c nodelet/calls/path.c)
 bothy_fuzzer(init_answers 5000 LINK bothy_ending bothy_tree SOURCES nodelet/calls/audit.c)
 bothy_fuzzer(init_requests 10000 SOURCES nodelet/init/peer.c)
 bothy_fuzzer(spool 500 LINK z SOURCES nodelet/init/spool.c)
-set(init_records child command cores describe family index output poller process slots spawn spool terminal user)
+set(init_records child command cores describe family index mask output poller process slots spawn spool terminal user)
 list(TRANSFORM init_records REPLACE "(.+)" "nodelet/init/\\1.c")
 bothy_fuzzer(spool_index 10000 LINK bothy_ending bothy_tree z SOURCES ${init_records})
 bothy_fuzzer(lines 20000 SOURCES nodelet/init/lines.c)

@@ -3,8 +3,10 @@ every method in the schema, and the inputs in found/TARGET/, each of which once 
 
 import gzip
 import io
+import contextlib
 import json
 import shutil
+import ssl
 import struct
 import subprocess
 import sys
@@ -148,7 +150,20 @@ def http_seeds():
               "grpc-retry-pushback-ms", "250")]
 
 
+def client_hello():
+    sent = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), sent, server_hostname="a.test").do_handshake()
+    return sent.read()
+
+
 def text_seeds():
+    get = "GET http://a.test/ HTTP/1.1\r\nHost: a.test:80\r\n"
+    yield "gateway", ["a.test", "Host: ", "HTTP/1.1", "\r\n", "PRI * HTTP/2.0", "CONNECT ", b"\x16\3\1"], [
+        lines("dns", b"id\1\0\0\1" + bytes(6) + b"\4pypi\3org\0\0\1\0\1"), lines("", client_hello()),
+        lines("", f"{get}\r\n{get}Connection: upgrade\r\nUpgrade: x\r\n\r\n{get}\r\n"),
+        lines("", f"{get}Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n{get}\r\n"),
+        *(lines("rule", rule) for rule in ("*.test:1-443", "[::/0]:443", "0.0.0.0/8", "public"))]
     yield "text", ["18446744073709551615", "4294967.296", "GiB", "ms", "9999", "+23:59", "-00:01", "\uef80"], [
         "512M", "1.5GiB", "1h30m", "0.5", "250m", "4096", "aGVsbG8=", "_-8", "é\uefff\U0001F600", "\x1b\x7f\x9b",
         b"\xff", b"\xc1\xbf", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xe2\x82",
@@ -195,6 +210,12 @@ def api_seeds(schema):
             ("ShareService/List", {"workspace": "dev"}), ("RouteService/List", {"pageSize": 1}),
             ("RouteService/Delete", {"name": "shop", "release": True}),
             ("WorkspaceService/Delete", {"workspace": "dev"})],
+        [("SecretService/Set", {"name": "k", "value": "v", "rules": [{"host": "*.a.test:1", "paths": ["/a*"]}]}),
+         ("SecretService/Rotate", {"name": "k", "value": "w"}), ("SecretService/List", {}),
+         ("WorkspaceService/Create", {"egress": {"allow": ["pypi", "[::/0]:1-2"], "secrets": ["k"]}}),
+         ("SecretService/Delete", {"name": "k"})],
+        [("EgressService/SetBound", {"project": name, "bound": {"deny": ["public"]}}) for name in ("", ":operator")] + [
+            ("EgressService/SetOperatorBound", {"bound": {"open": ["10.0.0.0/8"]}}), ("EgressService/GetBounds", {})],
         [("EventService/Watch", {"cursor": "0123456789abcdef0123"})]]
     nodes = ("Sandbox", "Process", "File", "Usage", "Audit")
     yield "scheduler", json_words + ["acme2", theirs, "../", "/"], [

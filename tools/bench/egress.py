@@ -20,6 +20,7 @@ from pathlib import Path
 
 BIN, CLUSTER, WORKSPACE, ROUNDS = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
 HOST, ORIGIN_PORT, DNS_PORT, SECONDS = "origin.test", 8001, 8053, 2
+HAPROXY_CONFIG = Path(__file__).parent / "peers/haproxy-tcp.cfg"
 CLONE_NEWNET = 0x40000000
 # The request, the clients at once, and what one answer counts for.
 LOADS = {"MiB/s, 1 stream": ("bulk", 1, 64), "MiB/s, 8 streams": ("bulk", 8, 64),
@@ -117,11 +118,12 @@ def main() -> int:
         bothy("up", "--dir", CLUSTER, "--restart")
         bothy("egress", "allow", WORKSPACE, HOST)
         stack.enter_context(running(BIN / "bothy-bench-origin", ORIGIN_PORT))
-        stand_in = bothy("exec", WORKSPACE, "--", "python", "-c", f"import socket; print(socket.gethostbyname('{HOST}'))")
+        stand_in = bothy("exec", WORKSPACE, "--", "python", "-c",
+                         f"import socket; print(socket.gethostbyname('{HOST}'))")
         ways = {"bothy": (stand_in.strip(), ORIGIN_PORT)}
         for threads in 1, 2:
             listener = stack.enter_context(listen_inside())
-            stack.enter_context(running("/usr/sbin/haproxy", "-db", "-f", Path(__file__).parent / "peers/haproxy-tcp.cfg",
+            stack.enter_context(running("/usr/sbin/haproxy", "-db", "-f", HAPROXY_CONFIG,
                                         listener=listener.fileno(), threads=threads))
             ways[f"HAProxy, threads: {threads}"] = listener.getsockname()
         return 0 if compare(ways) & time_refusals() else 1

@@ -96,7 +96,8 @@ struct request_reader {
     llhttp_t llhttp;
     struct inspector *inspector;
     bool failed, is_host;
-    size_t matched; /* Of "http/1", in the first line. */
+    size_t line_bytes, matched; /* Of the first line, and of "http/" in it. */
+    bool differs;               /* From the start of HTTP/2. */
     size_t len;
     char word[WORD_BYTES_MAX]; /* The start of the target, name or value that is being read. */
 };
@@ -158,12 +159,13 @@ static struct request_reader *reader_new(struct inspector *inspector) {
 
 /* Servers take request lines that llhttp does not, so its failure alone cannot mean that this is something else. */
 static void classify_line(struct inspector *inspector, struct slice bytes) {
-    static const char mark[] = "http/1";
+    static const char mark[] = "http/", preface[] = "PRI * HTTP/";
     struct request_reader *reader = inspector->http;
     for (size_t i = 0; i < bytes.len && inspector->speech == SPEECH_UNKNOWN; i++) {
         uint8_t byte = bytes.ptr[i];
+        reader->differs = reader->differs || byte != (uint8_t)preface[reader->line_bytes++];
         reader->matched = tolower(byte) == mark[reader->matched] ? reader->matched + 1 : tolower(byte) == mark[0];
-        if (!mark[reader->matched]) inspector->speech = SPEECH_HTTP;
+        if (!mark[reader->matched]) inspector->speech = reader->differs ? SPEECH_HTTP : SPEECH_OTHER;
         if (byte == '\n' || byte == '\0') inspector->speech = SPEECH_OTHER;
     }
 }
@@ -191,7 +193,7 @@ static bool read_http(struct inspector *inspector, struct slice *bytes) {
 static void classify_byte(struct inspector *inspector, uint8_t first) {
     if (first >= RECORD_FIRST_TYPE && first <= RECORD_LAST_TYPE)
         inspector->speech = SPEECH_TLS;
-    else if (isalpha(first))
+    else if (isgraph(first))
         inspector->http = reader_new(inspector);
     else
         inspector->speech = SPEECH_OTHER;

@@ -11,7 +11,7 @@ static void try_command(const ExecRequest *request) {
     Bothy__Internal__V1__Placement placement = BOTHY__INTERNAL__V1__PLACEMENT__INIT;
     struct image image = { .user = "user", .workdir = "/workspace" };
     scoped(buf_free) struct buf packed = { 0 };
-    if (!succeeded(command_complete(request, &image, &placement, &packed, &err), &err)) return;
+    if (!succeeded(command_complete(request, &image, &placement, NULL, &packed, &err), &err)) return;
     scoped(drop_message) ExecRequest *complete = unpack_or_null(request->base.descriptor, buf_slice(&packed));
     require(complete && complete->n_argv == request->n_argv && (complete->shell[0] || complete->argv[0][0]));
     require(complete->cwd[0] == '/' && complete->user[0] && complete->n_env == request->n_env);

@@ -3,11 +3,14 @@
  * tenant's, except those that only an operator may make. */
 #include "scheduler/scheduler.c" /* NOLINT(bugprone-suspicious-include): its table of handlers is private. */
 
+#include "common/base/fs.h"
 #include "common/crypto.h"
 #include "proto/json.h"
 #include "scheduler/api/proof.h"
+#include "scheduler/state/egress.h"
 #include "scheduler/state/tenancy.h"
 #include "tests/fuzz/support/schema.h"
+#include <sys/mman.h>
 
 /* In all that is the neighbour's, and in no input. */
 #define SECRET "only-theirs"
@@ -34,15 +37,24 @@ bool __wrap_saver_is_up(const struct saver *saver) { return true; }
 
 /* Keys are joined with slashes, and become parts of Redis's keys and of paths. */
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
-    static const size_t slashes[KIND_COUNT] = { [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2 };
+    static const size_t slashes[KIND_COUNT] = {
+        [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2, [KIND_BOUND] = 1, [KIND_SECRET] = 2
+    };
+    const char *own_name = strchr(key, ':');
+    if (kind != KIND_BOUND || !own_name ||
+        !(text_equal(own_name, BOUND_OPERATOR) || text_equal(own_name, BOUND_TENANT)))
+        own_name = NULL;
     size_t count = 0;
     for (const char *at = key; *at; at++) {
-        require(*at > ' ' && *at < 0x7F && *at != ':' && (*at != '.' || (at > key && at[-1] != '/')));
+        require(*at > ' ' && *at < 0x7F && (*at != ':' || at == own_name) &&
+                (*at != '.' || (at > key && at[-1] != '/')));
         count += *at == '/';
     }
     require(count == slashes[kind]);
     if (calling && !calling->by_operator && kind != KIND_NAME)
-        require(kind >= KIND_WORKSPACE ? !text_after(key, NEIGHBOUR) : text_after(key, "acme/") != NULL);
+        require(slashes[kind] || kind == KIND_TENANT
+                    ? text_after(key, "acme/") && !text_equal(own_name ?: "", BOUND_OPERATOR)
+                    : !text_after(key, NEIGHBOUR));
 }
 
 void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
@@ -143,9 +155,20 @@ static void take_call(struct scheduler *scheduler, struct slice *input) {
     if (request) make_call(scheduler, method, request);
 }
 
+static struct vault *the_vault(void) {
+    static struct vault *vault;
+    if (vault) return vault;
+    scoped(drop_fd) int fd = memfd_create("key", 0);
+    scoped(drop_mem) char *key = mem_printf("%064d", 0), *path = mem_printf("/proc/self/fd/%d", fd);
+    struct err err;
+    require(fs_write_all(fd, slice_str(key)) == 0 && (vault = vault_open(path, &err)));
+    return vault;
+}
+
 void fuzz(struct slice input) {
     struct scheduler scheduler = {
         .settings = &(struct settings){ .workspace_domain = "bothy.localhost" },
+        .vault = the_vault(),
         .state = { .epoch = 1, .cpu_overcommit_permille = 1000, .memory_overcommit_permille = 1000 },
     };
     access_install_operator(&scheduler.state, "hash", FUZZ_NOW_US);

@@ -41,7 +41,7 @@ static void add_decision(struct table *table, const void *item) {
 
 static const void *ask(struct session *session, void *query, const char *page_token) {
     ((struct bothy_egress_query *)query)->page_token = page_token;
-    return ASK(session, bothy_egress_log, query);
+    return ASK(session, bothy_egress_list_decisions, query);
 }
 
 static int print_log(struct session *session, const struct args *args) {

@@ -165,8 +165,8 @@ static void set_filters(struct pool *pool, void *request, const struct bothy_egr
     MEMBER(request, "only_denied", protobuf_c_boolean) = query->only_denied;
 }
 
-const struct bothy_egress_page *bothy_egress_log(struct bothy *client, const struct bothy_egress_query *given,
-                                                 struct bothy_error *error) {
+const struct bothy_egress_page *
+bothy_egress_list_decisions(struct bothy *client, const struct bothy_egress_query *given, struct bothy_error *error) {
     static const struct result_type decision_type = { sizeof(struct bothy_egress_decision), describe_decision };
     struct bothy_egress_query query;
     struct err err;

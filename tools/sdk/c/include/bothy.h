@@ -968,8 +968,8 @@ struct bothy_egress_suggestion {
     bool truncated; /* There were more than a policy can hold. */
 };
 
-const struct bothy_egress_page *bothy_egress_log(struct bothy *client, const struct bothy_egress_query *query,
-                                                 struct bothy_error *error);
+const struct bothy_egress_page *
+bothy_egress_list_decisions(struct bothy *client, const struct bothy_egress_query *query, struct bothy_error *error);
 const struct bothy_egress_suggestion *bothy_egress_suggest(struct bothy *client, const struct bothy_egress_query *query,
                                                            struct bothy_error *error);
 
