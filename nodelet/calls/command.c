@@ -3,6 +3,9 @@
 #include "nodelet/calls/path.h"
 #include "nodelet/egress/environment.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 typedef Bothy__V1__ProcessServiceExecRequest__EnvEntry EnvEntry;
 
 int command_check(const ExecRequest *request, struct allowance *ret_allowance, struct err *err) {
@@ -22,6 +25,31 @@ int command_check(const ExecRequest *request, struct allowance *ret_allowance, s
     return allowance_read(request, ret_allowance, err);
 }
 
+/* With Start's own fields, which are unknown ones here. */
+static ExecRequest command_alone(const ExecRequest *request) {
+    ExecRequest alone = *request;
+    alone.workspace = "";
+    alone.stdin.len = 0;
+    alone.close_stdin = false;
+    alone.signal = 0;
+    return alone;
+}
+
+static int compare_variables(const void *a, const void *b) {
+    return strcmp((*(EnvEntry *const *)a)->key, (*(EnvEntry *const *)b)->key);
+}
+
+struct sha256_hex command_digest(const ExecRequest *request) {
+    ExecRequest alone = command_alone(request);
+    /* A client may send a map in any order. */
+    scoped(drop_mem) EnvEntry **sorted = alone.env = mem_alloc(alone.n_env + 1, sizeof *sorted);
+    for (size_t i = 0; i < alone.n_env; i++) sorted[i] = request->env[i];
+    qsort(sorted, alone.n_env, sizeof *sorted, compare_variables);
+    scoped(buf_free) struct buf packed = { 0 };
+    message_pack(&alone, &packed);
+    return crypto_sha256_hex(buf_slice(&packed));
+}
+
 int command_complete(const ExecRequest *request, const struct image *image,
                      const Bothy__Internal__V1__Placement *placement, const Bothy__Internal__V1__Charter *charter,
                      struct buf *out, struct err *err) {
@@ -31,11 +59,7 @@ int command_complete(const ExecRequest *request, const struct image *image,
     scoped(drop_mem) EnvEntry *entries = mem_alloc(env.count, sizeof *entries);
     scoped(drop_mem) EnvEntry **pointers = mem_alloc(env.count, sizeof *pointers);
     scoped(drop_mem) char *cwd = path_from(image->workdir, request->cwd);
-    ExecRequest complete = *request; /* With Start's own fields, which are unknown ones here. */
-    complete.workspace = "";
-    complete.stdin.len = 0;
-    complete.close_stdin = false;
-    complete.signal = 0;
+    ExecRequest complete = command_alone(request);
     complete.cwd = cwd;
     complete.user = request->user[0] ? request->user : image->user;
     complete.env = pointers;

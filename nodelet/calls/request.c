@@ -55,8 +55,7 @@ int request_complete(struct request *request, enum method_id method, const struc
 }
 
 struct sha256_hex request_retry_key(const struct request *request, const char *callers_key) {
-    scoped(drop_mem) char *both =
-        mem_printf("%s/%s", crypto_sha256_hex(buf_slice(&request->command)).text, callers_key);
+    scoped(drop_mem) char *both = mem_printf("%s/%s", command_digest(request->message).text, callers_key);
     return crypto_sha256_hex(slice_str(both));
 }
 

@@ -114,6 +114,21 @@ def test_services_get_their_exposed_secrets_when_the_whole_cluster_starts(own):
     eventually(lambda: own.sh("dev", "cat lengths", check=False).stdout == "11\n11\n", "the service again")
 
 
+def test_a_start_that_is_retried_across_a_rotation_and_a_restart_runs_once(own):
+    own.client().secrets.set("word", "open sesame", exposed=True)
+    own.cli("create", "dev", "--secret", "word")
+
+    def start(**env):
+        return own.api("ProcessService/Start", {"workspace": "dev", "argv": ["sleep", "600"], "env": env},
+                       headers={"Idempotency-Key": "once"})["processId"]
+
+    first = start(A="1", B="2")
+    own.client().secrets.rotate("word", "close sesame")
+    own.restart("nodelet")
+    eventually(lambda: own.sh("dev", "echo ${#WORD}", check=False).stdout == "12\n", "the nodelet")
+    assert start(B="2", A="1") == first
+
+
 def test_a_stalled_gateway_holds_up_no_command_and_a_silent_node_is_named(own, dev):
     client = own.client()
     with stopped(own.pid("gateway")):
