@@ -212,8 +212,8 @@ void flow_tick(struct flow *flow) {
     /* Put off until now, since most connections end sooner. */
     if (flow->outside && !flow->is_kept_alive) {
         socket_keep_alive(flow->outside->fd);
-        socket_keep_alive(
-            flow->inside->fd); /* A client that has closed looks like one that has only finished sending. */
+        /* A client that has closed looks like one that has only finished sending. */
+        socket_keep_alive(flow->inside->fd);
     }
     flow->is_kept_alive = flow->outside;
     if (flow->stage != STAGE_PASSING) advance(flow);
@@ -258,5 +258,6 @@ void flow_start(struct guest *guest, int fd) {
     TAILQ_INSERT_TAIL(&guest->flows, flow, link);
     if (!(flow->inside = port_new(guest->gateway->ports, fd, advance, flow)))
         (void)refuse(flow, OUTCOME_UNAVAILABLE, "the gateway cannot watch another socket");
-    flow->inside &&admit(flow) == 0 ? advance(flow) : end(flow, false);
+    if (!flow->inside || admit(flow) < 0) return end(flow, false);
+    advance(flow);
 }

@@ -137,6 +137,16 @@ def test_another_tls_name_or_http_host_is_refused(tenant, outside):
     assert [headers["Host"] for *_, headers in outside.requests] == ["api.test"]
 
 
+def test_cleartext_http2_passes_only_for_the_allowed_host(tenant, outside):
+    outside.start_program(8082, "node", "-e",
+                          "http2.createServer((request, reply) => request.pipe(reply)).listen(8082)")
+    echo = "head -c 3M /dev/zero | curl -s --http2-prior-knowledge --data-binary @- {} api.test:8082 | wc -c"
+    allowed, refused = (tenant.run(echo.format(option), egress=EgressPolicy(allow=["api.test"]))
+                        for option in ("", "-H 'Host: other.test'"))
+    assert (allowed.stdout, allowed.denials) == (f"{3 << 20}\n", [])
+    assert (refused.stdout, reasons(refused)) == ("0\n", {("api.test", 8082): "NAME_MISMATCH"})
+
+
 def test_a_denied_name_is_not_reached_by_its_address(tenant, outside):
     result = fetch(tenant, "https://other.test/ok", "-k", "--resolve", f"other.test:443:{HOST}", allow=["public"],
                    deny=["other.test"])

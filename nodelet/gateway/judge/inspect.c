@@ -1,6 +1,7 @@
 #include "nodelet/gateway/judge/inspect.h"
 
 #include "common/base/text.h"
+#include "nodelet/gateway/judge/frames.h"
 
 #include <ctype.h>
 #include <llhttp.h>
@@ -157,25 +158,32 @@ static struct request_reader *reader_new(struct inspector *inspector) {
     return reader;
 }
 
-/* Servers take request lines that llhttp does not, so its failure alone cannot mean that this is something else. */
-static void classify_line(struct inspector *inspector, struct slice bytes) {
-    static const char mark[] = "http/", preface[] = "PRI * HTTP/";
+/* Servers take request lines that llhttp does not, so its failure alone cannot mean that this is something else.
+ * Returns how many bytes it has read. */
+static size_t classify_line(struct inspector *inspector, struct slice bytes) {
+    static const char mark[] = "http/", preface[] = HTTP2_PREFACE_START;
     struct request_reader *reader = inspector->http;
-    for (size_t i = 0; i < bytes.len && inspector->speech == SPEECH_UNKNOWN; i++) {
-        uint8_t byte = bytes.ptr[i];
+    size_t count = 0;
+    while (count < bytes.len && inspector->speech == SPEECH_UNKNOWN) {
+        uint8_t byte = bytes.ptr[count++];
         reader->differs = reader->differs || byte != (uint8_t)preface[reader->line_bytes++];
         reader->matched = tolower(byte) == mark[reader->matched] ? reader->matched + 1 : tolower(byte) == mark[0];
-        if (!mark[reader->matched]) inspector->speech = reader->differs ? SPEECH_HTTP : SPEECH_OTHER;
+        if (!mark[reader->matched]) inspector->speech = reader->differs ? SPEECH_HTTP : SPEECH_HTTP2;
         if (byte == '\n' || byte == '\0') inspector->speech = SPEECH_OTHER;
     }
+    return count;
 }
 
 /* Takes what it uses from *bytes. */
 static bool read_http(struct inspector *inspector, struct slice *bytes) {
     struct request_reader *reader = inspector->http;
     struct slice used;
-    classify_line(inspector, *bytes);
+    size_t line_bytes = classify_line(inspector, *bytes);
     if (inspector->speech == SPEECH_OTHER) return true;
+    if (inspector->speech == SPEECH_HTTP2) {
+        inspector->frames = frame_reader_new();
+        return slice_take(bytes, line_bytes, &used);
+    }
     llhttp_errno_t result =
         reader->failed ? HPE_USER : llhttp_execute(&reader->llhttp, (const char *)bytes->ptr, bytes->len);
     bool upgrades = result == HPE_PAUSED_UPGRADE;
@@ -203,6 +211,7 @@ bool inspect(struct inspector *inspector, struct slice bytes) {
     struct slice blank;
     while (bytes.len > 0 && !inspector_is_done(inspector)) {
         if (inspector->speech == SPEECH_TLS) return read_tls(inspector, bytes);
+        if (inspector->speech == SPEECH_HTTP2) return frames_read(inspector, bytes);
         if (inspector->http && !read_http(inspector, &bytes)) return false;
         if (inspector->http || bytes.len == 0) continue;
         isspace(bytes.ptr[0]) ? (void)slice_take(&bytes, 1, &blank) : classify_byte(inspector, bytes.ptr[0]);
@@ -213,4 +222,5 @@ bool inspect(struct inspector *inspector, struct slice bytes) {
 void inspector_free(struct inspector *inspector) {
     buf_free(&inspector->hello);
     free(take_ptr(&inspector->http));
+    frame_reader_free(take_ptr(&inspector->frames));
 }

@@ -1,5 +1,4 @@
-/* Reads what a client sends, to find the hosts that it asks for: a TLS server name, or the Host of every HTTP/1
- * request.
+/* Reads what a client sends, to find the hosts that it asks for: a TLS server name, or the Host of every HTTP request.
  *
  * It holds nothing back, so a protocol that only begins like one of these never stalls. A server can act on neither a
  * ClientHello nor a head until it has all of it, and the piece that would complete a bad one is not passed on. */
@@ -16,6 +15,7 @@ enum speech {
     SPEECH_TLS,   /* Its ClientHello is not complete. */
     SPEECH_HELLO, /* It is, and nothing more is read. */
     SPEECH_HTTP,
+    SPEECH_HTTP2,
     SPEECH_OTHER, /* Nothing more is read. */
 };
 
@@ -31,6 +31,7 @@ struct inspector {
     /* Private. */
     struct buf hello;
     struct request_reader *http;
+    struct frame_reader *frames;
 };
 
 /* False if those bytes must not be passed on: a claim was not accepted, or they are TLS or HTTP that cannot be read. */

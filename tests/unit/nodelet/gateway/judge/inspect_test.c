@@ -78,6 +78,7 @@ static void every_request_must_name_the_host(void **state) {
         "BREW / HTTP/1.1\r\nHost: b.test\r\n\r\n",
         "_X / HTTP/1.1\r\nHost: b.test\r\n\r\n",
         "get / http/1.1\r\nHost: b.test\r\n\r\n",
+        "PRI * HTTP/1.1\r\nHost: b.test\r\n\r\n",
         "GET / HTTP/2.0\r\nHost: b.test\r\n\r\n",
         "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n" BAD,
         "POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n",
@@ -92,7 +93,6 @@ static void bodies_and_other_protocols_are_not_read(void **state) {
         "GET / HTTP/1.0\r\n\r\n",
         "POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 32\r\n\r\n" BAD GOOD,
         "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x20" BAD,
-        "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
         "GET key\r\n" BAD,
         "SSH-2.0-OpenSSH_9.2\r\n",
         "*1\r\n$4\r\nPING\r\n",
@@ -102,11 +102,32 @@ static void bodies_and_other_protocols_are_not_read(void **state) {
         if (!passes(slice_str(passed[i]))) fail_msg("this was refused: %s", passed[i]);
 }
 
+#define PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+#define FRAME(len, type, flags) "\0\0" len type flags "\0\0\0\1"
+#define AUTHORITY(letter) "\x41\6" letter ".test" /* It enters the table, where \xbe is the newest. */
+#define HEADERS(letter) FRAME("\x8", "\1", "\4") AUTHORITY(letter)
+#define HTTP2_PASSES(frames) passes(slice_of(PREFACE frames, sizeof(PREFACE frames) - 1))
+
+static void every_stream_of_http2_must_name_the_host(void **state) {
+    assert_true(HTTP2_PASSES(HEADERS("a") FRAME("\x11", "\0", "\0") HEADERS("b") FRAME("\1", "\1", "\4") "\xbe"));
+    assert_true(HTTP2_PASSES(FRAME("\x10", "\1", "\x28") "\2....." AUTHORITY("a") ".." FRAME("\0", "\x9", "\4")));
+    assert_true(HTTP2_PASSES(FRAME("\4", "\1", "\4") "\x3f\xe1\xff\x03" HEADERS("a"))); /* A table of 64 KiB. */
+    assert_false(HTTP2_PASSES(HEADERS("a") HEADERS("b")));
+    assert_false(HTTP2_PASSES(FRAME("\x10", "\1", "\x2c") "\2....." AUTHORITY("b") ".."));
+    assert_false(HTTP2_PASSES(FRAME("\3", "\1", "\0") "\x41\6b" FRAME("\5", "\x9", "\4") ".test"));
+    assert_false(HTTP2_PASSES(FRAME("\x15", "\1", "\4") AUTHORITY("a") "\0\4Host\6b.test"));
+    /* Malformed: an entry that is not in the table, a block that ends in a field, and more padding than frame. */
+    assert_false(HTTP2_PASSES(FRAME("\1", "\1", "\4") "\xbe"));
+    assert_false(HTTP2_PASSES(FRAME("\3", "\1", "\4") "\x41\6a"));
+    assert_false(HTTP2_PASSES(FRAME("\1", "\1", "\xc") "\1"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_server_name_is_found_however_the_hello_is_split),
         cmocka_unit_test(tls_that_hides_its_hello_is_refused),
         cmocka_unit_test(every_request_must_name_the_host),
+        cmocka_unit_test(every_stream_of_http2_must_name_the_host),
         cmocka_unit_test(bodies_and_other_protocols_are_not_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
