@@ -193,12 +193,13 @@ def test_silent_connections_let_it_sleep_and_their_bytes_wake_it(cluster, app):
 def test_time_asleep_is_metered_as_such_and_uses_no_cpu(client, ws):
     ws.spawn(SPIN)
     ws.sleep()
-    rows = eventually(lambda: (rows := [row for row in usage(client, ws) if row["state"] == "asleep"])[1:] and rows,
-                      "a whole second asleep")
-    assert (rows[1]["duration_us"], rows[1]["cpu_used_us"]) == (1000000, 0) and rows[1]["memory_used_bytes"] > 0
+    rows = eventually(lambda: (rows := [row for row in usage(client, ws) if row["state"] == "asleep"])[2:] and rows,
+                      "two whole seconds asleep")
+    # Freezing takes some microseconds, which are shared among the seconds up to the next reading.
+    assert (rows[2]["duration_us"], rows[2]["cpu_used_us"]) == (1000000, 0) and rows[2]["memory_used_bytes"] > 0
     ws.start()
     ws.stop(grace_period=0)
-    eventually(lambda: any(row["state"] == "running" and row["time"] > rows[1]["time"] for row in usage(client, ws)),
+    eventually(lambda: any(row["state"] == "running" and row["time"] > rows[2]["time"] for row in usage(client, ws)),
                "the time after the wake")
     seconds = usage(client, ws)
     for second in {row["time"] for row in seconds}:

@@ -101,6 +101,7 @@ def test_the_bound_on_bytes_and_retention_outlast_the_nodelet(own_cluster, own_c
     restart_nodelet(own_cluster, ws)
     ws.snapshots.create("shares-all")
     assert names(ws)[0] == "a-twin"
+    eventually(lambda: ws.info().state == "running", "the scheduler to hear from the new nodelet")
     ws.update(retention=bothy.Retention())
     sh(ws, "rm -f data; sync -f .; head -c 13M /dev/urandom >data")
     with pytest.raises(errors.QuotaExceeded):

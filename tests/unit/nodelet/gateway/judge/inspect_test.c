@@ -62,11 +62,12 @@ static void tls_that_hides_its_hello_is_refused(void **state) {
 #define GOOD "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n"
 #define BAD "GET / HTTP/1.1\r\nHost: b.test\r\n\r\n"
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): requests are joined on purpose. */
 static void every_request_must_name_the_host(void **state) {
     static const char *const refused[] = {
         BAD,
-        (GOOD BAD),
-        ("\r\n" BAD),
+        GOOD BAD,
+        "\r\n" BAD,
         "GET / HTTP/1.1\r\nHost: a.test\r\nhOST: b.test\r\n\r\n",
         "GET / HTTP/1.1\r\nHost: a.test\r\n b.test\r\n\r\n",
         "GET / HTTP/1.1\r\nHost : b.test\r\n\r\n",
@@ -101,6 +102,7 @@ static void bodies_and_other_protocols_are_not_read(void **state) {
     for (size_t i = 0; i < COUNT_OF(passed); i++)
         if (!passes(slice_str(passed[i]))) fail_msg("this was refused: %s", passed[i]);
 }
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 #define PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 #define FRAME(len, type, flags) "\0\0" len type flags "\0\0\0\1"
