@@ -14,8 +14,8 @@ struct suggester {
 };
 
 static void take_line(struct suggester *suggester, const Bothy__V1__EgressDecision *line) {
-    bool by_rule = text_equal(line->reason, "ALLOWED") && !text_after(line->rule, "secret:") &&
-                   !text_equal(line->rule, "identity");
+    bool by_rule = text_equal(line->reason, "ALLOWED") && !text_after(line->rule, BY_SECRET) &&
+                   !text_equal(line->rule, BY_IDENTITY);
     if (!line->host[0] || !(by_rule || text_equal(line->reason, "NOT_ALLOWED")) ||
         !scan_wants(suggester->lister, suggester->span, line))
         return;

@@ -3,8 +3,6 @@
 #include "common/base/mem.h"
 #include "proto/json.h"
 
-#include <ctype.h>
-
 /* After `time`, in this order. Public: add columns at the end, and rename none. */
 static const char *const text_columns[] = { "tenant", "project", "workspace", "workspace_id", "state" };
 static const char *const number_columns[] = {
@@ -66,7 +64,7 @@ static struct short_text state_word(Bothy__V1__WorkspaceState state) {
         protobuf_c_enum_descriptor_get_value(&bothy__v1__workspace_state__descriptor, state);
     struct short_text word;
     text_copy(word.text, value ? text_after(value->name, "WORKSPACE_STATE_") : "unknown");
-    for (char *letter = word.text; *letter; letter++) *letter = (char)tolower(*letter);
+    text_lower(word.text);
     return word;
 }
 

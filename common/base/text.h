@@ -11,7 +11,7 @@ const char *text_after(const char *text, const char *prefix);
 #define text_copy(array, text) text_copy_into(array, sizeof(array), text)
 void text_copy_into(char *out, size_t size, const char *text);
 
-void text_lower(char *text); /* Its ASCII letters. */
+void text_lower(char *text); /* Its ASCII letters, whatever the locale. */
 
 bool text_is_utf8(struct slice bytes);
 /* Replaces control characters and invalid UTF-8 with '?', so that the text is safe in a log line or a terminal. */

@@ -67,7 +67,7 @@ static bool means_no_such_family(int errnum) { return errnum == EAFNOSUPPORT || 
 
 void socket_no_delay(int fd) { set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1); }
 
-void socket_hold_acknowledgement(int fd) { (void)setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 0 }, sizeof(int)); }
+void socket_hold_acknowledgement(int fd) { set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0); }
 
 void socket_acknowledge(int fd) { set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1); }
 

@@ -4,7 +4,6 @@
 #include "proto/wire/caller.h"
 #include "proto/wire/field.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -53,8 +52,9 @@ static void set_token_id(struct entry *entry, enum entry_text which, const char 
 }
 
 static struct short_text lower_case(const char *text, size_t len) {
-    struct short_text word = { 0 };
-    for (size_t i = 0; i < len && i + 1 < sizeof word.text; i++) word.text[i] = (char)tolower((unsigned char)text[i]);
+    struct short_text word;
+    text_copy_into(word.text, MIN(len + 1, sizeof word.text), text);
+    text_lower(word.text);
     return word;
 }
 

@@ -5,7 +5,6 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <openssl/x509v3.h>
@@ -112,7 +111,7 @@ static void index_names(struct map *by_name, const struct identity *identity) {
         if (each->type != GEN_DNS) continue;
         scoped(drop_mem) char *name =
             mem_copy(ASN1_STRING_get0_data(each->d.dNSName), (size_t)ASN1_STRING_length(each->d.dNSName));
-        for (char *c = name; *c; c++) *c = (char)tolower((unsigned char)*c);
+        text_lower(name);
         if (name[0]) offer(by_name, name, identity);
     }
     GENERAL_NAMES_free(names);
@@ -186,7 +185,7 @@ void certificates_free(struct certificates *certificates) {
 static const struct identity *find(const struct map *map, const char *asked) {
     char name[1 + HOST_BYTES_MAX + 1];
     text_copy_into(name + 1, sizeof name - 1, asked);
-    for (char *c = name + 1; *c; c++) *c = (char)tolower((unsigned char)*c);
+    text_lower(name + 1);
     const struct identity *own = name[1] ? map_get(map, name + 1) : NULL;
     char *dot = strchr(name + 1, '.');
     if (!dot || (own && end_of(own) > time(NULL))) return own;

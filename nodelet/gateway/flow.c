@@ -97,20 +97,23 @@ static int refuse_speech(struct flow *flow) {
                   "it sent TLS or HTTP that is malformed, so the host that it asks for is unknown");
 }
 
+static void forget_speech(struct flow *flow) {
+    inspector_free(&flow->inspector);
+    flow->inspector.speech = SPEECH_UNKNOWN;
+}
+
 /* Inspects all that the client has sent so far, and leaves that in the socket. */
 static bool peek(struct flow *flow) {
     uint8_t bytes[HELLO_BYTES_MAX];
     ssize_t len = flow->inside->readable ? recv(flow->inside->fd, bytes, sizeof bytes, MSG_PEEK) : 0;
-    inspector_free(&flow->inspector);
-    flow->inspector.speech = SPEECH_UNKNOWN;
+    forget_speech(flow);
     return len <= 0 || inspect(&flow->inspector, slice_of(bytes, (size_t)len));
 }
 
 /* A client may keep a stand-in for longer than the gateway has run. */
 static int find_name(struct flow *flow) {
     (void)peek(flow);
-    inspector_free(&flow->inspector);
-    flow->inspector.speech = SPEECH_UNKNOWN;
+    forget_speech(flow);
     if (flow->name[0]) return judge(flow);
     if (age_ms(flow) < FLOW_NAME_WAIT_MS && !flow->inside->hung_up) return 0;
     return refuse(flow, OUTCOME_UNREACHABLE,

@@ -7,7 +7,6 @@
 /* The names under which a tenant's two bounds are stored. Any other is a project's. */
 #define BOUND_OPERATOR ":operator"
 #define BOUND_TENANT ":tenant"
-#define BOUNDS_MAX 3
 
 #define POLICY_BYTES_MAX (32 * KIB) /* Of a policy or a bound. Each container's start sends them to the gateway. */
 #define BYTES_PER_SECOND_MIN 1024

@@ -4,7 +4,6 @@
 #include "scheduler/state/access.h"
 #include "scheduler/state/lifecycle.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #define LABEL_CHARS_MAX 63
@@ -55,7 +54,7 @@ int route_read_name(const char *typed, const char *workspace_domain, struct rout
     size_t len = strlen(typed);
     char *name = ret_name->text;
     text_copy(ret_name->text, typed);
-    for (char *c = name; *c; c++) *c = (char)tolower((unsigned char)*c);
+    text_lower(name);
     if (len > 1 && len <= DOMAIN_CHARS_MAX && name[len - 1] == '.') name[len - 1] = '\0';
     if (len > DOMAIN_CHARS_MAX || !is_host_name(name))
         return err_set(err, ERR_INVALID_ARGUMENT, 0,

@@ -165,11 +165,6 @@ void network_plan_make(struct network_plan *ret_plan) {
     *ret_plan = plan;
 }
 
-void network_plan_free(struct network_plan *plan) {
-    buf_free(&plan->routes);
-    buf_free(&plan->rules);
-}
-
 /* The kernel has acted by the time that `send` returns, and answers only what failed. */
 __attribute__((no_sanitize("address"))) static int tell_kernel(int protocol, const struct buf *messages) {
     struct {

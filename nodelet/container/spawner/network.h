@@ -11,8 +11,7 @@ struct network_plan {
     struct buf routes, rules;
 };
 
-void network_plan_make(struct network_plan *ret_plan);
-void network_plan_free(struct network_plan *plan); /* Fits scoped(). */
+void network_plan_make(struct network_plan *ret_plan); /* It lasts as long as the process. */
 
 /* In the caller's namespace, whose loopback is up. It makes system calls and nothing else, and leaves two sockets for
  * exec to close. Returns 0 or an errno. */

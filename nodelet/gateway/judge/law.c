@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define BOUNDS_MAX 3
-
 struct level {
     struct rules allow, deny;
     const char *denies, *lacks;
@@ -75,7 +73,7 @@ static int read_secret(struct law *law, const Bothy__V1__Secret *secret, struct 
     for (size_t i = 0; i < secret->n_rules; i++) {
         struct rule rule;
         if (rule_parse_https(secret->rules[i]->host, &rule, err) < 0) return -1;
-        rule.text = mem_printf("secret:%s", secret->name);
+        rule.text = mem_printf(BY_SECRET "%s", secret->name);
         rules_add(&law->secret_hosts, rule);
     }
     return 0;
@@ -92,7 +90,7 @@ static int read_terms(struct law *law, const Terms *terms, struct err *err) {
     for (size_t i = 0; i < policy->n_identity_hosts; i++) {
         struct rule rule;
         if (rule_parse_https(policy->identity_hosts[i], &rule, err) < 0) return -1;
-        rule.text = "identity";
+        rule.text = BY_IDENTITY;
         rules_add(&law->identity_hosts, rule);
     }
     for (size_t i = 0; i < terms->n_secrets; i++)

@@ -1,6 +1,7 @@
 /* `bothy egress log` and `suggest`. */
 #include "common/base/clock.h"
 #include "common/base/mem.h"
+#include "proto/egress/rule.h"
 #include "tools/cli/frame/output.h"
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/session.h"
@@ -30,7 +31,7 @@ static void add_decision(struct table *table, const void *item) {
     scoped(drop_mem) char *secrets = output_join(decision->secrets, ",");
     table_add(table, "%s", time_text(decision->time_us).text);
     table_add(table, "%s", decision->workspace);
-    table_add(table, "%s", decision->host[0] ? place_text(decision->host, decision->port).text : "(others)");
+    table_add(table, "%s", decision->host[0] ? rule_for(decision->host, (uint16_t)decision->port).text : "(others)");
     table_add(table, "%s", decision->reason);
     table_add(table, "%s", decision->rule);
     table_add(table, "%u", decision->count);

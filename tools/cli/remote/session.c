@@ -1,8 +1,8 @@
 #include "tools/cli/remote/session.h"
 
+#include "proto/egress/rule.h"
 #include "tools/cli/remote/terminal.h"
 
-#include "tools/cli/remote/values.h"
 #include <errno.h>
 #include <signal.h>
 
@@ -135,7 +135,7 @@ int session_list(struct session *session, const void *result, const char *headin
 
 static void warn_of_denial(const struct bothy_denial *denial) {
     const char *verb = text_after(denial->reason, "UN") ? "could not reach" : "denied";
-    output_note("bothy: %s %s: %s%s%s", verb, place_text(denial->host, denial->port).text, denial->message,
+    output_note("bothy: %s %s: %s%s%s", verb, rule_for(denial->host, (uint16_t)denial->port).text, denial->message,
                 denial->remedy[0] ? "; to allow it: " : "", denial->remedy);
 }
 

@@ -204,12 +204,3 @@ struct short_text expiry_text(int64_t expire_us, int64_t now_us) {
     if (expire_us == 0) return (struct short_text){ "never" };
     return expire_us <= now_us ? (struct short_text){ "expired" } : age_text(now_us, expire_us);
 }
-
-struct place_text place_text(const char *host, uint32_t port) {
-    struct place_text place;
-    if (port)
-        (void)snprintf(place.text, sizeof place.text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
-    else
-        text_copy(place.text, host);
-    return place;
-}

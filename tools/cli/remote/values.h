@@ -55,8 +55,3 @@ struct short_text mode_text(const char *type, uint32_t mode);     /* "drwxr-xr-x
 struct short_text age_text(int64_t then_us, int64_t now_us);      /* "45s", "3h" */
 struct short_text expiry_text(int64_t expire_us, int64_t now_us); /* "14m", "expired", or "never" for 0. */
 struct short_text time_text(int64_t wall_us);                     /* RFC 3339, to the second. */
-
-struct place_text {
-    char text[272];
-};
-struct place_text place_text(const char *host, uint32_t port); /* "example.com:443", or the host alone for port 0. */

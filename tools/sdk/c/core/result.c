@@ -97,8 +97,7 @@ const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words,
     if (!found) return "unknown";
     size_t prefix_len = strlen(words->values[0].name) - strlen("UNSPECIFIED");
     char *word = pool_keep(pool, mem_strdup(found->name + prefix_len));
-    for (char *c = word; *c; c++)
-        if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A'; /* Not tolower, which follows the caller's locale. */
+    text_lower(word);
     return word;
 }
 
