@@ -48,8 +48,8 @@ def cgroups_named(workspace_id):
 
 def init_of(workspace_id):
     """The host's pid of the process that is pid 1 in that workspace, or None."""
-    for pid in (pid for cgroup in cgroups_named(workspace_id) for procs in cgroup.rglob("cgroup.procs")
-                for pid in read(procs).split()):
+    for pid in (pid for cgroup in cgroups_named(workspace_id) for path, _, _ in os.walk(cgroup)
+                for pid in read(f"{path}/cgroup.procs").split()):
         if re.search(r"^NSpid:.*\t1$", read(f"/proc/{pid}/status"), re.MULTILINE):
             return int(pid)
     return None
