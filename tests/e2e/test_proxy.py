@@ -167,8 +167,8 @@ def test_bytes_are_metered_once(cluster, workspace):
     def totals():
         rows = list(csv.DictReader(io.StringIO(cluster.cli("usage", "export", "--workspace", workspace).stdout)))
         sums = [sum(int(row[column]) for row in rows) for column in ("ingress_bytes", "egress_bytes")]
-        return sums[1] > 3 * MIB and sums
+        return sums[0] > MIB and sums[1] > 3 * MIB and sums  # Each request may have had a worker of its own.
 
     ingress, egress = eventually(totals, "the bytes to reach billing")
     heads = 4096
-    assert MIB < ingress < MIB + heads and egress < 3 * MIB + heads
+    assert ingress < MIB + heads and egress < 3 * MIB + heads
