@@ -3,8 +3,7 @@
 #include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "common/base/text.h"
-
-#include <yaml.h>
+#include "common/yaml.h"
 
 #define CONFIG_BYTES_MAX MIB
 
@@ -32,15 +31,11 @@ static int set_scalar(const struct config_key *key, const char *text, void *sett
     return text[0] ? err_set(err, ERR_INVALID_ARGUMENT, 0, "write `name: value` lines beneath it") : 0;
 }
 
-static const char *scalar(const yaml_node_t *node) {
-    return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
-}
-
 static int set_items(const struct config_key *key, yaml_document_t *document, const yaml_node_t *node, void *settings,
                      struct err *err) {
     if (node->type != YAML_SEQUENCE_NODE) return err_set(err, ERR_INVALID_ARGUMENT, 0, "write a list, like [a, b]");
     for (yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++) {
-        const char *text = scalar(yaml_document_get_node(document, *item));
+        const char *text = yaml_scalar(yaml_document_get_node(document, *item));
         if (!text) return err_set(err, ERR_INVALID_ARGUMENT, 0, "each item of the list is a single value");
         if (set_scalar(key, text, settings, err) < 0) return -1;
     }
@@ -49,16 +44,16 @@ static int set_items(const struct config_key *key, yaml_document_t *document, co
 
 static int set_node(const struct config_key *key, yaml_document_t *document, const yaml_node_t *node, void *settings,
                     struct err *err) {
-    if (scalar(node) && !scalar(node)[0] && !is_collection(key))
+    if (yaml_scalar(node) && !yaml_scalar(node)[0] && !is_collection(key))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "it is empty; give a value%s",
                        key->fallback ? ", or remove the line" : "");
-    if (scalar(node)) return set_scalar(key, scalar(node), settings, err);
+    if (yaml_scalar(node)) return set_scalar(key, yaml_scalar(node), settings, err);
     if (key->type == CONFIG_SET) return set_items(key, document, node, settings, err);
     if (key->type != CONFIG_MAP) return err_set(err, ERR_INVALID_ARGUMENT, 0, "it takes a single value");
     if (node->type != YAML_MAPPING_NODE) return set_scalar(key, "a list", settings, err);
     for (yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
-        const char *name = scalar(yaml_document_get_node(document, pair->key));
-        const char *value = scalar(yaml_document_get_node(document, pair->value));
+        const char *name = yaml_scalar(yaml_document_get_node(document, pair->key));
+        const char *value = yaml_scalar(yaml_document_get_node(document, pair->value));
         if (!name || !value) return err_set(err, ERR_INVALID_ARGUMENT, 0, "each name takes a single value");
         scoped(drop_mem) char *earlier = map_put(member(settings, key), name, mem_strdup(value));
         if (earlier) return err_set(err, ERR_INVALID_ARGUMENT, 0, "`%s` is there twice", name);
@@ -76,7 +71,7 @@ static int set_all(const char *path, yaml_document_t *document, const struct con
     uint64_t seen = 0;
     for (yaml_node_pair_t *pair = root->data.mapping.pairs.start; pair != root->data.mapping.pairs.top; pair++) {
         const yaml_node_t *name_node = yaml_document_get_node(document, pair->key);
-        const char *name = scalar(name_node) ? scalar(name_node) : "";
+        const char *name = yaml_scalar(name_node) ? yaml_scalar(name_node) : "";
         size_t line = name_node->start_mark.line + 1, i = 0;
         while (keys[i].name && !text_equal(keys[i].name, name)) i++;
         if (!keys[i].name)
@@ -96,31 +91,11 @@ static int set_all(const char *path, yaml_document_t *document, const struct con
     return 0;
 }
 
-static int load_document(const char *path, yaml_parser_t *parser, yaml_document_t *ret_document, struct err *err) {
-    if (yaml_parser_load(parser, ret_document)) return 0;
-    return err_set(err, ERR_MALFORMED, 0,
-                   "%s:%zu: this is not YAML: %s; write `key: value` lines, and indent with spaces", path,
-                   parser->problem_mark.line + 1, parser->problem ? parser->problem : "out of memory");
-}
-
-/* Settings after a second `---` would otherwise be passed over without a word. */
-static int require_end(const char *path, yaml_parser_t *parser, struct err *err) {
-    scoped(yaml_document_delete) yaml_document_t more = { 0 };
-    if (load_document(path, parser, &more, err) < 0) return -1;
-    const yaml_node_t *root = yaml_document_get_root_node(&more);
-    if (!root || (scalar(root) && !scalar(root)[0])) return 0;
-    return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s:%zu: a second document starts here; remove the `---`", path,
-                   more.start_mark.line + 1);
-}
-
 int config_load(const char *path, const struct config_key *keys, void *settings, struct err *err) {
     scoped(buf_free) struct buf text = { 0 };
     if (fs_read(AT_FDCWD, path, CONFIG_BYTES_MAX, &text, err) < 0) return -1;
-    scoped(yaml_parser_delete) yaml_parser_t parser = { 0 };
-    if (!yaml_parser_initialize(&parser)) return err_set(err, ERR_INTERNAL, 0, "cannot start the YAML parser");
-    yaml_parser_set_input_string(&parser, (const uint8_t *)buf_cstr(&text), text.len);
     scoped(yaml_document_delete) yaml_document_t document = { 0 };
-    if (load_document(path, &parser, &document, err) < 0 || require_end(path, &parser, err) < 0) return -1;
+    if (yaml_read(path, buf_slice(&text), &document, err) < 0) return -1;
     return set_all(path, &document, keys, settings, err);
 }
 

@@ -222,6 +222,13 @@ void redis_addf(struct redis_command *command, const char *fmt, ...) {
     redis_add(command, slice_of(word, (size_t)len));
 }
 
+void redis_add_all(struct redis_command *command, struct redis_command *more) {
+    buf_append(&command->words, buf_slice(&more->words));
+    command->count += more->count;
+    buf_free(&more->words);
+    more->count = 0;
+}
+
 void redis_send(struct redis *redis, struct redis_command *command, redis_reply_fn *reply, void *ctx) {
     scoped(drop_mem) const char **words = mem_alloc(command->count, sizeof *words);
     scoped(drop_mem) size_t *lens = mem_alloc(command->count, sizeof *lens);

@@ -31,6 +31,7 @@ struct redis_command {
 };
 void redis_add(struct redis_command *command, struct slice word);
 void redis_addf(struct redis_command *command, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
+void redis_add_all(struct redis_command *command, struct redis_command *more); /* Empties that. */
 /* Empties the command. `reply` may be NULL. Fails at once, from the loop, while Redis is away. */
 void redis_send(struct redis *redis, struct redis_command *command, redis_reply_fn *reply, void *ctx);
 /* The same for words that are C strings. */

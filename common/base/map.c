@@ -112,3 +112,11 @@ struct map_entry *map_next(const struct map *map, const char *prefix, const char
     }
     return best && text_after(best->key, prefix) ? best : NULL;
 }
+
+void map_drop(struct map *map) { map_clear(map, NULL); }
+
+struct map_entry *map_last(const struct map *map) {
+    struct map_entry *entry = map->root;
+    while (entry && entry->child[1]) entry = entry->child[1];
+    return entry;
+}

@@ -21,6 +21,8 @@ void *map_get(const struct map *map, const char *key);
 void *map_put(struct map *map, const char *key, void *value); /* Returns the value it replaced, or NULL. */
 void *map_remove(struct map *map, const char *key);           /* Returns the value it removed, or NULL. */
 void map_clear(struct map *map, void (*free_value)(void *));  /* free_value may be NULL. */
+void map_drop(struct map *map);                               /* map_clear with no free_value. Fits scoped(). */
+struct map_entry *map_last(const struct map *map);            /* Or NULL. */
 
 /* The first entry whose key starts with prefix and sorts after `after` (NULL: from the start), or NULL. */
 struct map_entry *map_next(const struct map *map, const char *prefix, const char *after);
