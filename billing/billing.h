@@ -1,31 +1,53 @@
-/* What the parts of bothy-billing share. */
+/* What the parts of bothy-billing share. The loop takes records in and watches budgets; whatever reads the ledger or
+ * writes to the store is a job, on a thread of its own. A job may use the first four members. */
 #pragma once
 
 #include "billing/logs/store.h"
 #include "common/redis.h"
 #include "proto/bus/bus.h"
 
+struct settings {
+    char *listen, *secret_key_file, *redis, *store, *scheduler, *scheduler_key;
+    struct map edges, nodes;
+    uint64_t audit_retention_ms, audit_entries, archive_delay_ms;
+    struct log_bounds logs[LOG_KINDS];
+    char *default_plan, *issuer_name, *issuer_address, *issuer_tax_id;
+    char *stripe_key_file, *stripe_url;
+    struct map stripe_meters;
+    uint64_t stripe_timeout_ms;
+};
+
 struct billing {
+    const struct settings *settings;
+    struct store *store;
+    struct books *books;
+    struct stripe *stripe; /* NULL unless it is set up. */
+
+    struct loop *loop;
     struct redis *redis;
     struct bus_server *bus;
+    struct replay *replay;
+    struct archiver *archiver;
+    struct budgets *budgets;
     bool is_ready; /* Redis is up, and holds a format that this program knows. */
+    bool is_stopping;
     LIST_HEAD(, delivery) deliveries;
-    LIST_HEAD(, exporter) exports;
+    LIST_HEAD(, job) jobs;
     LIST_HEAD(, lister) lists;
-    uint64_t audit_retention_ms, audit_shelf_entries;
-    struct log_bounds logs[LOG_KINDS];
     struct timer *expiry_timer; /* Runs audit_expire. */
 };
 
-/* Each takes the server's end of a call. The *_free_all functions come after redis_free, which answers for Redis. */
+/* A struct daemon's. With no `listen` or no `scheduler` it does without that bus, as the tests do. */
+void *billing_start(struct loop *loop, const void *settings, struct err *err);
+void billing_stop(void *billing);
+void billing_accept(void *billing, struct call *call, struct bus_peer peer); /* Takes the server's end of any call. */
 
 /* RecordService/Deliver. The sender's name is borrowed. */
 void delivery_start(struct billing *billing, struct call *call, struct bus_peer sender);
-void delivery_free_all(struct billing *billing);
+bool delivery_is_open(const struct billing *billing, const char *node);
+void delivery_free_all(struct billing *billing); /* After redis_free, which answers for Redis. */
 
-/* UsageService/Export and AuditService/List, each a call_handler_fn. A header without a tenant gets every tenant's. */
-void export_start(void *billing, struct call *call, const void *request);
-void export_free_all(struct billing *billing);
+/* Each is a call_handler_fn. For AuditService/List, a header without a tenant gets every tenant's. */
 void audit_list_start(void *billing, struct call *call, const void *request);
 /* VisitService/List or EgressService/ListDecisions; and EgressService/Suggest. Each is of one tenant. */
 void log_list_start(void *billing, struct call *call, const void *request);

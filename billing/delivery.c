@@ -2,8 +2,10 @@
  * Any failure ends the stream, and the next one starts again from what Redis holds. */
 #include "billing/audit/store.h"
 #include "billing/billing.h"
+#include "billing/budget/budgets.h"
 #include "billing/keys.h"
-#include "billing/lives.h"
+#include "billing/ledger/archive.h"
+#include "billing/ledger/lives.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/crypto.h"
@@ -51,6 +53,8 @@ static void advance(void *ctx);
 static void on_stored(void *ctx, const redisReply *reply, const struct err *err) {
     struct delivery *delivery = ctx;
     if (err) {
+        /* The budgets have seen its samples, which will come again. */
+        if (delivery->applied != delivery->guard.cursor) budgets_recount(delivery->billing->budgets, "");
         finish(delivery, err);
         return;
     }
@@ -94,36 +98,39 @@ static int open_session(struct delivery *delivery, const Request *request, struc
     return 0;
 }
 
-static int take(struct delivery *delivery, const Record *record, struct commit *commit, struct err *err) {
+static int take(struct delivery *delivery, const Record *record, struct intake *intake, struct err *err) {
     if ((record->kind_case == KIND(AUDIT) || record->kind_case == KIND(VISITS)) != (delivery->sender.role == ROLE_EDGE))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries and visits, and only nodes usage");
+    struct commit *commit = intake->commit;
     switch (record->kind_case) {
-    case KIND(LIFE): return lives_describe(delivery->lives, record, commit, err);
-    case KIND(READINGS): return lives_read(delivery->lives, record, commit, err);
-    case KIND(CENSUS): return lives_take_census(delivery->lives, record, commit, err);
+    case KIND(LIFE): return lives_describe(delivery->lives, record, intake, err);
+    case KIND(READINGS): return lives_read(delivery->lives, record, intake, err);
+    case KIND(CENSUS): return lives_take_census(delivery->lives, record, intake, err);
     case KIND(AUDIT):
-        return audit_put(record->audit, delivery->sender.name, delivery->billing->audit_shelf_entries, commit, err);
+        return audit_put(record->audit, delivery->sender.name, delivery->billing->settings->audit_entries, commit, err);
     case KIND(VISITS):
         return log_put(LOG_ACCESS, record->visits->tenant, record->visits->visits, record->visits->n_visits,
-                       delivery->billing->logs[LOG_ACCESS], clock_wall_us(), commit, err);
+                       delivery->billing->settings->logs[LOG_ACCESS], clock_wall_us(), commit, err);
     case KIND(DECISIONS):
         return log_put(LOG_EGRESS, record->decisions->tenant, record->decisions->decisions,
-                       record->decisions->n_decisions, delivery->billing->logs[LOG_EGRESS], clock_wall_us(), commit,
-                       err);
+                       record->decisions->n_decisions, delivery->billing->settings->logs[LOG_EGRESS], clock_wall_us(),
+                       commit, err);
     default: return err_set(err, ERR_INTERNAL, 0, "billing has no use for its kind");
     }
 }
 
 /* A record that makes no sense never will, so it is passed over; one of an unknown kind must wait for an upgrade. */
-static int apply(struct delivery *delivery, uint64_t sequence, struct slice packed, struct commit *commit,
+static int apply(struct delivery *delivery, uint64_t sequence, struct slice packed, struct intake *intake,
                  struct err *err) {
     if (sequence <= delivery->applied) return 0;
+    intake->archived_hour =
+        archiver_floor(delivery->billing->archiver, delivery->sender.name, delivery->journal_id, sequence);
     struct err cause;
     scoped(drop_message) Record *record = message_unpack(&bothy__internal__v1__record__descriptor, packed, &cause);
     if (record && record->kind_case == KIND(_NOT_SET))
         return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "record %" PRIu64 " is of an unknown kind; upgrade billing",
                        sequence);
-    if (!record || take(delivery, record, commit, &cause) < 0)
+    if (!record || take(delivery, record, intake, &cause) < 0)
         log_error("record %" PRIu64 " of %s %s is not counted: %s", sequence, role_word(delivery),
                   delivery->sender.name, cause.text);
     delivery->applied = sequence;
@@ -139,8 +146,8 @@ static int receive(struct delivery *delivery, struct err *err) {
     return event == CALL_FAILED ? -1 : event == CALL_MESSAGE;
 }
 
-static int fill(struct delivery *delivery, struct commit *commit, struct err *err) {
-    for (size_t bytes = 0; bytes < COMMIT_BYTES && commit->words.words.len < COMMIT_BYTES;) {
+static int fill(struct delivery *delivery, struct intake *intake, struct err *err) {
+    for (size_t bytes = 0; bytes < COMMIT_BYTES && intake->commit->words.words.len < COMMIT_BYTES;) {
         const Request *request = delivery->request;
         if (!request || delivery->next_record == request->n_records) {
             int received = receive(delivery, err);
@@ -148,7 +155,7 @@ static int fill(struct delivery *delivery, struct commit *commit, struct err *er
             continue;
         }
         struct slice packed = slice_of_bytes(request->records[delivery->next_record]);
-        if (apply(delivery, request->first_sequence + delivery->next_record++, packed, commit, err) < 0) return -1;
+        if (apply(delivery, request->first_sequence + delivery->next_record++, packed, intake, err) < 0) return -1;
         bytes += packed.len;
     }
     return 1;
@@ -156,13 +163,18 @@ static int fill(struct delivery *delivery, struct commit *commit, struct err *er
 
 static void store_records(struct delivery *delivery) {
     scoped(commit_free) struct commit commit = { 0 };
+    struct billing *billing = delivery->billing;
+    struct intake intake = { &commit, archiver_seal(billing->archiver), .observe = budgets_observe,
+                             .ctx = billing->budgets };
+    delivery->guard.seal = intake.seal.number;
     commit_begin(&commit, &delivery->guard);
     /* A commit can be full of records that were stored before; there may be new ones behind them. */
-    while (fill(delivery, &commit, &delivery->failure) > 0 && delivery->applied == delivery->guard.cursor) {
+    while (fill(delivery, &intake, &delivery->failure) > 0 && delivery->applied == delivery->guard.cursor) {
     }
     if (delivery->applied == delivery->guard.cursor) return;
     lives_flush(delivery->lives, &commit);
-    commit_send(&commit, delivery->billing->redis, &delivery->guard, delivery->applied, on_stored, delivery);
+    if (intake.has_late_pages) archiver_note_late_page(billing->archiver);
+    commit_send(&commit, billing->redis, &delivery->guard, delivery->applied, on_stored, delivery);
     delivery->awaits_redis = true;
 }
 
@@ -170,7 +182,9 @@ static void advance(void *ctx) {
     struct delivery *delivery = ctx;
     struct err *failure = &delivery->failure;
     if (delivery->awaits_redis) return;
-    if (!*delivery->journal_id) {
+    if (!delivery->billing->is_ready) {
+        err_set(failure, ERR_UNAVAILABLE, 0, "billing cannot reach Redis");
+    } else if (!*delivery->journal_id) {
         if (receive(delivery, failure) > 0) open_session(delivery, delivery->request, failure);
     } else if (!failure->reason && (call_has_room(delivery->call) || call_peer_closed(delivery->call))) {
         store_records(delivery);
@@ -179,17 +193,26 @@ static void advance(void *ctx) {
 }
 
 void delivery_start(struct billing *billing, struct call *call, struct bus_peer sender) {
+    uint64_t random;
+    crypto_random(&random, sizeof random);
     struct delivery *delivery = mem_new(struct delivery);
     *delivery = (struct delivery){
         .billing = billing,
         .call = call,
         .sender = sender,
         .guard = { .session = delivery->session, .journal_id = delivery->journal_id },
-        .lives = lives_new(sender.name),
+        .lives = lives_new(sender.name, random),
     };
     crypto_random_word(delivery->session, ID_CHARS);
     LIST_INSERT_HEAD(&billing->deliveries, delivery, link);
     call_watch(call, advance, delivery);
+}
+
+bool delivery_is_open(const struct billing *billing, const char *node) {
+    const struct delivery *delivery;
+    LIST_FOREACH(delivery, &billing->deliveries, link)
+        if (delivery->sender.role == ROLE_NODELET && text_equal(delivery->sender.name, node)) return true;
+    return false;
 }
 
 void delivery_free_all(struct billing *billing) {

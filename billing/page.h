@@ -1,12 +1,23 @@
-/* A call for one page of a log, while it waits for Redis. */
+/* What paged calls share; and a call for one page of a log, while it waits for Redis. */
 #pragma once
 
 #include "billing/billing.h"
+#include <sys/param.h>
 
 #define PAGE_SIZE_DEFAULT 100
 #define PAGE_SIZE_MAX 1000
 /* For each tenant, and for the operator, since all share one connection to Redis. */
 #define LISTS_PER_CALLER_MAX 16
+
+struct span {
+    int64_t start_us, end_us;
+};
+/* From a request's `start_time` and `end_time`. One that is absent leaves its part of *span as it was. */
+int span_read(const Google__Protobuf__Timestamp *start, const Google__Protobuf__Timestamp *end, struct span *span,
+              struct err *err);
+
+static inline size_t page_size_of(uint32_t asked) { return MIN(asked ?: PAGE_SIZE_DEFAULT, PAGE_SIZE_MAX); }
+int page_refuse_token(struct err *err); /* Returns -1. */
 
 struct lister {
     LIST_ENTRY(lister) link;

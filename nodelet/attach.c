@@ -151,6 +151,13 @@ static void take_charter(struct attach *attach, const Charter *charter) {
     call_send(attach->call, &confirmation);
 }
 
+static void take_holds(struct attach *attach, const BudgetHolds *holds) {
+    workspaces_set_holds(attach->options.workspaces, holds);
+    Report confirmation = REPORT_INIT;
+    confirmation.holds_number = holds->number;
+    call_send(attach->call, &confirmation);
+}
+
 static void on_order(void *ctx, const void *response) {
     struct attach *attach = ctx;
     const Order *order = response;
@@ -162,6 +169,7 @@ static void on_order(void *ctx, const void *response) {
     }
     if (order->order_case == ORDER(CHARTER)) return take_charter(attach, order->charter);
     if (order->order_case == ORDER(CLUSTER)) return attach->options.cluster(attach->options.ctx, order->cluster);
+    if (order->order_case == ORDER(HOLDS)) return take_holds(attach, order->holds);
     if (attach->deaf) return;
     if (order->order_case == ORDER(RUN))
         rc = workspaces_run(attach->options.workspaces, order->run, &err);

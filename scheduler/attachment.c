@@ -5,6 +5,7 @@
 #include "scheduler/api/waiter.h"
 #include "scheduler/charters.h"
 #include "scheduler/directory.h"
+#include "scheduler/holds.h"
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/volume.h"
 
@@ -68,6 +69,7 @@ static void attachment_free(struct attachment *attachment, const struct err *why
     charters_detach(attachment->scheduler, attachment->node);
     lifecycle_detach(attachment->node);
     settle_all(attachment->scheduler, attachment->node);
+    holds_confirm(attachment->scheduler);
     call_close(attachment->call, why);
     free(attachment);
 }
@@ -82,6 +84,7 @@ static int take_report(struct attachment *attachment, const Bothy__Internal__V1_
         bool has_moved = !node->info || !text_equal(node->info->address, report->info->address);
         lifecycle_attach(node, report->info);
         charters_attach(scheduler, node, has_moved);
+        holds_give(scheduler, node);
         directory_publish_node(scheduler->directory, node);
     }
     for (size_t i = 0; i < report->n_statuses; i++) {
@@ -100,6 +103,10 @@ static int take_report(struct attachment *attachment, const Bothy__Internal__V1_
     if (report->charter_number) {
         charters_note_confirmed(scheduler, node, report->charter_number);
         waiters_check_replies(scheduler);
+    }
+    if (report->holds_number) {
+        node->holds_number = report->holds_number;
+        holds_confirm(scheduler);
     }
     if (report->listed && !node->ready) {
         log_info("node %s is ready, with %zu workspaces", node->name, node->workspaces.count);

@@ -8,6 +8,7 @@ static const struct config_key keys[] = {
     { "secret_key_file", CONFIG_STRING, AT(secret_key_file), NULL },
     { "edges", CONFIG_MAP, AT(edges), NULL },
     { "nodes", CONFIG_MAP, AT(nodes), NULL },
+    { "billing_key", CONFIG_STRING, AT(billing_key), NULL },
     { "redis", CONFIG_STRING, AT(redis), NULL },
     { "operator_token_sha256", CONFIG_STRING, AT(operator_token_sha256), NULL },
     { "workspace_domain", CONFIG_STRING, AT(workspace_domain), NULL },

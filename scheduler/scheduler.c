@@ -11,6 +11,7 @@
 #include "scheduler/charters.h"
 #include "scheduler/directory.h"
 #include "scheduler/events.h"
+#include "scheduler/holds.h"
 #include "scheduler/saver.h"
 #include "scheduler/state/access.h"
 #include "scheduler/state/lifecycle.h"
@@ -139,6 +140,7 @@ static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     switch (call_method(call)->id) {
     case METHOD_PLACEMENT_ATTACH: return attachment_accept(scheduler, call, peer.name);
     case METHOD_DIRECTORY_WATCH: return directory_accept(scheduler->directory, call, peer.name);
+    case METHOD_HOLD_PUBLISH: return holds_accept(scheduler, call);
     case METHOD_CHARTER_SIGN:
     case METHOD_CHARTER_FIND_PEER: return api_charter_ask(scheduler, call, peer.name);
     case METHOD_CHARTER_PUBLISH: return api_charter_publish(scheduler, call);
@@ -153,6 +155,7 @@ static void on_loaded(void *ctx) {
                                           .secret_key_file = settings->secret_key_file,
                                           .edges = &settings->edges,
                                           .nodes = &settings->nodes,
+                                          .billing_key = settings->billing_key,
                                           .accept = on_call,
                                           .ctx = scheduler };
     access_install_operator(&scheduler->state, settings->operator_token_sha256, clock_wall_us());
@@ -168,6 +171,11 @@ static void on_saved(void *ctx, const struct map *workspace_ids, const struct ma
     MAP_FOREACH(entry, workspace_ids) scheduler_settle(ctx, entry->key);
     attachment_send_volume_orders(ctx);
     waiters_check_replies(ctx);
+    MAP_FOREACH(entry, events) {
+        const Event *event = entry->value;
+        if (text_equal(event->type, "tenant.deleted")) holds_tell_of_deletion(ctx, event->tenant);
+    }
+    holds_confirm(ctx);
     events_saved(ctx, events);
 }
 
@@ -236,6 +244,7 @@ void scheduler_stop(void *ctx) {
     turns_free(scheduler->turns);
     waiters_expire(scheduler, UINT64_MAX);
     api_end_leases(scheduler);
+    holds_free(scheduler);
     attachments_free(scheduler);
     directory_free(scheduler->directory);
     saver_free(scheduler->saver);

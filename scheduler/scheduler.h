@@ -8,9 +8,16 @@
 
 struct settings {
     char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain, *dns_resolver;
-    char *secrets_key_file, *api_url;
+    char *secrets_key_file, *api_url, *billing_key;
     struct map edges, nodes, cluster_addresses;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
+};
+
+/* Billing's stream of holds. */
+struct hold_feed {
+    struct call *call;           /* NULL while billing is away. */
+    uint64_t unconfirmed_number; /* Billing's, or 0. */
+    uint64_t change_number;      /* Of the last event that it sent. */
 };
 
 struct scheduler {
@@ -31,6 +38,7 @@ struct scheduler {
     struct map charter_holders; /* By node name. */
     uint64_t charter_number;
     bool cluster_has_changed;
+    struct hold_feed hold_feed;
     struct bus_server *bus;
     struct replay *replay;
     struct turns *turns;

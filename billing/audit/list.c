@@ -1,7 +1,7 @@
 /* One page of the audit log: one bounded read of an index, of which the filters keep a part. */
 #include "billing/audit/store.h"
 #include "billing/page.h"
-#include "billing/usage/query.h"
+#include "common/base/clock.h"
 
 #include <sys/param.h>
 

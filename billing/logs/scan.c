@@ -19,7 +19,7 @@ int scan_span(const struct billing *billing, const struct call *call, const void
     if (span_read(message_get_message(request, "start_time"), message_get_message(request, "end_time"), span, err) < 0)
         return -1;
     int64_t now_ms = clock_wall_us() / 1000;
-    uint64_t retention_ms = MIN(billing->logs[scan_kind(call)].retention_ms, (uint64_t)now_ms);
+    uint64_t retention_ms = MIN(billing->settings->logs[scan_kind(call)].retention_ms, (uint64_t)now_ms);
     span->start_us = MAX(span->start_us, (now_ms - (int64_t)retention_ms) * 1000);
     return 0;
 }

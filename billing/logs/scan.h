@@ -3,7 +3,7 @@
 
 #include "billing/billing.h"
 #include "billing/page.h"
-#include "billing/usage/query.h"
+#include "common/base/clock.h"
 
 enum log_kind scan_kind(const struct call *call);
 int scan_span(const struct billing *billing, const struct call *call, const void *request, struct span *span,

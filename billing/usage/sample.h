@@ -3,11 +3,13 @@
 
 #include "common/base/clock.h"
 
+#include <sys/param.h>
+
 #define SECONDS_PER_HOUR 3600
 #define SECONDS_PER_DAY 86400
 
 /* What adds up over time. */
-enum total { TOTAL_CPU_US, TOTAL_INGRESS_BYTES, TOTAL_EGRESS_BYTES, TOTAL_COUNT };
+enum total { TOTAL_CPU_US, TOTAL_INGRESS_BYTES, TOTAL_EGRESS_BYTES, TOTAL_CREATES, TOTAL_COUNT };
 
 struct sample {
     uint64_t second;      /* The first, since 1970. */
@@ -26,12 +28,15 @@ static inline uint64_t share_of(uint64_t total, uint64_t from, uint64_t to, uint
     return (uint64_t)((wide * to + whole / 2) / whole - (wide * from + whole / 2) / whole);
 }
 
-/* One second of a run. */
-static inline struct sample sample_second(const struct sample *run, uint64_t index) {
-    struct sample one = *run;
-    if (run->seconds == 1) return one;
-    one.second += index;
-    one.seconds = 1;
-    for (int i = 0; i < TOTAL_COUNT; i++) one.totals[i] = share_of(run->totals[i], index, index + 1, run->seconds);
-    return one;
+/* The seconds of a run that are from `start` and before `end`. If there are none, its `seconds` is 0. */
+static inline struct sample sample_cut(const struct sample *run, uint64_t start, uint64_t end) {
+    uint64_t from = MAX(start, run->second), to = MIN(end, run->second + run->seconds);
+    if (from >= to) return (struct sample){ 0 };
+    struct sample piece = *run;
+    if (to - from == run->seconds) return piece;
+    piece.second = from;
+    piece.seconds = to - from;
+    for (int i = 0; i < TOTAL_COUNT; i++)
+        piece.totals[i] = share_of(run->totals[i], from - run->second, to - run->second, run->seconds);
+    return piece;
 }

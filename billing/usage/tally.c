@@ -31,6 +31,8 @@ static void add_piece(struct tally *tally, struct sample piece, sample_fn *emit,
     piece.duration_us += tally->open.duration_us;
     for (int i = 0; i < TOTAL_COUNT; i++) piece.totals[i] += tally->open.totals[i];
     piece.estimated |= tally->open.estimated;
+    piece.totals[TOTAL_CREATES] += tally->owes_create;
+    tally->owes_create = false;
     tally->open = piece;
 }
 
@@ -39,7 +41,8 @@ static void spread(struct tally *tally, const struct sample *used, uint64_t star
                    sample_fn *emit, void *ctx) {
     uint64_t done_us = 0;
     do {
-        struct sample piece = cut_piece(start_us + done_us, start_us + length_us);
+        uint64_t piece_end_us = start_us + (tally->owes_create ? MIN(length_us, US_PER_S) : length_us);
+        struct sample piece = cut_piece(start_us + done_us, piece_end_us);
         uint64_t piece_us = piece.seconds * piece.duration_us;
         for (int i = 0; i < TOTAL_COUNT; i++)
             piece.totals[i] =
@@ -66,7 +69,7 @@ void tally_advance(struct tally *tally, const struct tally_reading *reading, sam
                     [TOTAL_EGRESS_BYTES] = reading->egress_bytes },
         .memory_bytes = reading->memory_bytes,
         .disk_bytes = reading->disk_bytes,
-        .estimated = elapsed_us > TALLY_GAP_US,
+        .estimated = elapsed_us > (reading->is_sparse ? TALLY_SPARSE_GAP_US : TALLY_GAP_US),
     };
     int64_t billed_us = MIN(elapsed_us, TALLY_GAP_US_MAX);
     if (billed_us || used.totals[TOTAL_CPU_US] || reading->ingress_bytes || reading->egress_bytes)

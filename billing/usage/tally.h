@@ -12,6 +12,7 @@
 
 /* Readings further apart than this give estimated samples. */
 #define TALLY_GAP_US 1500000
+#define TALLY_SPARSE_GAP_US (90 * US_PER_S)
 /* A smaller difference between the clocks is noise in reading them. */
 #define TALLY_STEP_US 500000
 /* Bounds what one reading can make. Of a longer gap only this much time is billed, with all of its CPU. */
@@ -25,12 +26,14 @@ struct tally_reading {
     struct tally_time time;
     uint64_t cpu_total_us, memory_bytes, disk_bytes;
     uint64_t ingress_bytes, egress_bytes; /* Since the reading before. */
+    bool is_sparse;                       /* A span's, so a gap is usual. */
 };
 
 struct tally {
     bool started;         /* If not, the next reading is where it starts. A zeroed tally is such a one. */
     struct tally_time at; /* Counted up to here. Its wall time names the seconds, and is never set back. */
     uint64_t cpu_total_us;
+    bool owes_create;   /* Its first second counts a create. */
     struct sample open; /* The second under way; none if `seconds` is 0. */
 };
 

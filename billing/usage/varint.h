@@ -23,3 +23,13 @@ static inline bool varint_take(struct slice *in, uint64_t *ret_value) {
     }
     return false;
 }
+
+static inline void varint_put_bytes(struct buf *out, struct slice bytes) {
+    varint_put(out, bytes.len);
+    buf_append(out, bytes);
+}
+
+static inline bool varint_take_bytes(struct slice *in, struct slice *ret_bytes) {
+    uint64_t len;
+    return varint_take(in, &len) && slice_take(in, len, ret_bytes);
+}

@@ -67,6 +67,8 @@ static const char *who_has(enum scope scope) {
     case SCOPE_EXEC:
     case SCOPE_FILES: return "a token whose role is developer or admin";
     case SCOPE_USAGE: return "a token whose role is finance, developer or admin";
+    case SCOPE_BILLING: return "a token whose role is finance or admin";
+    case SCOPE_ACCOUNTING: return "an operator's key whose role is finance or admin, as BOTHY_ADMIN_TOKEN";
     case SCOPE_AUDIT: return "a token whose role is admin";
     case SCOPE_MANAGE: return "an API key, not a minted token, whose role is admin";
     case SCOPE_OPERATE:
@@ -119,6 +121,11 @@ static bool could_name_a_tenant(const char *name) {
     return !name[len] && len <= TENANT_NAME_BYTES_MAX;
 }
 
+/* A tenant that has gone may still need its last invoice put right. For other changes, the name is likelier a slip. */
+static bool outlasts_tenant(const struct method *method) {
+    return method->effect == EFFECT_READS || method->id == METHOD_INVOICE_CREDIT;
+}
+
 static int act_for(const struct catalog *catalog, const struct method *method, const char *name, struct admission *out,
                    struct err *err) {
     if (!name[0] || (out->tenant && text_equal(out->tenant, name))) return 0;
@@ -132,7 +139,7 @@ static int act_for(const struct catalog *catalog, const struct method *method, c
                        name);
     const TenantListing *named = catalog_tenant(catalog, name);
     /* A deleted tenant's usage and audit entries stay, and the catalog cannot tell it from one that never was. */
-    if (!named && !(method->owner == OWNER_BILLING && could_name_a_tenant(name))) {
+    if (!named && !(method->owner == OWNER_BILLING && could_name_a_tenant(name) && outlasts_tenant(method))) {
         out->unknown = true;
         return err_set(err, ERR_TENANT_NOT_FOUND, 0, "there is no tenant \"%.80s\"; `bothy admin tenant ls` lists them",
                        name);

@@ -214,6 +214,8 @@ static void pass_event(struct relay *relay, const ExecEvent *reported) {
 static int on_init_failed(struct relay *relay, struct err *err) {
     if (err->reason == ERR_UNAVAILABLE) {
         if (ticket_was_given_up(&relay->ticket, err)) return -1;
+        if (hold_placement(relay->hold)->sandbox && hold_check_budget(relay->hold, err) < 0)
+            return err_wrap(err, "the sandbox was ended");
         if (hold_is_deleted(relay->hold) && !hold_placement(relay->hold)->sandbox)
             return err_set(err, ERR_ABORTED, 0, "the workspace was deleted during the call");
         /* What was asked for outlasts the container, and the next init has it. */

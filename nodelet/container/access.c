@@ -94,10 +94,14 @@ int container_make_read_only(struct container *container, const char *path, stru
     return protection.result < 0 ? err_wrap(err, "cannot make %s read-only", path) : 0;
 }
 
+int container_read_cgroup(struct container *container, struct container_usage *ret_usage, struct err *err) {
+    return group_read_usage(&container->runtime->host.tree, &container->life.counters, ret_usage, err);
+}
+
 int container_read_usage(struct container *container, struct container_usage *ret_usage, struct err *err) {
     const struct host *host = &container->runtime->host;
     const struct life *life = &container->life;
-    if (group_read_usage(&host->tree, &life->counters, ret_usage, err) < 0) return -1;
+    if (container_read_cgroup(container, ret_usage, err) < 0) return -1;
     return pool_read_usage(&host->pool, life->subvolume_id, life->disk_usage_fd, &ret_usage->disk_bytes, err);
 }
 

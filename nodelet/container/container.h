@@ -122,6 +122,8 @@ struct container_usage {
 };
 /* Cheap enough for every container every second. */
 int container_read_usage(struct container *container, struct container_usage *ret_usage, struct err *err);
+/* The same without the disk, which takes longest to read. */
+int container_read_cgroup(struct container *container, struct container_usage *ret_usage, struct err *err);
 
 /* What explains why a process died or could not start. It waits for nothing. */
 struct container_pressure {

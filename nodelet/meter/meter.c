@@ -1,6 +1,7 @@
 #include "nodelet/meter/meter.h"
 
 #include "common/base/clock.h"
+#include "common/base/fs.h"
 #include "common/base/log.h"
 #include "proto/record/sender.h"
 
@@ -16,6 +17,10 @@
 #define CENSUS_DELAY_MS 2000
 #define CLOCK_PAIR_SPREAD_US_MAX 1000
 #define CLOCK_PAIR_TRIES 4
+/* A span that has just begun or changed is read each second for so long, so that it soon shows in an export. Its size
+ * changes no more often than this. */
+#define SPAN_YOUNG_US (5 * US_PER_S)
+#define SECONDS_PER_MINUTE 60
 
 typedef Bothy__Internal__V1__Record Record;
 typedef Bothy__Internal__V1__Reading Reading;
@@ -24,7 +29,9 @@ struct meter_entry {
     TAILQ_ENTRY(meter_entry) link;
     struct meter *meter;
     struct meter_subject subject;
-    char *workspace_id; /* A copy: meter_free needs it, perhaps after the placement has gone. */
+    struct meter_span span; /* Its `size` is NULL unless it is one. */
+    char *workspace_id;     /* Or the span's. A copy: meter_free needs it, perhaps after the placement has gone. */
+    int64_t changed_monotonic_us; /* Of a span's size. */
     int64_t start_monotonic_us;
     bool resumed, described, has_reading, read_is_failing;
     Reading reading; /* The latest counters, and the traffic that is not in the journal yet. */
@@ -37,7 +44,8 @@ struct meter {
     TAILQ_HEAD(, meter_entry) entries;
     size_t entry_count;
     int64_t start_monotonic_us;
-    struct buf packed;
+    int64_t minute; /* Of the last heartbeat. */
+    struct buf boot_id, packed;
     uint64_t refused_count; /* Since the journal last took a record. */
     bool crowded;
 };
@@ -88,7 +96,7 @@ static Bothy__Internal__V1__Placement billed_part(const Bothy__Internal__V1__Pla
     part.n_labels = whole->n_labels;
     part.labels = whole->labels;
     part.create_time_us = whole->create_time_us;
-    part.token_id = whole->token_id;
+    part.api_key = whole->api_key;
     return part;
 }
 
@@ -100,6 +108,14 @@ static bool describe(struct meter_entry *entry) {
     life.placement = &placement;
     life.state = entry->subject.asleep ? BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_ASLEEP
                                        : BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_RUNNING;
+    if (entry->span.size) {
+        life.state = entry->span.kind ? BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_UNSPECIFIED
+                                      : BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_STOPPED;
+        life.kind = entry->span.kind;
+        life.span_id = entry->workspace_id;
+        life.boot_id = (char *)buf_cstr(&entry->meter->boot_id);
+    }
+    life.created = entry->subject.created;
     life.start_time_us = entry->subject.start_time_us;
     life.start_monotonic_us = entry->start_monotonic_us;
     life.resumed = entry->resumed;
@@ -113,6 +129,8 @@ static bool describe(struct meter_entry *entry) {
 }
 
 static bool take_reading(struct meter_entry *entry) {
+    if (entry->span.size)
+        return entry->has_reading = entry->has_reading || entry->span.size(entry->span.ctx, &entry->reading.disk_bytes);
     struct meter_reading counters = { 0 };
     struct err err;
     bool failed = entry->subject.read(entry->subject.ctx, &counters, &err) < 0;
@@ -127,7 +145,6 @@ static bool take_reading(struct meter_entry *entry) {
 }
 
 static void append_readings(struct meter *meter, Reading **list, size_t count) {
-    if (!count) return;
     struct moment now = read_clocks();
     Bothy__Internal__V1__Readings readings = BOTHY__INTERNAL__V1__READINGS__INIT;
     readings.monotonic_us = now.monotonic_us;
@@ -154,20 +171,42 @@ static void await_next_second(struct meter *meter) {
     timer_start(meter->tick, (uint64_t)(US_PER_S - clock_wall_us() % US_PER_S) / 1000 + 2);
 }
 
+static void record_now(struct meter_entry *entry) {
+    if (describe(entry) && take_reading(entry)) append_readings(entry->meter, &(Reading *){ &entry->reading }, 1);
+}
+
+/* A reading says what the span has held so far, so a new size waits until the old has been recorded. */
+static bool span_is_due(struct meter_entry *entry, int64_t now_monotonic_us, bool is_new_minute) {
+    bool is_young = now_monotonic_us - entry->changed_monotonic_us < SPAN_YOUNG_US;
+    uint64_t bytes;
+    if (is_young || !entry->has_reading || !entry->span.size(entry->span.ctx, &bytes) ||
+        bytes == entry->reading.disk_bytes)
+        return is_young || is_new_minute;
+    record_now(entry);
+    entry->reading.disk_bytes = bytes;
+    entry->changed_monotonic_us = now_monotonic_us;
+    return false;
+}
+
 static void on_tick(void *ctx) {
     struct meter *meter = ctx;
-    if (meter->entry_count) await_next_second(meter);
+    await_next_second(meter);
     if (is_crowded(meter)) return;
+    struct moment now = read_clocks();
+    int64_t minute = now.wall_us / US_PER_S / SECONDS_PER_MINUTE;
     Reading *list[READINGS_PER_RECORD];
     size_t count = 0;
     struct meter_entry *entry;
     TAILQ_FOREACH(entry, &meter->entries, link) {
+        if (entry->span.size && !span_is_due(entry, now.monotonic_us, minute != meter->minute)) continue;
         if (describe(entry) && take_reading(entry)) list[count++] = &entry->reading;
         if (count < READINGS_PER_RECORD) continue;
         append_readings(meter, list, count);
         count = 0;
     }
-    append_readings(meter, list, count);
+    if (count) append_readings(meter, list, count);
+    if (minute != meter->minute) append_readings(meter, NULL, 0);
+    meter->minute = minute;
 }
 
 static void on_census(void *ctx) {
@@ -176,6 +215,7 @@ static void on_census(void *ctx) {
     Bothy__Internal__V1__Census census = BOTHY__INTERNAL__V1__CENSUS__INIT;
     census.workspace_ids = ids;
     struct meter_entry *entry;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see that TAILQ_REMOVE changes the head. */
     TAILQ_FOREACH(entry, &meter->entries, link) ids[census.n_workspace_ids++] = entry->workspace_id;
     Record record = BOTHY__INTERNAL__V1__RECORD__INIT;
     record.time_us = clock_wall_us();
@@ -193,6 +233,8 @@ static void on_records_lost(void *ctx) {
 
 struct meter *meter_new(struct loop *loop, const char *journal_dir, struct bus_client *billing, struct err *err) {
     struct journal_options options = { journal_dir, JOURNAL_SEGMENT_BYTES, JOURNAL_BYTES_MAX };
+    scoped(buf_free) struct buf boot_id = { 0 };
+    if (fs_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id, err) < 0) return NULL;
     struct journal *journal = journal_open(loop, &options, err);
     if (!journal) return NULL;
     struct meter *meter = mem_new(struct meter);
@@ -201,7 +243,9 @@ struct meter *meter_new(struct loop *loop, const char *journal_dir, struct bus_c
     meter->tick = timer_new(loop, on_tick, meter);
     meter->census = timer_new(loop, on_census, meter);
     meter->start_monotonic_us = (int64_t)clock_monotonic_us();
+    buf_append(&meter->boot_id, slice_of(boot_id.ptr, strcspn(buf_cstr(&boot_id), "\n")));
     TAILQ_INIT(&meter->entries);
+    await_next_second(meter);
     timer_start(meter->census, CENSUS_DELAY_MS);
     return meter;
 }
@@ -215,8 +259,8 @@ void meter_free(struct meter *meter) {
     if (!meter) return;
     for (struct meter_entry *entry = TAILQ_FIRST(&meter->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, link);
-        /* The kernel keeps the other counters for the next meter, but traffic is counted only here. */
-        if (entry->has_reading && (entry->reading.ingress_bytes || entry->reading.egress_bytes))
+        /* The kernel keeps the other counters for the next meter, but traffic and sizes are known only here. */
+        if (entry->has_reading && (entry->reading.ingress_bytes || entry->reading.egress_bytes || entry->span.size))
             append_readings(meter, &(Reading *){ &entry->reading }, 1);
         entry_free(entry);
     }
@@ -224,29 +268,49 @@ void meter_free(struct meter *meter) {
     timer_free(meter->census);
     record_sender_free(meter->sender);
     journal_free(meter->journal);
+    buf_free(&meter->boot_id);
     buf_free(&meter->packed);
     free(meter);
 }
 
-static void record_now(struct meter_entry *entry) {
-    if (describe(entry) && take_reading(entry)) append_readings(entry->meter, &(Reading *){ &entry->reading }, 1);
+void meter_halt(struct meter *meter) {
+    for (struct meter_entry *entry = TAILQ_FIRST(&meter->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (entry->span.size) meter_end(entry);
+    }
+    on_census(meter);
+}
+
+static struct meter_entry *add_entry(struct meter *meter, struct meter_entry first) {
+    struct meter_entry *entry = mem_copy(&first, sizeof first);
+    entry->meter = meter;
+    entry->reading = (Reading)BOTHY__INTERNAL__V1__READING__INIT;
+    entry->reading.workspace_id = entry->workspace_id;
+    TAILQ_INSERT_TAIL(&meter->entries, entry, link);
+    meter->entry_count++;
+    if (describe(entry) && entry->subject.from_now) record_now(entry);
+    return entry;
 }
 
 struct meter_entry *meter_begin(struct meter *meter, const struct meter_subject *subject) {
     struct moment now = read_clocks();
     int64_t age_us = now.wall_us > subject->start_time_us ? now.wall_us - subject->start_time_us : 0;
-    struct meter_entry *entry = mem_new(struct meter_entry);
-    *entry =
-        (struct meter_entry){ .meter = meter,
-                              .subject = *subject,
-                              .start_monotonic_us = now.monotonic_us - age_us,
-                              .resumed = subject->from_now || now.monotonic_us - age_us < meter->start_monotonic_us,
-                              .reading = BOTHY__INTERNAL__V1__READING__INIT };
-    entry->reading.workspace_id = entry->workspace_id = mem_strdup(subject->placement->id);
-    TAILQ_INSERT_TAIL(&meter->entries, entry, link);
-    if (meter->entry_count++ == 0) await_next_second(meter);
-    if (describe(entry) && subject->from_now) record_now(entry);
-    return entry;
+    int64_t start_monotonic_us = now.monotonic_us - age_us;
+    return add_entry(
+        meter, (struct meter_entry){ .subject = *subject,
+                                     .workspace_id = mem_strdup(subject->placement->id),
+                                     .start_monotonic_us = start_monotonic_us,
+                                     .resumed = subject->from_now || start_monotonic_us < meter->start_monotonic_us });
+}
+
+struct meter_entry *meter_begin_span(struct meter *meter, const struct meter_span *span) {
+    struct moment now = read_clocks();
+    struct meter_entry first = { .subject = { .placement = span->placement, .start_time_us = now.wall_us },
+                                 .span = *span,
+                                 .workspace_id = mem_printf("%s/%d", span->placement->id, (int)span->kind),
+                                 .start_monotonic_us = now.monotonic_us,
+                                 .changed_monotonic_us = now.monotonic_us };
+    return add_entry(meter, first);
 }
 
 void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placement *placement) {

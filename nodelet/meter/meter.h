@@ -24,7 +24,21 @@ struct meter_subject {
     void *ctx;
     bool from_now; /* What it has used so far is not billed. */
     bool asleep;
+    bool created; /* It is the first life of its workspace or sandbox. */
 };
+
+/* Quick. False while that is not known; the first figure then counts from the start. */
+typedef bool meter_size_fn(void *ctx, uint64_t *ret_bytes);
+
+/* Bytes that are kept with no cgroup: a stopped workspace's disk, its snapshots, or a volume. A span is recorded when
+ * its size changes and once a minute, and goes on across a restart of the nodelet, though not of the machine. */
+struct meter_span {
+    const Bothy__Internal__V1__Placement *placement; /* Borrowed until the entry ends. */
+    Bothy__Internal__V1__LifeKind kind;
+    meter_size_fn *size;
+    void *ctx;
+};
+#define LIFE_KIND(name) BOTHY__INTERNAL__V1__LIFE_KIND__LIFE_KIND_##name
 
 struct meter;
 struct meter_entry;
@@ -34,8 +48,11 @@ struct meter_entry;
 struct meter *meter_new(struct loop *loop, const char *journal_dir, struct bus_client *billing, struct err *err);
 /* Syncs the journal. Entries still there are freed without being ended, since their workspaces go on. Accepts NULL. */
 void meter_free(struct meter *meter);
+/* For a node that is going down: ends every span. Only meter_free may follow. */
+void meter_halt(struct meter *meter);
 
 struct meter_entry *meter_begin(struct meter *meter, const struct meter_subject *subject);
+struct meter_entry *meter_begin_span(struct meter *meter, const struct meter_span *span);
 /* Bills the seconds so far by the old placement, and from this second on by that one, which it borrows instead. */
 void meter_revise(struct meter_entry *entry, const Bothy__Internal__V1__Placement *placement);
 /* Likewise for its state. Free if that is unchanged. */

@@ -133,6 +133,7 @@ void item_release(struct item *item) {
 }
 
 void item_list(struct item *item) {
+    survey_ask(item->shelf);
     struct shelf *shelf = item->shelf;
     struct item *newer;
     TAILQ_REMOVE(&shelf->items, item, link);
@@ -147,6 +148,7 @@ void item_list(struct item *item) {
 }
 
 void item_unlist(struct item *item) {
+    survey_ask(item->shelf);
     item->listed = false;
     item_release(item);
 }

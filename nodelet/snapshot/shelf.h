@@ -8,7 +8,19 @@
 #include "nodelet/snapshot/snapshots.h"
 #include "nodelet/snapshot/store.h"
 
+struct surveyor {
+    struct map members;              /* "family id/creation/id": struct shelf, of those that have a placement. */
+    struct map due;                  /* Families, by id. */
+    char last[CONTAINER_ID_MAX + 1]; /* They take turns. */
+    struct survey *running;
+    struct timer *next, *round; /* NULL while nobody watches. */
+    uint64_t not_before_ms;
+    snapshots_surveyed_fn *surveyed;
+    void *ctx;
+};
+
 struct snapshots {
+    struct surveyor surveyor;
     struct loop *loop;
     struct runtime *runtime;
     struct map shelves; /* By workspace id. */
@@ -36,6 +48,13 @@ struct shelf {
     Bothy__Internal__V1__Origin *origin; /* NULL unless it is a fork. */
     uint64_t disk_bytes;
     struct retention retention;
+
+    struct holdings {
+        char family_id[CONTAINER_ID_MAX + 1], key[3 * (CONTAINER_ID_MAX + 1)]; /* "" unless it is a member. */
+        bool surveyed;
+        uint64_t disk_bytes, shared_bytes, snapshot_bytes;
+        uint64_t signature; /* Of its family's subvolumes and their changes, at that survey. */
+    } holdings;
 
     TAILQ_HEAD(, item) items; /* Listed or not. Those that are listed are oldest first. */
     uint64_t last_number;
@@ -113,6 +132,12 @@ Snapshot *item_describe(const struct item *item); /* For message_free. */
 
 /* Sets the timer for when retention next has something to delete. */
 void prune_schedule(struct shelf *shelf);
+
+/* survey.c */
+
+void survey_enrol(struct shelf *shelf, const Bothy__Internal__V1__Placement *placement); /* Harmless when repeated. */
+void survey_withdraw(struct shelf *shelf);                                               /* Likewise. */
+void survey_ask(struct shelf *shelf);
 
 /* take.c */
 

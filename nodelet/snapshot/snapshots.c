@@ -18,6 +18,8 @@ struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, str
 void snapshots_close(struct snapshots *snapshots) {
     if (!snapshots) return;
     map_clear(&snapshots->shelves, shelf_free);
+    map_clear(&snapshots->surveyor.members, NULL);
+    map_clear(&snapshots->surveyor.due, NULL);
     free(snapshots);
 }
 
@@ -32,6 +34,7 @@ void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Pl
     struct err no_age; /* The scheduler has checked it. */
     if (retention) (void)duration_to_ms(retention->max_age, "max_age", &shelf->retention.max_age_ms, &no_age);
     prune_schedule(shelf);
+    survey_enrol(shelf, placement);
 }
 
 struct restoring {
@@ -60,6 +63,7 @@ static int work_restoring(struct errand *errand, const struct pool *pool, struct
 static void end_restoring(struct errand *errand, const struct err *err) {
     struct restoring *restoring = (struct restoring *)errand;
     item_release(restoring->item);
+    survey_ask(errand->shelf);
     restoring->done(restoring->ctx, err);
 }
 
@@ -100,6 +104,7 @@ void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_don
     struct clearing *clearing = mem_new(struct clearing);
     *clearing = (struct clearing){ .done = done, .ctx = ctx };
     shelf->deleted = true;
+    survey_withdraw(shelf);
     shelf_submit(shelf, &clearing->errand, &kind);
 }
 

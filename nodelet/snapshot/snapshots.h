@@ -37,3 +37,18 @@ void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_don
 /* In place of container_resize: the disk is not lowered so far that the snapshots would be over their bound. */
 void snapshots_resize(struct snapshots *snapshots, const char *id, const struct container_limits *old_limits,
                       const struct container_limits *limits, disk_done_fn *done, void *ctx);
+
+/* What each workspace is charged for keeping. The disks and snapshots of a family, which is a workspace and all the
+ * forks that descend from it, share blocks. Each block is charged once: to the oldest workspace whose disk has it, or
+ * else to the oldest whose snapshots do. Finding that out takes a survey, which follows any change within seconds. */
+
+/* False until there has been a survey. `used_bytes` is what the disk takes up now, or NULL for as last known. */
+bool snapshots_charge_disk(struct snapshots *snapshots, const char *id, const uint64_t *used_bytes,
+                           uint64_t *ret_bytes);
+bool snapshots_charge_snapshots(const struct snapshots *snapshots, const char *id, uint64_t *ret_bytes);
+bool snapshots_exist(const struct snapshots *snapshots, const char *id);
+void snapshots_ask_for_survey(struct snapshots *snapshots, const char *id); /* Its disk has come to rest. */
+/* `surveyed` runs from the loop for each workspace of a family. NULL ends the surveys, and turns the loop until the
+ * last has: do that before runtime_close. */
+typedef void snapshots_surveyed_fn(void *ctx, const char *id);
+void snapshots_watch_surveys(struct snapshots *snapshots, snapshots_surveyed_fn *surveyed, void *ctx);

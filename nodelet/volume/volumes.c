@@ -18,6 +18,8 @@ struct volume {
     Bothy__V1__Volume *record;
     uint64_t subvolume_id, used_bytes;
     bool doomed;
+    Placement billed; /* It borrows from the record. */
+    struct meter_entry *span;
 };
 
 struct change {
@@ -35,6 +37,7 @@ struct change {
 
 struct volumes {
     struct runtime *runtime;
+    struct meter *meter;
     struct map by_id;
     struct map holders; /* The placement of each container that has attachments, by its id. */
     TAILQ_HEAD(, change) waiting;
@@ -50,9 +53,38 @@ static void announce(const struct volumes *volumes, const char *id) {
     if (volumes->changed) volumes->changed(volumes->changed_ctx, id);
 }
 
-static void volume_free(void *volume) {
-    if (volume) message_free(((struct volume *)volume)->record);
+static void volume_free(void *value) {
+    struct volume *volume = value;
+    if (!volume) return;
+    if (volume->span) meter_end(volume->span);
+    message_free(volume->record);
     free(volume);
+}
+
+static bool read_size(void *volume, uint64_t *ret_bytes) {
+    *ret_bytes = ((const struct volume *)volume)->used_bytes;
+    return true;
+}
+
+static void begin_span(const struct volumes *volumes, struct volume *volume) {
+    const Bothy__V1__Volume *record = volume->record;
+    Placement *billed = &volume->billed;
+    struct err unknown;
+    bothy__internal__v1__placement__init(billed);
+    billed->id = record->id;
+    billed->name = record->name;
+    billed->tenant = record->tenant;
+    billed->project = record->project;
+    billed->n_labels = record->n_labels;
+    billed->labels = (void *)record->labels; /* Every map's entries have one layout. */
+    (void)timestamp_to_us(record->create_time, "create_time", &billed->create_time_us, &unknown);
+    struct meter_span span = { billed, LIFE_KIND(VOLUME), read_size, volume };
+    volume->span = volumes->meter ? meter_begin_span(volumes->meter, &span) : NULL;
+}
+
+void volumes_meter(struct volumes *volumes, struct meter *meter) {
+    volumes->meter = meter;
+    MAP_FOREACH(entry, &volumes->by_id) begin_span(volumes, entry->value);
 }
 
 static void enter(struct volumes *volumes, const Bothy__V1__Volume *record, uint64_t subvolume_id) {
@@ -61,6 +93,7 @@ static void enter(struct volumes *volumes, const Bothy__V1__Volume *record, uint
     struct err unknown;
     (void)volume_read_usage(volumes->runtime, subvolume_id, &volume->used_bytes, &unknown);
     volume_free(map_put(&volumes->by_id, record->id, volume));
+    begin_span(volumes, volume);
     announce(volumes, record->id);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "nodelet/container/container.h"
+#include "nodelet/meter/meter.h"
 #include "proto/wire/message.h"
 
 typedef Bothy__Internal__V1__Attachment Attachment;
@@ -11,6 +12,9 @@ typedef Bothy__Internal__V1__VolumeStatus VolumeStatus;
 struct volumes;
 struct volumes *volumes_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
 void volumes_close(struct volumes *volumes); /* After runtime_close. Accepts NULL. */
+
+/* From now on each volume is a span of that meter. NULL forgets the spans, for a meter that is about to be freed. */
+void volumes_meter(struct volumes *volumes, struct meter *meter);
 
 /* Gives a container the placement's attachments and no others; one more or one fewer is all or nothing. It makes those
  * that are missing. Call it when a container has started, before any of the tenant's code runs, and at a revision that

@@ -113,12 +113,17 @@ static void ask_to_boot(struct workspace *workspace, const struct image *image) 
 static void on_mounted(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
-    if (err || workspace->life.sandbox || !workspace->init || lifecycle_is_impatient(workspace->life))
+    if (err || !workspace->init || lifecycle_is_impatient(workspace->life))
         return workspace_action_done(workspace, err);
+    if (workspace->life.sandbox) {
+        charge_begin(workspace);
+        return workspace_action_done(workspace, NULL);
+    }
     struct err failure;
     const struct image *image = images_get(workspace->set->images, workspace->placement->image_digest, &failure);
     if (!image || container_mark_booted(workspace->container, &failure) < 0)
         return workspace_action_done(workspace, &failure);
+    charge_begin(workspace);
     /* Its services wait for its secrets. */
     workspace->errand.boot_is_due = workspace_lacks_secrets(workspace);
     workspace->errand.boot_is_due ? workspace_action_done(workspace, NULL) : ask_to_boot(workspace, image);

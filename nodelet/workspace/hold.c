@@ -68,7 +68,7 @@ void hold_use(struct hold *hold, enum hold_use use, const char *detail) {
 void hold_rest(struct hold *hold) { hold_use(hold, HOLD_NOTHING, NULL); }
 
 void hold_count_traffic(const struct hold *hold, uint64_t ingress_bytes, uint64_t egress_bytes) {
-    if (hold->workspace->meter_entry) meter_count_traffic(hold->workspace->meter_entry, ingress_bytes, egress_bytes);
+    charge_count_traffic(hold->workspace, ingress_bytes, egress_bytes);
 }
 
 void hold_release(struct hold *hold) {
@@ -133,8 +133,17 @@ static int offer(const struct hold *hold) {
     return lifecycle_offers(life, hold->use == HOLD_LOOK ? NEED_INIT : NEED_AWAKE);
 }
 
+int hold_check_budget(const struct hold *hold, struct err *err) {
+    const char *message = budget_message(hold->workspace);
+    return message ? err_set(err, ERR_OVER_BUDGET, 0, "%s", message) : 0;
+}
+
 int hold_ready(struct hold *hold, struct err *err) {
     struct workspace *workspace = hold->workspace;
+    /* A look at a stopped workspace runs none of its tenant's code. */
+    bool runs = workspace->life.sandbox || is_activity(hold->use) ||
+                (hold->use == HOLD_LOOK && workspace->life.mode != MODE_STOPPED);
+    if (runs && !hold->served && hold_check_budget(hold, err) < 0) return -1;
     /* A call that was still waiting when a sleep or a stop came counts as having come after it. */
     if (is_activity(hold->use) && !hold->served && workspace->life.mode != MODE_AWAKE) {
         rest_wake(workspace, causes[hold->use], hold->detail);
@@ -162,7 +171,7 @@ bool hold_expects_port(const struct hold *hold, uint16_t port) {
 
 void hold_start(struct hold *hold, const char *detail) {
     struct workspace *workspace = hold->workspace;
-    if (workspace->rest.reason == REST_UNTIL_STARTED) workspace->rest.reason = REST_REQUESTED;
+    if (workspace->rest.reason == REST_UNTIL_STARTED && !workspace->held) workspace->rest.reason = REST_REQUESTED;
     hold_use(hold, HOLD_START, detail);
 }
 

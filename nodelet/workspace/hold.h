@@ -62,6 +62,7 @@ void hold_start_sandbox(struct hold *hold);
 /* 1 if its use can begin, 0 if that is on its way, or -1 if it is not, or has taken too long. A hold that wants nothing
  * or rests gets 1 while there is an init, frozen or not, and no stop has begun. */
 int hold_ready(struct hold *hold, struct err *err);
+int hold_check_budget(const struct hold *hold, struct err *err); /* ERR_OVER_BUDGET while a budget holds it. */
 
 void hold_count_traffic(const struct hold *hold, uint64_t ingress_bytes, uint64_t egress_bytes);
 

@@ -14,9 +14,17 @@
 #define NOTE_SYNC_AFTER_MS 60000
 
 /* Notes hold these numbers: add, but renumber none. */
-enum activity_cause { CAUSE_STARTED, CAUSE_COMMAND, CAUSE_CALL, CAUSE_HTTP_REQUEST, CAUSE_CPU, CAUSE_COUNT };
+enum activity_cause {
+    CAUSE_STARTED,
+    CAUSE_COMMAND,
+    CAUSE_CALL,
+    CAUSE_HTTP_REQUEST,
+    CAUSE_CPU,
+    CAUSE_BUDGET,
+    CAUSE_COUNT
+};
 /* Why it is asleep or stopped. */
-enum rest_reason { REST_IDLE, REST_REQUESTED, REST_UNTIL_STARTED, REST_MEMORY_LOST, REST_REASON_COUNT };
+enum rest_reason { REST_IDLE, REST_REQUESTED, REST_UNTIL_STARTED, REST_MEMORY_LOST, REST_BUDGET, REST_REASON_COUNT };
 
 struct activity {
     int64_t time_us;

@@ -16,6 +16,7 @@ static const struct {
     [CAUSE_CALL] = { "CALL", "a call woke it" },
     [CAUSE_HTTP_REQUEST] = { "HTTP_REQUEST", "an HTTP request woke it" },
     [CAUSE_CPU] = { "CPU", "" },
+    [CAUSE_BUDGET] = { "BUDGET", "its budget no longer holds it" },
 };
 
 static struct note note_of(const struct workspace *workspace) {
@@ -57,7 +58,7 @@ void rest_touch(struct workspace *workspace, enum activity_cause cause, const ch
 }
 
 bool rest_bars_waking(const struct workspace *workspace) {
-    return workspace->rest.expired ||
+    return workspace->rest.expired || workspace->held ||
            (workspace->life.mode == MODE_STOPPED && workspace->rest.reason == REST_UNTIL_STARTED);
 }
 
@@ -77,17 +78,21 @@ static bool is_in_flight(const struct workspace *workspace) {
            (rest->active_holds > 0 || clock_monotonic_ms() < rest->request_until_ms);
 }
 
+void rest_tell_listeners(struct workspace *workspace) {
+    for (struct workspaces_listener *listener = LIST_FIRST(&workspace->set->listeners), *next; listener;
+         listener = next) {
+        next = LIST_NEXT(listener, link);
+        listener->resting(listener->ctx, workspace->id, workspace->life.stopping || workspace->held);
+    }
+}
+
 static void begin_rest(struct workspace *workspace, enum rest_reason reason, struct lifecycle life) {
-    struct workspaces *set = workspace->set;
     if (is_in_flight(workspace)) move_clock(workspace);
     workspace->rest.reason = reason;
     workspace->rest.request_until_ms = 0;
     workspace->life = life;
     put_note(workspace);
-    for (struct workspaces_listener *listener = LIST_FIRST(&set->listeners), *next; listener; listener = next) {
-        next = LIST_NEXT(listener, link);
-        listener->resting(listener->ctx, workspace->id, life.stopping);
-    }
+    rest_tell_listeners(workspace);
 }
 
 void rest_sleep(struct workspace *workspace, enum rest_reason reason) {
@@ -123,7 +128,9 @@ static uint64_t idle_ms(const struct workspace *workspace) {
 }
 
 static struct idle_plan next_step(const struct workspace *workspace) {
-    if (workspace->life.sandbox || workspace->rest.expired || is_in_flight(workspace)) return (struct idle_plan){ 0 };
+    /* One that is held cannot be used, and must lose neither its memory nor its disk for that. */
+    if (workspace->life.sandbox || workspace->rest.expired || workspace->held || is_in_flight(workspace))
+        return (struct idle_plan){ 0 };
     return idle_plan(workspace->rest.policy, workspace->life, idle_ms(workspace));
 }
 
@@ -228,7 +235,10 @@ struct standing rest_standing(const struct workspace *workspace) {
     const struct rest *rest = &workspace->rest;
     if (rest->expired)
         return (struct standing){ "EXPIRED", "it was idle for its `expire_after`, and is being deleted" };
-    if (lifecycle_state(workspace->life) == WORKSPACE_STATE(STOPPED)) return stopped[rest->reason];
+    const char *held = workspace->life.stopping ? NULL : budget_message(workspace);
+    if (held) return (struct standing){ err_reason_name(ERR_OVER_BUDGET), held };
+    if (lifecycle_state(workspace->life) == WORKSPACE_STATE(STOPPED))
+        return stopped[rest->reason == REST_BUDGET ? REST_MEMORY_LOST : rest->reason];
     if (workspace->life.stopping) return (struct standing){ "STOPPING", "its processes are being ended" };
     if (rest->reason == REST_IDLE)
         return (struct standing){ "IDLE", "it was idle; any command, file call or HTTP request wakes it" };

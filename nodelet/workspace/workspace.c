@@ -63,29 +63,6 @@ static struct container_pressure count_pressure(struct workspace *workspace) {
     return now;
 }
 
-static int read_usage(void *ctx, struct meter_reading *ret_reading, struct err *err) {
-    struct workspace *workspace = ctx;
-    struct container_usage usage;
-    if (container_read_usage(workspace->container, &usage, err) < 0) return -1;
-    *ret_reading = (struct meter_reading){ .cpu_total_us = usage.cpu_total_us,
-                                           .memory_bytes = usage.memory_bytes,
-                                           .disk_bytes = usage.disk_bytes };
-    rest_look_at_cpu(workspace, usage.cpu_total_us);
-    return 0;
-}
-
-/* A container that was made only to look at a stopped workspace is not metered until the workspace starts in it. */
-static void begin_metering(struct workspace *workspace, bool from_now) {
-    if (!workspace->placement || workspace->meter_entry) return;
-    struct meter_subject subject = { .placement = workspace->placement,
-                                     .start_time_us = container_start_time_us(workspace->container),
-                                     .from_now = from_now,
-                                     .asleep = workspace->life.mode == MODE_ASLEEP,
-                                     .read = read_usage,
-                                     .ctx = workspace };
-    workspace->meter_entry = meter_begin(workspace->set->meter, &subject);
-}
-
 bool workspace_lacks_secrets(const struct workspace *workspace) {
     const Placement *placement = workspace->placement;
     return placement && placement->egress && placement->egress->n_secrets > 0 &&
@@ -103,11 +80,6 @@ struct call *workspace_call_init(struct workspace *workspace, enum method_id met
     return link_client_call(workspace->init, method, &header);
 }
 
-static void on_traffic(void *ctx, uint64_t ingress_bytes, uint64_t egress_bytes) {
-    struct workspace *workspace = ctx;
-    if (workspace->meter_entry) meter_count_traffic(workspace->meter_entry, ingress_bytes, egress_bytes);
-}
-
 static void wake_holds(struct workspace *workspace) {
     struct hold *hold;
     LIST_FOREACH(hold, &workspace->holds, link) task_schedule(&hold->wake);
@@ -123,7 +95,7 @@ static void on_secrets_changed(void *ctx) {
 static void finish_end(void *workspace);
 
 static void connect_container(struct workspace *workspace, bool adopted) {
-    static const struct passage_events events = { on_traffic, on_secrets_changed, finish_end };
+    static const struct passage_events events = { charge_count_traffic, on_secrets_changed, finish_end };
     if (workspace->placement)
         workspace->passage = passage_open(workspace->set->egress, workspace->container, workspace->placement, adopted,
                                           &events, workspace);
@@ -141,10 +113,7 @@ void workspace_set_placement(struct workspace *workspace, Placement *placement) 
     workspace->placement = placement;
     rest_follow(workspace);
     if (workspace->passage) passage_revise(workspace->passage, placement);
-    if (workspace->meter_entry)
-        meter_revise(workspace->meter_entry, placement);
-    else if (workspace->life.container == LIFE_CONTAINER_BOOTED)
-        begin_metering(workspace, false);
+    charge_revise(workspace);
 }
 
 void workspace_announce(struct workspace *workspace) {
@@ -176,7 +145,7 @@ static void on_started(void *ctx, const struct err *err) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
     if (!err) connect_container(workspace, false);
-    if (!err && workspace->life.mode == MODE_AWAKE) begin_metering(workspace, false);
+    workspace->charges.began_as_look = workspace->life.mode != MODE_AWAKE;
     workspace_action_done(workspace, err);
 }
 
@@ -210,7 +179,7 @@ static void finish_end(void *ctx) {
     }
     workspace->end_is_explained = false;
     if (life.mode == MODE_ASLEEP) workspace->rest.reason = REST_MEMORY_LOST;
-    if (workspace->meter_entry) meter_end(take_ptr(&workspace->meter_entry));
+    if (workspace->charges.container) meter_end(take_ptr(&workspace->charges.container));
     link_client_free(take_ptr(&workspace->init));
     workspace->life = lifecycle_after(life, EVENT_ENDED, clock_monotonic_ms());
     workspace_advance(workspace);
@@ -237,7 +206,7 @@ void workspace_adopt(struct workspace *workspace, struct container *container) {
 
 void workspace_resume(struct workspace *workspace) {
     if (workspace->life.container != LIFE_CONTAINER_BOOTED || !workspace->placement) return;
-    begin_metering(workspace, false);
+    charge_begin(workspace);
     volumes_adopt(workspace->set->volumes, workspace->placement);
     if (workspace->life.mode == MODE_ASLEEP) reclaimer_add(workspace->set->reclaimer, workspace->id);
     /* An earlier nodelet may have died before it had booted the container. */
@@ -293,10 +262,7 @@ static void act(struct workspace *workspace, enum lifecycle_action action) {
     case ACTION_START:
         if (start(workspace, &err) < 0) workspace_action_done(workspace, &err);
         break;
-    case ACTION_BOOT:
-        begin_metering(workspace, true);
-        errand_boot(workspace);
-        break;
+    case ACTION_BOOT: errand_boot(workspace); break;
     case ACTION_SHUT_DOWN: errand_shut_down(workspace); break;
     case ACTION_KILL: container_kill(workspace->container); break;
     case ACTION_REMOVE_CONTAINER: remove_container(workspace); break;
@@ -336,6 +302,7 @@ static void finish_stop(struct workspace *workspace) {
     if (!workspace->rest.stop_unfinished || life.stopping || life.unnoted || life.busy != ACTION_NONE) return;
     workspace->rest.stop_unfinished = false;
     workspace->rest.stops_finished++;
+    snapshots_ask_for_survey(workspace->set->snapshots, workspace->id);
     workspace_announce(workspace);
 }
 
@@ -349,14 +316,16 @@ static void tell_of_changes(struct workspace *workspace) {
         workspace_announce(workspace);
     else if (life.container != before.container || life.stopping != before.stopping || life.goal != before.goal)
         wake_holds(workspace);
-    if (workspace->meter_entry) meter_set_asleep(workspace->meter_entry, life.mode == MODE_ASLEEP);
+    charge_follow(workspace);
 }
 
 void workspace_advance(void *ctx) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed || workspace->forgotten) return;
     uint64_t now_ms = clock_monotonic_ms();
-    workspace->life = lifecycle_look(workspace->life, workspace->rest.looking_holds > 0, now_ms);
+    budget_enforce(workspace);
+    bool may_be_looked_at = !workspace->held || workspace->life.mode != MODE_ASLEEP; /* A look would thaw it. */
+    workspace->life = lifecycle_look(workspace->life, may_be_looked_at && workspace->rest.looking_holds > 0, now_ms);
     freeze_or_thaw(workspace); /* First, since a request may be waiting. */
     finish_stop(workspace);
     if (lifecycle_is_impatient(workspace->life)) errand_hurry(workspace, 0);

@@ -24,6 +24,7 @@ struct workspaces {
     struct notes *notes;
     struct reclaimer *reclaimer;
     struct map by_id;
+    BudgetHolds *holds; /* NULL until the scheduler has sent them. */
     workspaces_changed_fn *changed;
     void *changed_ctx;
     workspaces_resized_fn *resized;
@@ -31,6 +32,7 @@ struct workspaces {
     LIST_HEAD(, workspaces_listener) listeners;
     size_t busy_count; /* Workspaces with an action under way or due. */
     size_t hold_count;
+    bool halting;
     bool closed; /* The runtime's last callbacks are ignored. */
 };
 
@@ -97,6 +99,14 @@ struct rest {
     Google__Protobuf__Timestamp reported_time, reported_deadline;
 };
 
+/* Its entries in the meter, each NULL unless that is being charged. */
+struct charges {
+    struct meter_entry *container, *disk, *snapshots;
+    unsigned reading_count; /* Of its container. */
+    bool has_run;           /* Nothing is charged before, so a create that fails costs nothing. */
+    bool began_as_look;     /* Its container was made only to look at it while it was stopped. */
+};
+
 struct workspace {
     struct workspaces *set;
     char *id;
@@ -105,6 +115,8 @@ struct workspace {
     struct lifecycle life;
     struct rest rest;
     struct timer *timer;
+    struct charges charges;
+    bool held; /* By a budget, as of its last advance. */
     bool counted_busy;
     bool forgotten; /* Out of the set, and freed with its last hold. */
     LIST_HEAD(, hold) holds;
@@ -114,7 +126,6 @@ struct workspace {
     /* While the container is up. */
     struct link_client *init;
     struct errand errand;
-    struct meter_entry *meter_entry;
     struct passage *passage;
     bool end_is_explained;
     /* Those of its earlier containers: all their kills, and the last one's peak. */
@@ -161,6 +172,19 @@ void workspace_set_placement(struct workspace *workspace, Placement *placement);
 void revision_order(struct workspace *workspace, const Placement *placement);
 void revision_record(struct workspace *workspace); /* ACTION_RECORD. */
 
+/* charge.c */
+
+/* When nothing more can keep its container from serving. That is charged from its start. */
+void charge_begin(struct workspace *workspace);
+void charge_follow(struct workspace *workspace); /* After any change to its lifecycle or its snapshots. */
+void charge_revise(struct workspace *workspace); /* Its placement has changed. */
+void charge_count_traffic(void *workspace, uint64_t ingress_bytes, uint64_t egress_bytes);
+
+/* budget.c */
+
+const char *budget_message(const struct workspace *workspace); /* Why it is held, or NULL. */
+void budget_enforce(struct workspace *workspace);              /* For workspace_advance. */
+
 /* errand.c */
 
 void errand_boot(struct workspace *workspace);        /* ACTION_BOOT. */
@@ -181,6 +205,7 @@ void rest_touch(struct workspace *workspace, enum activity_cause cause, const ch
 void rest_wake(struct workspace *workspace, enum activity_cause cause, const char *detail);
 bool rest_bars_waking(const struct workspace *workspace);
 void rest_sleep(struct workspace *workspace, enum rest_reason reason);
+void rest_tell_listeners(struct workspace *workspace); /* That it rests. */
 void rest_stop(struct workspace *workspace, enum rest_reason reason, uint64_t grace_ms);
 /* For about once a second while it has a container, with the cgroup's total. */
 enum cpu_verdict rest_look_at_cpu(struct workspace *workspace, uint64_t cpu_total_us);

@@ -17,6 +17,7 @@ struct recovery {
 static struct workspace *recover(struct recovery *recovery, const char *id, struct slice record) {
     struct err err;
     struct workspace *workspace = workspace_new(recovery->set, id, placement_record_unpack(record, &err));
+    workspace->charges.has_run = true;
     if (workspace->placement) {
         workspace_explain(workspace, "NODE_STARTED", "its node has started it from its disk");
     } else if (err.reason == ERR_UNSUPPORTED_VERSION) {
@@ -58,9 +59,14 @@ static int recover_all(struct workspaces *set, struct err *err) {
     return 0;
 }
 
+static void on_surveyed(void *ctx, const char *id) {
+    struct workspace *workspace = map_get(&((struct workspaces *)ctx)->by_id, id);
+    if (workspace) charge_follow(workspace);
+}
+
 struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_options *options, struct err *err) {
     struct workspaces *set = mem_new(struct workspaces);
-    *set = (struct workspaces){ .loop = loop, .images = options->images };
+    *set = (struct workspaces){ .loop = loop, .images = options->images, .halting = options->halting };
     set->reclaimer = reclaimer_new(set);
     if (!(set->runtime = runtime_open(loop, &options->runtime, err)) ||
         !(set->notes = notes_open(loop, options->runtime.state_dir, err)) ||
@@ -72,6 +78,8 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
         workspaces_close(set);
         return NULL;
     }
+    volumes_meter(set->volumes, set->meter);
+    snapshots_watch_surveys(set->snapshots, on_surveyed, set);
     MAP_FOREACH(entry, &set->by_id) {
         struct workspace *workspace = entry->value;
         bool runs = workspace->placement && !workspace->placement->stop_reason[0];
@@ -100,9 +108,12 @@ void workspaces_drain(struct workspaces *set) {
 
 void workspaces_close(struct workspaces *set) {
     if (!set) return;
+    if (set->snapshots) snapshots_watch_surveys(set->snapshots, NULL, NULL);
     set->closed = true;
     MAP_FOREACH(entry, &set->by_id) passage_free(take_ptr(&((struct workspace *)entry->value)->passage));
     egress_close(set->egress);
+    if (set->volumes) volumes_meter(set->volumes, NULL);
+    if (set->meter && set->halting) meter_halt(set->meter);
     meter_free(set->meter);
     runtime_close(set->runtime);
     notes_close(set->notes);
@@ -110,6 +121,7 @@ void workspaces_close(struct workspaces *set) {
     snapshots_close(set->snapshots);
     volumes_close(set->volumes);
     map_clear(&set->by_id, workspace_free);
+    message_free(set->holds);
     free(set);
 }
 
@@ -198,5 +210,5 @@ void workspaces_attend(struct workspaces *set, const Bothy__Internal__V1__ProxyS
 
 void workspaces_count_traffic(struct workspaces *set, const char *id, uint64_t ingress_bytes, uint64_t egress_bytes) {
     struct workspace *workspace = map_get(&set->by_id, id);
-    if (workspace && workspace->meter_entry) meter_count_traffic(workspace->meter_entry, ingress_bytes, egress_bytes);
+    if (workspace) charge_count_traffic(workspace, ingress_bytes, egress_bytes);
 }

@@ -7,6 +7,7 @@
 #include "nodelet/image/image.h"
 #include "nodelet/workspace/placement.h"
 #include "proto/bus/bus.h"
+#include "proto/wire/selection.h"
 
 typedef Bothy__Internal__V1__PlacementStatus PlacementStatus;
 
@@ -30,6 +31,7 @@ void workspaces_close(struct workspaces *set); /* What runs goes on running. Acc
 /* The scheduler's orders. Each may be repeated, and comes in any state; each leads to a `changed`. */
 int workspaces_run(struct workspaces *set, const Placement *placement, struct err *err);
 int workspaces_delete(struct workspaces *set, const char *id, struct err *err);
+void workspaces_set_holds(struct workspaces *set, const BudgetHolds *holds); /* All of them. Copies them. */
 
 /* The status of `id` has changed; or, with a NULL id, the set has become settled. It must not call back in. */
 typedef void workspaces_changed_fn(void *ctx, const char *id, bool sandbox);
@@ -39,7 +41,7 @@ typedef void workspaces_resized_fn(void *ctx, const Placement *placement);
 void workspaces_on_resized(struct workspaces *set, workspaces_resized_fn *resized, void *ctx); /* NULL stops it. */
 /* Embed it, and end it with LIST_REMOVE. */
 struct workspaces_listener {
-    /* That workspace is falling asleep, or has begun to stop. It may end this listener, but not call back in. */
+    /* That workspace is falling asleep, or takes no more requests. It may end this listener, but not call back in. */
     void (*resting)(void *ctx, const char *id, bool stopping);
     void *ctx;
     LIST_ENTRY(workspaces_listener) link;

@@ -1,4 +1,4 @@
-/* The bus carries calls over ZeroMQ with CURVE, from edges and nodelets to the scheduler and billing.
+/* The bus carries calls over ZeroMQ with CURVE, from edges, nodelets and billing to the scheduler and billing.
  * ZeroMQ may lose messages when a connection breaks, so the bus numbers them: within a session nothing is lost or
  * reordered, and a gap or five seconds of silence fails every call of that session with UNAVAILABLE. State is kept in
  * step by a long stream that starts with the whole of it, and is opened again when it fails (see bus_stream).
@@ -22,6 +22,7 @@ struct bus_server_options {
     const char *address;
     const char *secret_key_file;
     const struct map *edges, *nodes; /* Name to public key, in hex. No other key gets in. */
+    const char *billing_key;         /* The same for billing, where it calls. May be NULL. */
     bus_accept_fn *accept;
     void *ctx;
 };

@@ -132,21 +132,25 @@ static void on_tick(void *ctx) {
     MAP_FOREACH(entry, &server->peers) session_tick(((struct peer *)entry->value)->session);
 }
 
+static int admit_one(struct bus_server *server, const char *name, const char *public_hex, enum role role,
+                     struct err *err) {
+    uint8_t key[BUS_KEY_BYTES];
+    char hex[2 * BUS_KEY_BYTES + 1];
+    if (bus_key_parse(public_hex, key, err) < 0) return err_wrap(err, "%s", name);
+    text_hex(slice_of(key, sizeof key), hex);
+    if (map_get(&server->identities, hex))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s shares its key with another program; give each its own", name);
+    size_t size = strlen(name) + 1;
+    struct identity *identity = mem_alloc(1, sizeof *identity + size);
+    identity->peer = (struct bus_peer){ role, memcpy(identity->name, name, size) };
+    map_put(&server->identities, hex, identity);
+    return 0;
+}
+
 static int admit(struct bus_server *server, const struct map *keys, enum role role, struct err *err) {
     if (!keys) return 0;
-    MAP_FOREACH(entry, keys) {
-        uint8_t key[BUS_KEY_BYTES];
-        char hex[2 * BUS_KEY_BYTES + 1];
-        if (bus_key_parse(entry->value, key, err) < 0) return err_wrap(err, "%s", entry->key);
-        text_hex(slice_of(key, sizeof key), hex);
-        if (map_get(&server->identities, hex))
-            return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s shares its key with another program; give each its own",
-                           entry->key);
-        size_t size = strlen(entry->key) + 1;
-        struct identity *identity = mem_alloc(1, sizeof *identity + size);
-        identity->peer = (struct bus_peer){ role, memcpy(identity->name, entry->key, size) };
-        map_put(&server->identities, hex, identity);
-    }
+    MAP_FOREACH(entry, keys)
+        if (admit_one(server, entry->key, entry->value, role, err) < 0) return -1;
     return 0;
 }
 
@@ -179,6 +183,7 @@ struct bus_server *bus_server_new(struct loop *loop, const struct bus_server_opt
                                    .accept = options->accept,
                                    .ctx = options->ctx };
     if (admit(server, options->edges, ROLE_EDGE, err) < 0 || admit(server, options->nodes, ROLE_NODELET, err) < 0 ||
+        (options->billing_key && admit_one(server, "billing", options->billing_key, ROLE_BILLING, err) < 0) ||
         listen_on(server, options, err) < 0) {
         bus_server_free(server);
         return NULL;

@@ -1,25 +1,34 @@
 /* The method table: every call that a program answers, with its whole policy in one row. */
 #pragma once
 
+#include "bothy/internal/v1/charter.pb-c.h"
 #include "bothy/internal/v1/directory.pb-c.h"
+#include "bothy/internal/v1/hold.pb-c.h"
 #include "bothy/internal/v1/init.pb-c.h"
 #include "bothy/internal/v1/placement.pb-c.h"
 #include "bothy/internal/v1/proxy.pb-c.h"
 #include "bothy/internal/v1/record.pb-c.h"
 #include "bothy/internal/v1/transport.pb-c.h"
 #include "bothy/v1/access.pb-c.h"
+#include "bothy/v1/account.pb-c.h"
 #include "bothy/v1/audit.pb-c.h"
+#include "bothy/v1/budget.pb-c.h"
+#include "bothy/v1/egress.pb-c.h"
 #include "bothy/v1/event.pb-c.h"
 #include "bothy/v1/file.pb-c.h"
+#include "bothy/v1/invoice.pb-c.h"
 #include "bothy/v1/node.pb-c.h"
+#include "bothy/v1/plan.pb-c.h"
 #include "bothy/v1/port.pb-c.h"
 #include "bothy/v1/process.pb-c.h"
 #include "bothy/v1/project.pb-c.h"
 #include "bothy/v1/route.pb-c.h"
 #include "bothy/v1/sandbox.pb-c.h"
+#include "bothy/v1/secret.pb-c.h"
 #include "bothy/v1/service.pb-c.h"
 #include "bothy/v1/share.pb-c.h"
 #include "bothy/v1/snapshot.pb-c.h"
+#include "bothy/v1/stripe.pb-c.h"
 #include "bothy/v1/tenant.pb-c.h"
 #include "bothy/v1/usage.pb-c.h"
 #include "bothy/v1/visit.pb-c.h"
@@ -27,9 +36,6 @@
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
 
-#include "bothy/internal/v1/charter.pb-c.h"
-#include "bothy/v1/egress.pb-c.h"
-#include "bothy/v1/secret.pb-c.h"
 #include <stdbool.h>
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
@@ -48,8 +54,11 @@ enum scope {
     SCOPE_OPERATE = 1 << 6, /* Only the operator's admins have it. */
     SCOPE_MANAGE = 1 << 7,  /* Principals and API keys. No minted token has it. */
     SCOPE_AUDIT = 1 << 8,
-    SCOPE_SELF = 1 << 9, /* Every token but a share link has it, whatever methods it is limited to. */
+    SCOPE_SELF = 1 << 9,        /* Every token but a share link has it, whatever methods it is limited to. */
+    SCOPE_BILLING = 1 << 10,    /* Accounts and invoices to read, and budgets to set. */
+    SCOPE_ACCOUNTING = 1 << 11, /* Only the operator's admins and finance have it. */
 };
+#define SCOPES_OF_THE_OPERATOR (SCOPE_OPERATE | SCOPE_ACCOUNTING)
 
 /* Whether an operator's key must name a tenant to make the call. */
 enum realm { REALM_ONE, REALM_ANY };
@@ -59,7 +68,7 @@ enum realm { REALM_ONE, REALM_ANY };
 enum reach { REACH_TENANT, REACH_PROJECT, REACH_WORKSPACE };
 
 /* Which of our programs may make the call. The edge makes every public one. */
-enum role { ROLE_EDGE = 1 << 0, ROLE_NODELET = 1 << 1, ROLE_ANY = ROLE_EDGE | ROLE_NODELET };
+enum role { ROLE_EDGE = 1 << 0, ROLE_NODELET = 1 << 1, ROLE_BILLING = 1 << 2, ROLE_SENDER = ROLE_EDGE | ROLE_NODELET };
 
 enum shape { SHAPE_UNARY = 0, SHAPE_CLIENT_STREAM = 1, SHAPE_SERVER_STREAM = 2, SHAPE_BOTH_STREAM = 3 };
 
@@ -113,7 +122,7 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(SNAPSHOT_IMPORT,     snapshot,  "Import",        WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
     X(WORKSPACE_CREATE,    workspace, "Create",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
     X(WORKSPACE_GET,       workspace, "Get",           SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
-    X(WORKSPACE_UPDATE,    workspace, "Update",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_UPDATE,    workspace, "Update",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
     X(WORKSPACE_LIST,      workspace, "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(WORKSPACE_START,     workspace, "Start",         WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(WORKSPACE_STOP,      workspace, "Stop",          WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
@@ -150,7 +159,26 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(EVENT_WATCH,         event,     "Watch",         SCHEDULER,      READ,    ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
-    X(USAGE_EXPORT,        usage,     "Export",        BILLING,        USAGE,   ANY,   WORKSPACE, SERVER_STREAM, READS,   4 * KIB) \
+    X(USAGE_EXPORT,        usage,     "Export",        BILLING,        USAGE,   ANY,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
+    X(USAGE_GET_COST,      usage,     "GetCost",       BILLING,        USAGE,   ONE,   WORKSPACE, UNARY,         READS,   16 * KIB) \
+    X(PLAN_CREATE,         plan,      "Create",        BILLING,        ACCOUNTING, ANY,   TENANT,    UNARY,         CHANGES, 16 * KIB) \
+    X(PLAN_LIST,           plan,      "List",          BILLING,        USAGE,   ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(PLAN_COMPARE,        plan,      "Compare",       BILLING,        USAGE,   ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(ACCOUNT_GET,         account,   "Get",           BILLING,        BILLING, ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(ACCOUNT_UPDATE,      account,   "Update",        BILLING,        ACCOUNTING, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(ACCOUNT_ASSIGN_PLAN, account,   "AssignPlan",    BILLING,        ACCOUNTING, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(ACCOUNT_GRANT_CREDIT, account,   "GrantCredit",   BILLING,        ACCOUNTING, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(BUDGET_SET,          budget,    "Set",           BILLING,        BILLING, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(BUDGET_LIST,         budget,    "List",          BILLING,        USAGE,   ONE,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(BUDGET_DELETE,       budget,    "Delete",        BILLING,        BILLING, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(INVOICE_CLOSE,       invoice,   "Close",         BILLING,        ACCOUNTING, ANY,   TENANT,    SERVER_STREAM, CHANGES, 4 * KIB) \
+    X(INVOICE_LIST,        invoice,   "List",          BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(INVOICE_GET,         invoice,   "Get",           BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(INVOICE_RENDER,      invoice,   "Render",        BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(INVOICE_SUMMARIZE,   invoice,   "Summarize",     BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(INVOICE_VERIFY,      invoice,   "Verify",        BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(INVOICE_CREDIT,      invoice,   "Credit",        BILLING,        ACCOUNTING, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(STRIPE_LIST,         stripe,    "List",          BILLING,        BILLING, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
     X(AUDIT_LIST,          audit,     "List",          BILLING,        AUDIT,   ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
     X(PRINCIPAL_CREATE,    principal, "Create",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(PRINCIPAL_LIST,      principal, "List",          SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
@@ -178,7 +206,8 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(CHARTER_SIGN,     charter,   "Sign",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(CHARTER_FIND_PEER, charter,  "FindPeer",      SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(CHARTER_PUBLISH,  charter,   "Publish",       SCHEDULER, EDGE,    SERVER_STREAM, READS, 4 * KIB) \
-    X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   ANY,     BOTH_STREAM, CHANGES, 4 * MIB) \
+    X(HOLD_PUBLISH,     hold,      "Publish",       SCHEDULER, BILLING, BOTH_STREAM, CHANGES, 8 * MIB) \
+    X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   SENDER,  BOTH_STREAM, CHANGES, 4 * MIB) \
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \
     X(INIT_SHUTDOWN,    init,      "Shutdown",      NODE,      NODELET, UNARY,       CHANGES, 4 * KIB) \
     X(PROXY_DIAL,       proxy,     "Dial",          NODE,      EDGE,    UNARY,       READS,   4 * KIB) \

@@ -1,17 +1,18 @@
 #include "scheduler/api/draft.h"
 
 #include "common/base/clock.h"
+#include "scheduler/state/access.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/state/tenancy.h"
 
-struct draft *draft_new(const struct call *call) {
+struct draft *draft_new(const struct state *state, const struct call *call) {
     struct draft *draft = mem_new(struct draft);
     crypto_random_word(draft->id, ID_CHARS);
     draft->placement = (Placement)BOTHY__INTERNAL__V1__PLACEMENT__INIT;
     draft->placement.id = draft->id;
     draft->placement.tenant = call_header(call)->tenant;
-    draft->placement.token_id = call_header(call)->token_id;
+    draft->placement.api_key = (char *)access_api_key_of(state, call_header(call));
     draft->placement.create_time_us = clock_wall_us();
     draft->mounting.now = timestamp_from_us(draft->placement.create_time_us);
     return draft;

@@ -15,8 +15,8 @@ struct draft {
     struct mounting mounting;
 };
 
-/* With a new id, who asks, and when. It borrows the call's header, and is for free(). */
-struct draft *draft_new(const struct call *call);
+/* With a new id, who asks, and when. It borrows from the state and the call's header, and is for free(). */
+struct draft *draft_new(const struct state *state, const struct call *call);
 /* Checks the policy, which may be NULL, and gives it a copy. That is left in *ret_copy, for message_free. */
 int draft_set_egress(struct draft *draft, const EgressPolicy *given, EgressPolicy **ret_copy, struct err *err);
 int draft_add_mount(struct draft *draft, const struct state *state, const Mount *mount, struct err *err);

@@ -62,23 +62,11 @@ static int check_request(const struct state *state, const char *tenant, const Fo
     return request->snapshot[0] ? name_check("a snapshot's name", request->snapshot, err) : 0;
 }
 
-/* Returns the entries of both, for free(). Where a key is in both, the added one wins. */
-static void *merge(void *own_entries, size_t *count, void *added_entries, size_t added_count) {
-    struct message_pair **own = own_entries, **added = added_entries;
-    struct message_pair **merged = mem_alloc(*count + added_count + 1, sizeof *merged);
-    size_t kept = 0;
-    for (size_t i = 0; i < *count; i++)
-        if (!message_pairs_get(added, added_count, own[i]->key)) merged[kept++] = own[i];
-    for (size_t i = 0; i < added_count; i++) merged[kept++] = added[i];
-    *count = kept;
-    return merged;
-}
-
 /* Makes the draft a copy of the origin, as far as a fork is one. */
 static void inherit(struct draft *draft, const Placement *origin) {
     Placement copy = *origin;
     copy.id = copy.name = draft->id;
-    copy.token_id = draft->placement.token_id;
+    copy.api_key = draft->placement.api_key;
     copy.create_time_us = draft->placement.create_time_us;
     copy.stop_reason = copy.stop_message = "";
     for (size_t i = 0; i < origin->n_attachments; i++)
@@ -112,15 +100,16 @@ void api_workspace_fork(void *ctx, struct call *call, const void *message) {
         return call_refuse(call, ERR_WORKSPACE_NOT_RUNNING, "the workspace cannot be forked now: %s",
                            lifecycle_standing(source).message);
 
-    scoped(drop_mem) struct draft *draft = draft_new(call);
+    scoped(drop_mem) struct draft *draft = draft_new(&scheduler->state, call);
     Placement *placement = &draft->placement;
     inherit(draft, source->stored->placement);
     scoped(drop_mem) void *env = placement->env =
-        merge(placement->env, &placement->n_env, request->env, request->n_env);
+        spec_merge(placement->env, &placement->n_env, request->env, request->n_env);
     scoped(drop_mem) void *labels = placement->labels =
-        merge(placement->labels, &placement->n_labels, request->labels, request->n_labels);
+        spec_merge(placement->labels, &placement->n_labels, request->labels, request->n_labels);
     Bothy__Internal__V1__Origin origin = BOTHY__INTERNAL__V1__ORIGIN__INIT;
     origin.workspace_id = source->stored->placement->id;
+    origin.family_id = placement->origin ? placement->origin->family_id : origin.workspace_id;
     origin.snapshot = request->snapshot;
     origin.batch_id = draft->id;
     origin.batch_size = (uint32_t)request->n_names ?: request->count ?: 1;

@@ -94,7 +94,7 @@ static struct node *admit(struct state *state, struct draft *draft, const GrantR
 void api_placement_grant(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
     const GrantRequest *request = message;
-    scoped(drop_mem) struct draft *draft = draft_new(call);
+    scoped(drop_mem) struct draft *draft = draft_new(&scheduler->state, call);
     Placement *placement = &draft->placement;
     const char *id = draft->id;
     placement->sandbox = true;

@@ -135,7 +135,7 @@ void api_volume_attach(void *ctx, struct call *call, const void *message) {
     struct workspace *workspace = api_find_revisable(scheduler, call, request->workspace);
     if (!workspace) return;
     if (!request->mount) return call_refuse(call, ERR_INVALID_ARGUMENT, "`mount` is missing; give a volume and a path");
-    scoped(drop_mem) struct draft *draft = draft_new(call);
+    scoped(drop_mem) struct draft *draft = draft_new(&scheduler->state, call);
     Placement *revised = &draft->placement;
     *revised = *workspace->stored->placement;
     if (mounting_has(revised, request->mount))

@@ -64,7 +64,7 @@ void api_workspace_create(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
     struct state *state = &scheduler->state;
     const Bothy__V1__WorkspaceServiceCreateRequest *request = message;
-    scoped(drop_mem) struct draft *draft = draft_new(call);
+    scoped(drop_mem) struct draft *draft = draft_new(&scheduler->state, call);
     Placement *placement = &draft->placement;
     placement->name = request->name;
     placement->project = request->project;
@@ -122,18 +122,23 @@ void api_workspace_update(void *ctx, struct call *call, const void *message) {
     const Bothy__V1__WorkspaceServiceUpdateRequest *request = message;
     struct workspace *workspace = api_find_revisable(scheduler, call, request->workspace);
     if (!workspace) return;
-    if (!request->resources && !request->idle && !request->retention)
+    if (!request->resources && !request->idle && !request->retention && !request->n_labels && !request->n_remove_labels)
         return call_refuse(call, ERR_INVALID_ARGUMENT,
-                           "there is nothing to change; give new `resources`, `idle` or `retention`");
+                           "there is nothing to change; give new `resources`, `idle`, `retention` or `labels`");
     Placement revised = *workspace->stored->placement;
     Bothy__V1__Resources resources;
     struct policies policies;
     struct err err;
-    if (spec_resize(revised.resources, request->resources, &resources, &err) < 0 ||
+    scoped(drop_mem) void *labels = spec_relabel(&revised, request, &err);
+    if (!labels || spec_resize(revised.resources, request->resources, &resources, &err) < 0 ||
         policy_apply(&revised, request->idle, request->retention, &policies, &err) < 0 ||
         place_check_resize(state, workspace, &resources, &err) < 0 ||
         tenancy_admit_resize(state, &revised, &resources, &err) < 0)
         return call_close(call, &err);
+    const BudgetHold *hold = holds_find(state->holds, workspace->stored->placement);
+    if (hold && !selection_matches(hold->selection, &revised))
+        return call_refuse(call, ERR_OVER_BUDGET, "its labels cannot take it out of a budget that holds it: %s",
+                           hold->message);
     revised.resources = &resources;
     api_revise(scheduler, call, workspace, revised);
 }

@@ -84,13 +84,13 @@ unsigned access_scopes(const struct state *state, const Token *token) {
     const Principal *principal = access_principal_of(state, token);
     unsigned scopes = SCOPE_SELF;
     switch (principal ? principal->role : ROLE(UNSPECIFIED)) {
-    case ROLE(ADMIN): scopes |= developer | SCOPE_AUDIT | SCOPE_MANAGE | SCOPE_OPERATE; break;
+    case ROLE(ADMIN): scopes |= developer | SCOPE_AUDIT | SCOPE_MANAGE | SCOPE_BILLING | SCOPES_OF_THE_OPERATOR; break;
     case ROLE(DEVELOPER): scopes |= developer; break;
     case ROLE(REVIEWER): scopes |= SCOPE_READ | SCOPE_PREVIEW; break;
-    case ROLE(FINANCE): scopes |= SCOPE_USAGE; break;
+    case ROLE(FINANCE): scopes |= SCOPE_USAGE | SCOPE_BILLING | SCOPE_ACCOUNTING; break;
     default: break;
     }
-    if (token->tenant[0]) scopes &= ~(unsigned)SCOPE_OPERATE;
+    if (token->tenant[0]) scopes &= ~(unsigned)SCOPES_OF_THE_OPERATOR;
     if (token->parent_id[0]) scopes &= ~(unsigned)SCOPE_MANAGE; /* Or it could make a key that outlives it. */
     return token->route[0] ? scopes & SCOPE_PREVIEW : scopes;
 }
@@ -313,6 +313,13 @@ const StoredToken *access_callers_token(const struct state *state, const CallHea
     const StoredToken *stored = map_get(&state->token_ids, caller->token_id);
     if (!stored) err_set(err, ERR_TOKEN_REVOKED, 0, "the token has been revoked; use another");
     return stored;
+}
+
+const char *access_api_key_of(const struct state *state, const CallHeader *caller) {
+    const StoredToken *stored = map_get(&state->token_ids, caller->token_id);
+    const char *id = caller->token_id;
+    for (const Token *token = stored ? stored->token : NULL; token; token = parent_of(state, token)) id = token->id;
+    return id;
 }
 
 bool access_may_revoke(const struct state *state, const CallHeader *caller, const Token *token) {

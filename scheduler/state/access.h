@@ -51,3 +51,5 @@ uint32_t access_revoke(struct state *state, const StoredToken *stored); /* Retur
 void access_revoke_all(struct state *state, const char *tenant, bool (*matches)(const Token *token, const void *ctx),
                        const void *ctx);
 void access_forget_expired(struct state *state, int64_t now_us);
+/* The id of the caller's token if that is an API key, or else of the key that it descends from. */
+const char *access_api_key_of(const struct state *state, const CallHeader *caller);

@@ -108,3 +108,28 @@ const char *spec_difference(const Placement *draft, const Placement *existing) {
         return "set of labels";
     return NULL;
 }
+
+void *spec_merge(void *own_entries, size_t *count, void *added_entries, size_t added_count) {
+    struct message_pair **own = own_entries, **added = added_entries;
+    struct message_pair **merged = mem_alloc(*count + added_count + 1, sizeof *merged);
+    size_t kept = 0;
+    for (size_t i = 0; i < *count; i++)
+        if (!message_pairs_get(added, added_count, own[i]->key)) merged[kept++] = own[i];
+    for (size_t i = 0; i < added_count; i++) merged[kept++] = added[i];
+    *count = kept;
+    return merged;
+}
+
+void *spec_relabel(Placement *placement, const Bothy__V1__WorkspaceServiceUpdateRequest *request, struct err *err) {
+    scoped(drop_mem) struct message_pair **labels =
+        spec_merge(placement->labels, &placement->n_labels, request->labels, request->n_labels);
+    size_t kept = 0;
+    for (size_t i = 0; i < placement->n_labels; i++) {
+        bool removed = false;
+        for (size_t k = 0; k < request->n_remove_labels; k++)
+            removed |= text_equal(request->remove_labels[k], labels[i]->key);
+        if (!removed) labels[kept++] = labels[i];
+    }
+    if (name_check_labels(labels, placement->n_labels = kept, err) < 0) return NULL;
+    return placement->labels = (void *)take_ptr(&labels);
+}

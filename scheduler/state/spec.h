@@ -19,3 +19,8 @@ int spec_resize(const Bothy__V1__Resources *old, const Bothy__V1__Resources *wan
 bool spec_has_all(struct message_pair **have, size_t have_count, struct message_pair **want, size_t want_count);
 /* The first thing that the draft, not yet completed, asks for and the workspace does not have; or NULL. */
 const char *spec_difference(const Placement *draft, const Placement *existing);
+
+/* Returns the entries of two maps, for free(), and sets *count. Where a key is in both, the added one wins. */
+void *spec_merge(void *own_entries, size_t *count, void *added_entries, size_t added_count);
+/* Gives it the labels that the request leaves it with. Returns their array, for free(), or NULL. */
+void *spec_relabel(Placement *placement, const Bothy__V1__WorkspaceServiceUpdateRequest *request, struct err *err);

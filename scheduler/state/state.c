@@ -227,6 +227,7 @@ static void node_free(void *value) {
 }
 
 void state_free(struct state *state) {
+    message_free(take_ptr(&state->holds));
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         map_clear(&state->tables[kind], kind == KIND_WORKSPACE ? workspace_free : message_free);
         map_clear(&state->changes[kind], NULL);

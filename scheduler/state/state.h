@@ -9,6 +9,7 @@
 #include "proto/wire/message.h"
 #include "proto/wire/method.h"
 #include "proto/wire/name.h"
+#include "proto/wire/selection.h"
 
 #define PORTS_MAX 128
 #define MOUNTS_MAX 16
@@ -56,6 +57,7 @@ struct node {
     Bothy__Internal__V1__NodeInfo *info; /* NULL until it first attaches. */
     bool ready;                          /* Attached, and its opening list is complete. */
     uint64_t attach_count;
+    uint64_t holds_number; /* The last that it has confirmed. */
     struct map workspaces; /* By id; borrowed. */
     struct map sandboxes;  /* By id: struct sandbox. */
     struct load workspace_load, sandbox_load;
@@ -116,6 +118,7 @@ struct state {
     struct map workspace_routes; /* "workspace id/name": StoredName */
 
     struct map volume_deletions; /* By id. */
+    BudgetHolds *holds;          /* NULL until billing has sent them. */
 
     struct map changes[KIND_COUNT]; /* The keys changed since the caller last emptied these. */
     struct map events;              /* By id, for the caller to take and give a time. */

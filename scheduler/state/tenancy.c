@@ -195,6 +195,8 @@ int tenancy_admit(struct state *state, const Placement *draft, uint32_t count, u
                   uint64_t monotonic_us, struct err *err) {
     const Tenant *tenant = find_active(state, draft->tenant, err);
     if (!tenant || check_volume_count(state, tenant->name, cache_count, err) < 0) return -1;
+    const BudgetHold *hold = holds_find(state->holds, draft);
+    if (hold) return err_set(err, ERR_OVER_BUDGET, 0, "%s", hold->message);
     Quota more = no_quota;
     more.cpu_millicores = (uint64_t)count * draft->resources->cpu_millicores;
     more.memory_bytes = count * draft->resources->memory_bytes;

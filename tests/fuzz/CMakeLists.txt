@@ -47,7 +47,8 @@ bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
   WRAP directory_publish saver_add_event saver_is_up saver_note waiter_add waiter_reply_when_saved
        waiter_reply_unconfirmed proof_look_up)
 bothy_fuzzer(gateway 40000 LINK bothy_gateway_judge)
-bothy_fuzzer(billing 20000 SOURCES billing/audit/store.c billing/commit.c billing/usage/query.c)
+bothy_fuzzer(billing 20000 LINK bothy_price
+  SOURCES billing/audit/store.c billing/budget/gauge.c billing/commit.c billing/export/query.c billing/page.c)
 bothy_fuzzer(command 20000 LINK bothy_ending bothy_tree
   SOURCES nodelet/calls/command.c nodelet/egress/environment.c nodelet/calls/inputs.c nodelet/calls/path.c)
 bothy_fuzzer(init_answers 5000 LINK bothy_ending bothy_tree SOURCES nodelet/calls/audit.c)

@@ -225,6 +225,9 @@ def api_seeds(schema):
     ] + [lines(name, body) for name, body in as_json.items() if not name.startswith(nodes)]
     yield "billing", [], [lines(name, schema.request(name, value)) for name, value in [
         ("UsageService/Export", None), ("AuditService/List", None),
+        ("UsageService/Export", {"startDate": "1 Dec 2026", "endDate": "2027-01", "groupBy": ["label:team"]}),
+        ("BudgetService/Set", {"name": "cap", "amount": "12.50", "alertPercents": [90]}),
+        ("PlanService/Create", {"source": (HERE / "../../billing/plans/active.yaml").read_text()}),
         ("AuditService/List", {"pageToken": f"{1 << 50:015x}-{'a' * 20}:c:acme", "startTime": "2005-09-05T00:00:00Z"})]]
 
 

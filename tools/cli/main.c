@@ -37,6 +37,7 @@ static const struct section sections[] = {
     { "Files, snapshots and volumes", storage_commands },
     { "Projects, people and keys", access_commands },
     { "History", history_commands },
+    { "Usage, budgets and billing", billing_commands },
     { "For the operator", operator_commands },
     { "The cluster on this machine", local_commands },
     { "About bothy", own_commands },

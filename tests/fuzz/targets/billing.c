@@ -1,6 +1,9 @@
-/* An export's query, and the audit log's span and page token. Input: a method, then its request. */
+/* An export's query, a plan, a budget, and the audit log's span and page token. Input: a method, then its request. */
 #include "billing/audit/store.h"
-#include "billing/usage/query.h"
+#include "billing/budget/gauge.h"
+#include "billing/export/query.h"
+#include "billing/page.h"
+#include "billing/price/rating.h"
 #include "tests/fuzz/support/schema.h"
 
 #define YEAR_10000_S UINT64_C(253402300800)
@@ -9,13 +12,39 @@ static void try_export(const Bothy__V1__UsageServiceExportRequest *request) {
     Bothy__Internal__V1__CallHeader caller = BOTHY__INTERNAL__V1__CALL_HEADER__INIT;
     caller.tenant = "acme";
     struct query query;
+    struct interval time;
     struct err err;
-    if (!succeeded(query_from_request(request, &caller, FUZZ_NOW_US, &query, &err), &err)) return;
-    require(text_equal(query.tenant, "acme"));
-    require(query.start_second <= YEAR_10000_S && query.end_second <= YEAR_10000_S);
-    require(!request->end_time || query.start_second <= query.end_second);
-    require(query.period_seconds && SECONDS_PER_DAY % query.period_seconds == 0);
+    struct terms terms = { &(StoredAccount){ .account = &(Bothy__V1__Account){ .time_zone = "" } } };
+    if (!succeeded(query_read(request, &caller, &query, &err), &err) ||
+        !succeeded(query_time(&query, &terms, (struct interval){ 0, FUZZ_NOW_US / US_PER_S }, &time, &err), &err))
+        return;
+    require(time.start <= time.end && time.end <= YEAR_10000_S + SECONDS_PER_DAY);
+    require(query.period && protobuf_c_enum_descriptor_get_value(&bothy__v1__usage_period__descriptor, query.period));
     require(protobuf_c_enum_descriptor_get_value(&bothy__v1__usage_format__descriptor, query.format));
+}
+
+/* Whatever a plan says, its lines add up to its total, and that is no less than its minimum. */
+static void try_plan(const char *source) {
+    struct err err;
+    scoped(drop_mem) struct plan *plan = plan_parse(source, &err);
+    if (!succeeded(plan ? 0 : -1, &err)) return;
+    struct quantities quantities;
+    for (enum meter meter = 0; meter < METER_COUNT; meter++)
+        quantities.raw[meter] = (wide)1 << (strlen(source) + meter) % 64;
+    scoped(bill_free) struct bill bill = { 0 };
+    text_copy(bill.currency, plan->currency);
+    bill_rate(&bill, &(struct stretch){ plan, true, 0, { 0, 2678400 }, { 0, 2678400 } }, &quantities);
+    money sum = 0;
+    for (size_t i = 0; i < bill.line_count; i++) sum += money_read(bill.lines[i]->amount);
+    require(sum == bill.total && sum >= plan->minimum && plan_equal(plan, plan));
+}
+
+static void try_budget(const Bothy__V1__BudgetServiceSetRequest *request) {
+    struct err err;
+    scoped(drop_message) Budget *budget = budget_from_request(request, "USD", &err);
+    if (!succeeded(budget ? 0 : -1, &err) || !budget) return;
+    require(money_read(budget->amount) > 0 &&
+            budget->alert_percents[budget->n_alert_percents - 1] == EXHAUSTED_PERCENT);
 }
 
 /* Redis compares marks and page tokens as text, which must give the order of time. */
@@ -34,5 +63,7 @@ void fuzz(struct slice input) {
     const struct method *method = take_method(&input);
     scoped(drop_message) void *request = method ? unpack_or_null(method_request(method), input) : NULL;
     if (request && method->id == METHOD_USAGE_EXPORT) try_export(request);
+    if (request && method->id == METHOD_PLAN_CREATE) try_plan(message_get_string(request, "source"));
+    if (request && method->id == METHOD_BUDGET_SET) try_budget(request);
     if (request && method->id == METHOD_AUDIT_LIST) try_list(request);
 }

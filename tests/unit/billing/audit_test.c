@@ -112,7 +112,7 @@ static void a_page_reads_a_bounded_number_and_the_last_has_no_token(void **state
 }
 
 static void an_entry_is_pushed_out_only_by_its_like(void **state) {
-    billing.audit_shelf_entries = 2;
+    settings.audit_entries = 2;
     note(edge, "a", 1);
     note(edge, "b", 2);
     audit.audit_class = CLASS(WORK);
@@ -133,13 +133,13 @@ static void old_entries_go_in_batches_and_leave_no_key(void **state) {
     for (int i = 0; i < 1200; i++) note(edge, "a", i);
     note(edge, "b", SECONDS_PER_DAY);
     store();
-    billing.audit_retention_ms = (uint64_t)SECONDS_PER_HOUR * 1000;
-    audit_expire(&billing);
+    settings.audit_retention_ms = (uint64_t)SECONDS_PER_HOUR * 1000;
+    audit_expire(billing);
     for (int i = 0; i < 1000 && ask_redis("HLEN", KEY_AUDIT_ITEMS) > 1; i++) {
     }
     assert_string_equal(page(""), "86400 ");
-    /* The edge's cursor, the entries, and the three indexes of the one that is left. */
-    assert_int_equal(ask_redis("DBSIZE"), 5);
+    /* The format, the seal, the edge's cursor, the entries, and the three indexes of the one that is left. */
+    assert_int_equal(ask_redis("DBSIZE"), 7);
 }
 
 static void an_edge_and_a_node_of_one_name_have_their_own_cursors_and_kinds(void **state) {

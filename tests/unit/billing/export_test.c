@@ -19,8 +19,7 @@ static void live(char *tenant, char *name, char *id, int64_t start_us, int64_t l
     described.placement.name = name;
     described.placement.id = id;
     described.placement.create_time_us = start_us;
-    send_life(sender, start_us, false);
-    send_reading(sender, start_us + length_us, (uint64_t)(length_us / S), true);
+    send_whole_life(sender, start_us, length_us);
     assert_ok(await_stored(sender), &failure);
 }
 
@@ -32,7 +31,7 @@ static size_t count_rows(const char *rows) {
     return count;
 }
 
-static void rows_are_in_order_of_tenant_day_creation_and_time(void **state) {
+static void rows_are_in_order_of_tenant_hour_creation_and_time(void **state) {
     live("b", "web", "x", 0, S);
     live("a", "db", "y", 12 * HOUR - S, 2 * S);
     live("a", "web", "z", 12 * HOUR - 2 * S, 3 * S);
@@ -53,7 +52,8 @@ static void a_name_finds_every_workspace_of_the_tenant_that_had_it(void **state)
     assert_string_equal(export_as("a2"), "w 12:00:00Z 1000000 1;");
     assert_string_equal(export_as("a"), "");
     request.workspace = "";
-    assert_string_equal(export_as("a:web"), "");
+    assert_null(export_as("a:web"));
+    assert_err(&failure, ERR_TENANT_NOT_FOUND, "name");
 }
 
 static void a_limited_token_gets_only_its_project_or_workspace(void **state) {
@@ -92,21 +92,7 @@ static void the_second_of_a_resize_has_the_mean_of_the_limits(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) assert_non_null(rest = strstr(rest, rows[i]));
 }
 
-static void an_export_reads_only_the_chunks_that_it_asks_for(void **state) {
-    live("a", "web", "x", 0, 2 * HOUR);
-    live("a", "db", "y", 0, S);
-    live("b", "web", "z", 0, S);
-    assert_int_equal(ask_redis("DEL", "billing:usage:x:00492325:0", "billing:usage:z:00492324:0"), 2);
-    Google__Protobuf__Timestamp end = timestamp_from_us(NOON_S * S + HOUR);
-    request.end_time = &end;
-    assert_int_equal(count_rows(export_as("a")), SECONDS_PER_HOUR + 1);
-    request.workspace = "db";
-    assert_int_equal(count_rows(export_as("")), 1);
-    assert_null(export_all());
-    assert_err(&failure, ERR_DATA_LOSS, "billing:usage:x:00492325:0");
-}
-
-static void rollups_hold_together_across_pages_of_the_index(void **state) {
+static void rollups_hold_together_across_pages(void **state) {
     live("a", "web", "x", 0, 50 * HOUR);
     request.period = BOTHY__V1__USAGE_PERIOD__USAGE_PERIOD_DAY;
     assert_string_equal(export_as("a"), "x 00:00:00Z 43200000000 43200;x 2026-03-02T00:00:00Z 86400000000 86400;"
@@ -118,46 +104,79 @@ static void rollups_hold_together_across_pages_of_the_index(void **state) {
 static void an_export_waits_for_its_reader(void **state) {
     live("a", "web", "x", 0, 40 * HOUR);
     struct call *call = export_open("a", NULL);
-    for (int i = 0; i < 50; i++) ask_redis("DBSIZE");
+    const Bothy__V1__UsageServiceExportResponse *first;
+    assert_true(await(call, &first) == CALL_MESSAGE);
+    for (int i = 0; i < 500; i++) ask_redis("DBSIZE");
     size_t waiting_bytes = 0;
     struct slice message;
     while (call_receive_bytes(call, &message, &failure) == CALL_MESSAGE) waiting_bytes += message.len;
-    assert_in_range(waiting_bytes, 1, 2 * CALL_QUEUE_BYTES);
-    assert_in_range(count_rows(export_read(call)), 39 * SECONDS_PER_HOUR, 40 * SECONDS_PER_HOUR);
+    assert_in_range(waiting_bytes, 0, 2 * CALL_QUEUE_BYTES);
+    assert_in_range(count_rows(export_read(call)), 38 * SECONDS_PER_HOUR, 40 * SECONDS_PER_HOUR);
 }
 
 static void stalled_exports_hold_up_only_their_own_tenant_and_only_until_cancelled(void **state) {
-    live("a", "web", "x", 0, 2 * HOUR);
+    live("a", "web", "x", 0, 4 * HOUR);
     struct call *stalled[16];
     for (size_t i = 0; i < COUNT_OF(stalled); i++) stalled[i] = export_open("a", NULL);
     assert_null(export_as("a"));
     assert_err(&failure, ERR_RESOURCE_EXHAUSTED, "16 of your exports");
     assert_string_equal(export_as("b"), "");
     for (size_t i = 0; i < COUNT_OF(stalled); i++) call_close(stalled[i], NULL);
-    while (!LIST_EMPTY(&billing.exports)) ask_redis("DBSIZE");
-    assert_int_equal(count_rows(export_as("a")), 2 * SECONDS_PER_HOUR);
+    while (!LIST_EMPTY(&billing->jobs)) ask_redis("DBSIZE");
+    assert_int_equal(count_rows(export_as("a")), 4 * SECONDS_PER_HOUR);
 }
 
-static void the_index_of_a_sandbox_is_small(void **state) {
-    char id[] = "abcdefghij0123456789";
-    described.placement.generation = 1000ULL << 32 | 1;
-    live("a", id, id, 0, S);
-    assert_in_range(ask_redis("MEMORY", "USAGE", "billing:index:a:abcdefghij0123456789"), 1, 256);
+/* More than a sheet has room for, so that the hour is read in several passes. */
+static void a_crowded_hour_has_each_row_once_and_in_order(void **state) {
+    scoped(buf_free) struct buf expected = { 0 };
+    for (int i = 0; i < 25; i++) {
+        char id[] = { (char)('z' - i), '\0' };
+        live("a", id, id, i * 1000L, HOUR - i * 1000L);
+        for (int second = 0; second < SECONDS_PER_HOUR; second++)
+            buf_printf(&expected, "%s 12:%02d:%02dZ", id, second / 60, second % 60);
+    }
+    for (int round = 0; round < 2; round++) {
+        scoped(buf_free) struct buf found = { 0 };
+        for (const char *row = export_all(); *row; row = strchr(row, ';') + 1)
+            buf_append(&found, slice_of(row, strlen("z 12:00:00Z")));
+        assert_true(slice_equal(buf_slice(&found), buf_slice(&expected)));
+        rig_archive(HOUR);
+    }
+}
+
+static void a_formula_stays_text_in_every_cell_that_a_user_names(void **state) {
+    Bothy__Internal__V1__Placement__LabelsEntry label = BOTHY__INTERNAL__V1__PLACEMENT__LABELS_ENTRY__INIT,
+                                                *list = &label;
+    label.key = "team";
+    label.value = " =cmd|\"x\",1";
+    described.placement.labels = &list;
+    described.placement.n_labels = 1;
+    described.placement.project = "@shop";
+    live("a", "web", "x", 0, S);
+    scoped(drop_mem) char *rows = export_text(&request);
+    assert_contains(rows, ",a,'@shop,web,");
+    request.group_by = (char *[]){ "label:team" };
+    request.n_group_by = 1;
+    scoped(drop_mem) char *groups = export_text(&request);
+    assert_contains(groups, ",a,\"' =cmd|\"\"x\"\",1\",");
+    request.format = BOTHY__V1__USAGE_FORMAT__USAGE_FORMAT_JSONL;
+    scoped(drop_mem) char *lines = export_text(&request);
+    assert_contains(lines, "\"label:team\":\" =cmd|\\\"x\\\",1\",");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, rig_tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(rows_are_in_order_of_tenant_day_creation_and_time),
+        TEST(rows_are_in_order_of_tenant_hour_creation_and_time),
         TEST(a_name_finds_every_workspace_of_the_tenant_that_had_it),
         TEST(a_limited_token_gets_only_its_project_or_workspace),
         TEST(the_second_of_a_resize_has_the_mean_of_the_limits),
-        TEST(an_export_reads_only_the_chunks_that_it_asks_for),
-        TEST(rollups_hold_together_across_pages_of_the_index),
+        TEST(rollups_hold_together_across_pages),
         TEST(an_export_waits_for_its_reader),
         TEST(stalled_exports_hold_up_only_their_own_tenant_and_only_until_cancelled),
-        TEST(the_index_of_a_sandbox_is_small),
+        TEST(a_crowded_hour_has_each_row_once_and_in_order),
+        TEST(a_formula_stays_text_in_every_cell_that_a_user_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,7 @@
 #include "tests/unit/billing/rig.h"
 
+#include "billing/ledger/archive.h"
+#include "billing/price/zone.h"
 #include "common/base/fs.h"
 
 #include <signal.h>
@@ -7,10 +9,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define NOON_US (NOON_S * US_PER_S)
+#define CENTURY_MS (36500ULL * SECONDS_PER_DAY * 1000)
 
-struct billing billing;
+struct billing *billing;
+struct settings settings;
 struct test_life described;
+Reading levels;
 CallHeader limits;
 struct err failure;
 
@@ -21,38 +25,71 @@ static struct sender senders[8];
 static size_t sender_count;
 static struct buf rows;
 
-static void on_redis_up(void *ctx) { billing.is_ready = true; }
+static void on_archived(void *is_done, uint64_t seal_number, const struct err *err) {
+    assert_ok(err ? -1 : 0, err);
+    *(bool *)is_done = true;
+}
+
+void rig_archive(int64_t us) {
+    bool is_done = false;
+    archiver_flush(billing->archiver, (uint64_t)(NOON_US + us) / US_PER_S / SECONDS_PER_HOUR, on_archived, &is_done);
+    while (!is_done) loop_turn(loop);
+}
+
+static void start(void) {
+    assert_non_null(billing = billing_start(loop, &settings, &failure));
+    while (!billing->is_ready) {
+        assert_int_equal(waitpid(redis_pid, NULL, WNOHANG), 0);
+        loop_turn(loop);
+    }
+    rig_archive(-NOON_US); /* So that the round with which it starts is over. */
+}
+
+static void stop(void) {
+    billing_stop(billing);
+    while (sender_count) call_close(senders[--sender_count].call, NULL);
+}
+
+void rig_restart(void) {
+    stop();
+    start();
+}
 
 int rig_set_up(void **state) {
-    static const struct redis_events events = { .up = on_redis_up };
     (void)snprintf(dir, sizeof dir, "/tmp/bothy-billing-XXXXXX");
     assert_non_null(mkdtemp(dir));
-    scoped(drop_mem) char *address = mem_printf("unix:%s/redis.sock", dir);
+    settings = (struct settings){ .redis = mem_printf("unix:%s/redis.sock", dir),
+                                  .store = mem_printf("%s/store", dir),
+                                  .audit_retention_ms = CENTURY_MS,
+                                  .audit_entries = 10000,
+                                  .archive_delay_ms = CENTURY_MS,
+                                  .default_plan = "reserved",
+                                  .issuer_name = "",
+                                  .issuer_address = "",
+                                  .issuer_tax_id = "",
+                                  .stripe_key_file = "" };
+    map_put(&settings.nodes, "n1", "");
+    zones_start();
     if ((redis_pid = fork()) == 0) {
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-        execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", text_after(address, "unix:"), "--dir",
-               dir, "--appendonly", "yes", "--appendfsync", "always", "--logfile", "log", NULL);
+        execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", text_after(settings.redis, "unix:"),
+               "--dir", dir, "--appendonly", "yes", "--appendfsync", "always", "--logfile", "log", NULL);
         perror("cannot run redis-server");
         _exit(1);
     }
     loop = loop_new(&failure);
-    billing = (struct billing){ .audit_shelf_entries = 10000, .redis = redis_new(loop, address, &events, NULL) };
-    while (!billing.is_ready) {
-        assert_int_equal(waitpid(redis_pid, NULL, WNOHANG), 0);
-        loop_turn(loop);
-    }
-    billing.expiry_timer = timer_new(loop, audit_expire, &billing);
+    start();
+    levels = (Reading)BOTHY__INTERNAL__V1__READING__INIT;
     test_life_init(&described);
     limits = (CallHeader)CALL_HEADER_INIT;
     return 0;
 }
 
 int rig_tear_down(void **state) {
-    redis_free(billing.redis);
-    delivery_free_all(&billing);
-    export_free_all(&billing);
-    while (sender_count) call_close(senders[--sender_count].call, NULL);
-    timer_free(billing.expiry_timer);
+    stop();
+    map_drop(&settings.nodes);
+    free(settings.redis);
+    free(settings.store);
     loop_free(loop);
     buf_free(&rows);
     (void)kill(redis_pid, SIGKILL);
@@ -67,7 +104,7 @@ static void on_number(void *ctx, const redisReply *reply, const struct err *err)
 
 long long ask_redis_words(const char *const *words) {
     long long number = -1;
-    redis_call_words(billing.redis, on_number, &number, words);
+    redis_call_words(billing->redis, on_number, &number, words);
     while (number < 0) loop_turn(loop);
     return number;
 }
@@ -89,7 +126,7 @@ struct sender *sender_open_as(struct bus_peer peer, const char *journal_id) {
     struct call *server;
     sender->call = call_open(loop, METHOD_RECORD_DELIVER, NULL, &server);
     call_watch(sender->call, wake, NULL);
-    delivery_start(&billing, server, peer);
+    billing_accept(billing, server, peer);
     Bothy__Internal__V1__RecordServiceDeliverRequest request =
         BOTHY__INTERNAL__V1__RECORD_SERVICE_DELIVER_REQUEST__INIT;
     request.journal_id = (char *)journal_id;
@@ -127,8 +164,8 @@ void send_life(struct sender *sender, int64_t start_us, bool resumed) {
 }
 
 void send_reading(struct sender *sender, int64_t us, uint64_t cpu_total_us, bool last) {
-    Bothy__Internal__V1__Reading reading = BOTHY__INTERNAL__V1__READING__INIT, *list = &reading;
-    reading.workspace_id = described.placement.id;
+    Reading reading = levels, *list = &reading;
+    reading.workspace_id = life_is_span(&described.life) ? described.life.span_id : described.placement.id;
     reading.cpu_total_us = cpu_total_us;
     reading.last = last;
     Bothy__Internal__V1__Readings readings = BOTHY__INTERNAL__V1__READINGS__INIT;
@@ -140,6 +177,11 @@ void send_reading(struct sender *sender, int64_t us, uint64_t cpu_total_us, bool
     record.kind_case = BOTHY__INTERNAL__V1__RECORD__KIND_READINGS;
     record.readings = &readings;
     send_record(sender, &record);
+}
+
+void send_whole_life(struct sender *sender, int64_t start_us, int64_t length_us) {
+    send_life(sender, start_us, false);
+    send_reading(sender, start_us + length_us, (uint64_t)(length_us / US_PER_S), true);
 }
 
 void send_census(struct sender *sender, char *workspace_id) {
@@ -160,9 +202,6 @@ int await_stored(struct sender *sender) {
 }
 
 struct call *call_billing(enum method_id method, const char *caller, const void *request) {
-    static call_handler_fn *const handlers[METHOD_COUNT] = {
-        [METHOD_USAGE_EXPORT] = export_start, [METHOD_AUDIT_LIST] = audit_list_start
-    };
     CallHeader header = limits;
     header.tenant = (char *)caller;
     header.by_operator = !*caller;
@@ -170,7 +209,7 @@ struct call *call_billing(enum method_id method, const char *caller, const void 
     call_watch(client, wake, NULL);
     call_send(client, request);
     call_finish(client);
-    call_dispatch(server, handlers, &billing);
+    billing_accept(billing, server, (struct bus_peer){ ROLE_EDGE, "e1" });
     return client;
 }
 
@@ -203,3 +242,14 @@ const char *export_read(struct call *call) {
 }
 
 const char *export_all(void) { return export_read(export_open("", NULL)); }
+
+char *export_text(const ExportRequest *request) {
+    struct call *call = export_open("", request);
+    const Bothy__V1__UsageServiceExportResponse *response;
+    scoped(buf_free) struct buf text = { 0 };
+    enum call_event event;
+    while ((event = await(call, &response)) == CALL_MESSAGE) buf_append(&text, slice_of_bytes(response->data));
+    call_close(call, NULL);
+    assert_ok(event == CALL_DONE ? 0 : -1, &failure);
+    return mem_strdup(buf_cstr(&text));
+}

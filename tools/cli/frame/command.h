@@ -71,6 +71,8 @@ bool args_flag(const struct args *args, const char *name);
 const char *args_value(const struct args *args, const char *name, const char *fallback); /* The last one given. */
 /* Every value given, ending with NULL. The caller frees the array. */
 const char **args_values(const struct args *args, const char *name);
+/* The same, with each cut at its commas. They lie in *ret_text, which the caller frees too. */
+const char **args_list(const struct args *args, const char *name, char **ret_text);
 /* A whole number from min to max. An option that was not given leaves *ret_value as it was. */
 int args_number(const struct args *args, const char *name, unsigned min, unsigned max, unsigned *ret_value,
                 struct err *err);

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "tools/cli/frame/nearest.h"
 
+#include "tools/cli/frame/output.h"
 #include <assert.h>
 
 struct given_option {
@@ -287,6 +288,16 @@ const char **args_values(const struct args *args, const char *name) {
     for (size_t i = 0, count = 0; i < args->given_count; i++)
         if (text_equal(args->given[i].option->name, name)) values[count++] = args->given[i].value;
     return values;
+}
+
+const char **args_list(const struct args *args, const char *name, char **ret_text) {
+    scoped(drop_mem) const char **values = args_values(args, name);
+    char *rest = *ret_text = output_join(values, ",");
+    const char **items = mem_alloc(strlen(rest) + 1, sizeof *items);
+    size_t count = 0;
+    for (char *item; (item = strsep(&rest, ", "));)
+        if (item[0]) items[count++] = item;
+    return items;
 }
 
 int args_number(const struct args *args, const char *name, unsigned min, unsigned max, unsigned *ret_value,

@@ -49,7 +49,18 @@ const struct command *const access_commands[] = {
     NULL,
 };
 
-const struct command *const history_commands[] = { &events_command, &audit_command, &usage_export_command, NULL };
+const struct command *const history_commands[] = { &events_command, &audit_command, NULL };
+
+const struct command *const billing_commands[] = {
+    &usage_export_command, &billing_cost_command, &billing_compare_command,
+    &budget_set_command, &budget_ls_command, &budget_rm_command,
+    &billing_close_command, &billing_verify_command, &billing_summary_command,
+    &invoice_ls_command, &invoice_get_command, &invoice_credit_command,
+    &plan_add_command, &plan_ls_command, &plan_get_command,
+    &account_get_command, &account_update_command, &account_assign_command, &account_credit_command,
+    &billing_stripe_command,
+    NULL,
+};
 
 const struct command *const operator_commands[] = {
     &tenant_create_command, &tenant_get_command, &tenant_ls_command, &tenant_update_command, &tenant_suspend_command,

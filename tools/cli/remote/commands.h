@@ -11,6 +11,7 @@ extern const struct command *const egress_commands[];
 extern const struct command *const storage_commands[];
 extern const struct command *const access_commands[];
 extern const struct command *const history_commands[];
+extern const struct command *const billing_commands[];
 extern const struct command *const operator_commands[];
 
 extern const struct command run_command, exec_command, shell_command, attach_command;
@@ -41,7 +42,11 @@ extern const struct command token_create_command, token_mint_command, token_ls_c
     whoami_command, admin_token_create_command, admin_token_mint_command, admin_token_ls_command,
     admin_token_revoke_command, admin_whoami_command;
 extern const struct command events_command, audit_command;
-extern const struct command usage_export_command;
+extern const struct command budget_set_command, budget_ls_command, budget_rm_command, usage_export_command,
+    billing_cost_command, billing_compare_command, billing_close_command, billing_verify_command,
+    billing_summary_command, invoice_ls_command, invoice_get_command, invoice_credit_command, plan_add_command,
+    plan_ls_command, plan_get_command, account_get_command, account_update_command, account_assign_command,
+    account_credit_command, billing_stripe_command;
 extern const struct command tenant_create_command, tenant_get_command, tenant_ls_command, tenant_update_command,
     tenant_suspend_command, tenant_resume_command, tenant_rm_command, quota_command;
 extern const struct command node_ls_command;

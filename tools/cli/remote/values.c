@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/mem.h"
 
+#include "common/base/date.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
@@ -110,15 +111,17 @@ int signal_parse(const char *text, int *ret_signal, struct err *err) {
 }
 
 int moment_parse(const char *text, int64_t now_us, int64_t *ret_us, struct err *err) {
-    scoped(drop_mem) char *midnight = mem_printf("%sT00:00:00Z", text);
-    if (clock_parse(text, ret_us, err) == 0 || clock_parse(midnight, ret_us, err) == 0) return 0;
+    struct when when;
+    if (when_parse(text, &when, err) == 0) {
+        *ret_us = when.is_date ? date_start_in_utc(when.date) * US_PER_S : when.wall_us;
+        return 0;
+    }
     /* A bare number could as well be a year or a Unix time, so an age needs its unit. */
     bool has_unit = text[strspn(text, "0123456789. ")] != '\0';
     uint64_t age_ms = 0;
-    if (!text_equal(text, "now") && (!has_unit || text_parse_duration(text, &age_ms, err) < 0))
-        return err_set(
-            err, ERR_INVALID_ARGUMENT, 0,
-            "\"%.60s\" is not a time; write 2026-03-01T12:00:00Z, a date like 2026-03-01, or an age like 10m", text);
+    struct err no_age;
+    if (!text_equal(text, "now") && (!has_unit || text_parse_duration(text, &age_ms, &no_age) < 0))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s, or an age like 10m", err->text);
     *ret_us = age_ms < (uint64_t)now_us / 1000 ? now_us - (int64_t)age_ms * 1000 : 0;
     return 0;
 }

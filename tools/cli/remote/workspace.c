@@ -1,5 +1,6 @@
 /* `bothy create`, `ls`, `get`, `update`, `resize` and `fork`. */
 #include "common/base/clock.h"
+#include "tools/cli/remote/billing.h"
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/container.h"
 #include "tools/cli/remote/egress.h"
@@ -77,6 +78,7 @@ static void print_settings(const void *result) {
     if (retention->max_count) output_field("snapshots", "the newest %u are kept", retention->max_count);
     if (retention->max_age_ms)
         output_field("snapshots", "each is kept for %s", duration_text(retention->max_age_ms).text);
+    for (const char *const *pair = workspace->labels; *pair; pair++) output_field("label", "%s", *pair);
 }
 
 static void print_activity(const struct bothy_activity *activity) {
@@ -92,12 +94,14 @@ static void print_activity(const struct bothy_activity *activity) {
         output_field("deadline", "none%s", activity->in_flight ? " while that goes on" : "");
 }
 
-static void print_workspace(const struct bothy_workspace *workspace, const struct bothy_route_list *routes) {
+static void print_workspace(const struct bothy_workspace *workspace, const struct bothy_route_list *routes,
+                            const struct bothy_cost *cost) {
     output_field("name", "%s", workspace->name);
     output_field("id", "%s", workspace->id);
     output_field("state", "%s (%s)", workspace->state,
                  workspace->state_message[0] ? workspace->state_message : workspace->state_reason);
     if (workspace->activity) print_activity(workspace->activity);
+    if (cost) output_field("cost", "%s this month, at list prices", cost_text(cost->amount, cost->currency).text);
     output_field("tenant", "%s", workspace->tenant);
     output_field("project", "%s", workspace->project);
     output_field("image", "%s", workspace->image);
@@ -107,7 +111,6 @@ static void print_workspace(const struct bothy_workspace *workspace, const struc
     output_field("node", "%s", workspace->node);
     output_field("created", "%s", time_text(workspace->create_time_us).text);
     for (const char *const *pair = workspace->env; *pair; pair++) output_field("env", "%s", *pair);
-    for (const char *const *pair = workspace->labels; *pair; pair++) output_field("label", "%s", *pair);
     for (const struct bothy_mount *const *at = workspace->mounts; *at; at++) {
         const struct bothy_mount *mount = *at;
         bool cache = mount->cache[0];
@@ -124,20 +127,26 @@ static int get(struct session *session, const struct args *args) {
     if (!workspace) return -1;
     const struct bothy_route_list *routes = ASK(session, bothy_route_list, workspace->id);
     if (!routes) return -1;
+    /* A reviewer may not ask, and billing may be down. Neither is a reason to show nothing. */
+    const struct bothy_cost *cost =
+        ASK(session, bothy_usage_get_cost, BOTHY_OPTIONS(bothy_usage_query, .workspace = workspace->id));
+    if (!cost && session->err->reason == ERR_CANCELED) return -1;
     if (!args->json) {
-        print_workspace(workspace, routes);
+        print_workspace(workspace, routes, cost);
         return 0;
     }
     json_t *both = result_json(workspace);
     json_auto_t *list = result_json(routes);
     json_object_set(both, "routes", json_object_get(list, "routes"));
+    json_auto_t *priced = cost ? result_json(cost) : NULL;
+    if (priced) json_object_set(both, "cost", json_object_get(priced, "cost"));
     output_json(both);
     return 0;
 }
 
 const struct command get_command = {
     .name = "get",
-    .summary = "show a workspace, its idle deadline and its routes",
+    .summary = "show a workspace, its idle deadline, its cost so far and its routes",
     .details = "It neither wakes the workspace nor moves its deadline. `last active` is what moved that last.\n",
     ONE_WORD("NAME"),
     .call = get,
@@ -159,7 +168,7 @@ static int change(struct session *session, const struct args *args, const struct
                   void (*print)(const void *result)) {
     if (!(changes->cpu_millicores | changes->memory_bytes | changes->disk_bytes | changes->processes |
           changes->shm_bytes | changes->output_bytes) &&
-        !changes->idle && !changes->retention)
+        !changes->idle && !changes->retention && !changes->labels && !changes->remove_labels)
         return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
                        "there is nothing to change; give an option, such as --memory 2G");
     return session_show(session, ASK(session, bothy_workspace_update, args->words[0], changes), print);
@@ -170,15 +179,21 @@ static int update(struct session *session, const struct args *args) {
     if (limits_from_args(args, &changes.options, session->err) < 0 ||
         policy_from_args(args, &changes, session->err) < 0 || complete_retention(session, args, &changes.retention) < 0)
         return -1;
+    scoped(drop_mem) const char **labels = args_values(args, "label"), **removed = args_values(args, "unlabel");
+    changes.options.labels = labels[0] ? labels : NULL;
+    changes.options.remove_labels = removed[0] ? removed : NULL;
     return change(session, args, &changes.options, print_settings);
 }
 
 const struct command update_command = {
     .name = "update",
-    .summary = "change a workspace's limits, idle times or retention",
+    .summary = "change a workspace's limits, idle times, retention or labels",
     .details = "In any state. Prints them once they are in force. Those that are not given stay.\n\n" IDLE_HELP,
-    .options =
-        (const struct command_option[]){ LIMIT_OPTIONS(WITHOUT_DEFAULT), POLICY_OPTIONS(WITHOUT_DEFAULT), { 0 } },
+    .options = (const struct command_option[]){ LIMIT_OPTIONS(WITHOUT_DEFAULT),
+                                                POLICY_OPTIONS(WITHOUT_DEFAULT),
+                                                LABEL_OPTION,
+                                                { "unlabel", "KEY", "remove a label; may be repeated", 0 },
+                                                { 0 } },
     ONE_WORD("NAME"),
     .call = update,
     .audience = FOR_A_TENANT,

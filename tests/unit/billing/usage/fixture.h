@@ -1,7 +1,8 @@
 /* What the tests of usage share. */
 #pragma once
 
-#include "billing/usage/chunk.h"
+#include "billing/usage/meter.h"
+#include "common/base/mem.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

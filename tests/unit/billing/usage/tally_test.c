@@ -20,7 +20,7 @@ static void collect(void *ctx, const struct sample *run) {
     seen.samples++;
     seen.next_second = run->second + run->seconds;
     for (uint64_t i = 0; i < run->seconds; i++, seen.seconds++) {
-        struct sample one = sample_second(run, i);
+        struct sample one = sample_cut(run, run->second + i, run->second + i + 1);
         if (seen.seconds < COUNT_OF(seconds)) seconds[seen.seconds] = one;
         seen.duration_us += one.duration_us;
         seen.partial_seconds += one.duration_us < S;
@@ -153,6 +153,15 @@ static void a_tally_that_has_not_started_counts_from_its_first_reading(void **st
     assert_second(0, 100, S, 7);
 }
 
+static void a_create_is_counted_once_and_in_the_first_second(void **state) {
+    start(0);
+    tally.owes_create = true;
+    read_at(5 * S, 0);
+    read_at(6 * S, 0);
+    assert_int_equal(seconds[0].totals[TOTAL_CREATES], 1);
+    assert_int_equal(seen.totals[TOTAL_CREATES], 1);
+}
+
 static void only_times_that_can_be_written_are_valid(void **state) {
     assert_true(tally_time_is_valid((struct tally_time){ 0, -S }));
     assert_false(tally_time_is_valid((struct tally_time){ -1, 0 }));
@@ -219,6 +228,7 @@ int main(void) {
         cmocka_unit_test(a_step_forward_bills_none_of_the_seconds_that_it_skips),
         cmocka_unit_test(a_counter_that_falls_is_not_counted_again),
         cmocka_unit_test(a_tally_that_has_not_started_counts_from_its_first_reading),
+        cmocka_unit_test(a_create_is_counted_once_and_in_the_first_second),
         cmocka_unit_test(only_times_that_can_be_written_are_valid),
         cmocka_unit_test(any_life_adds_up_with_every_second_once),
         cmocka_unit_test(any_life_adds_up_under_a_clock_that_steps),

@@ -21,6 +21,7 @@ void hold_use(struct hold *hold, enum hold_use use, const char *detail) { hold->
 void hold_rest(struct hold *hold) { hold->use = HOLD_NOTHING; }
 bool hold_is_frozen(const struct hold *hold) { return hold->frozen; }
 bool hold_is_deleted(const struct hold *hold) { return false; }
+int hold_check_budget(const struct hold *hold, struct err *err) { return 0; }
 Pressure hold_pressure(const struct hold *hold) {
     return placement_pressure(hold_placement(hold), clock_monotonic_us(), hold->memory);
 }

@@ -59,6 +59,10 @@ static void read_journal(void) {
     struct journal_record found;
     while (record_count < COUNT_OF(records) && journal_read(journal, &found, &err) > 0) {
         Record *record = message_unpack(&bothy__internal__v1__record__descriptor, found.bytes, &err);
+        if (record->kind_case == BOTHY__INTERNAL__V1__RECORD__KIND_READINGS && !record->readings->n_readings) {
+            message_free(record); /* A heartbeat, which comes with the clock's minutes. */
+            continue;
+        }
         *(record->kind_case == BOTHY__INTERNAL__V1__RECORD__KIND_CENSUS ? &census : &records[record_count++]) = record;
     }
     journal_free(journal);
@@ -83,14 +87,14 @@ static void a_life_is_described_once_with_its_labels_but_not_its_environment(voi
     placement.env = (Bothy__Internal__V1__Placement__EnvEntry *[]){ &secret };
     placement.labels = (Bothy__Internal__V1__Placement__LabelsEntry *[]){ &label };
     placement.generation = 3;
-    placement.token_id = "token";
+    placement.api_key = "token";
     meter_end(begin(clock_wall_us()));
     expect_records(2);
     const Bothy__Internal__V1__Placement *kept = records[0]->life->placement;
     assert_int_equal(kept->n_env, 0);
     assert_string_equal(kept->labels[0]->key, "team");
     assert_int_equal(kept->generation, 3);
-    assert_string_equal(kept->token_id, "token");
+    assert_string_equal(kept->api_key, "token");
     assert_false(records[0]->life->resumed);
     assert_true(reading_of(1)->last);
     assert_int_equal(reading_of(1)->cpu_total_us, 100);
@@ -100,6 +104,21 @@ static void a_life_older_than_the_meter_is_resumed_and_is_not_ended_with_it(void
     begin(clock_wall_us() - 3600LL * US_PER_S);
     expect_records(1);
     assert_true(records[0]->life->resumed);
+}
+
+static bool read_size(void *ctx, uint64_t *ret_bytes) {
+    *ret_bytes = 77;
+    return true;
+}
+
+static void a_span_has_its_own_id_and_ends_when_the_node_halts(void **state) {
+    meter_begin_span(meter, &(struct meter_span){ &placement, LIFE_KIND(SNAPSHOTS), read_size });
+    meter_halt(meter);
+    expect_records(2);
+    assert_string_equal(records[0]->life->span_id, "id1/1");
+    assert_int_equal(strlen(records[0]->life->boot_id), 36);
+    assert_string_equal(reading_of(1)->workspace_id, "id1/1");
+    assert_true(reading_of(1)->disk_bytes == 77 && reading_of(1)->last);
 }
 
 static void traffic_is_recorded_once_even_if_the_meter_stops(void **state) {
@@ -162,6 +181,7 @@ int main(void) {
         TEST(a_life_is_described_once_with_its_labels_but_not_its_environment),
         TEST(a_life_older_than_the_meter_is_resumed_and_is_not_ended_with_it),
         TEST(traffic_is_recorded_once_even_if_the_meter_stops),
+        TEST(a_span_has_its_own_id_and_ends_when_the_node_halts),
         TEST(a_life_whose_last_reading_fails_ends_with_the_one_before),
         TEST(a_new_meter_soon_lists_the_lives_that_it_has),
         TEST(a_sleep_is_described_after_a_reading_that_ends_the_time_awake),

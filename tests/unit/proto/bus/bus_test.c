@@ -21,7 +21,7 @@ static void start_server(void) {
     map_put(&nodes, "n1", node_keys.public_hex);
     struct err err;
     server = bus_server_new(
-        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, &nodes, on_accept, NULL }, &err);
+        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, &nodes, NULL, on_accept, NULL }, &err);
     assert_non_null(server);
     map_clear(&edges, NULL);
     map_clear(&nodes, NULL);

@@ -33,8 +33,8 @@ static int set_up(void **state) {
     static struct map edges, nodes;
     map_put(&nodes, "n1", key.public_hex);
     loop = loop_new(&err);
-    server =
-        bus_server_new(loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, &nodes, on_call, NULL }, &err);
+    server = bus_server_new(
+        loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, &nodes, NULL, on_call, NULL }, &err);
     map_clear(&nodes, NULL);
     client = bus_client_new(loop, &(struct bus_client_options){ "ipc://bus", "billing", key.public_hex, "key" }, &err);
     journal = journal_open(loop, &(struct journal_options){ "journal", .segment_bytes = 1, .bytes_max = GIB }, &err);

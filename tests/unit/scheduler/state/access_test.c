@@ -54,7 +54,8 @@ static MintRequest with_place(char *project, char *workspace) {
 
 static void a_tokens_scopes_follow_its_principals_role(void **unused) {
     const Principal *principal = add_principal("ann@example.com", ROLE(FINANCE));
-    assert_int_equal(access_scopes(&state, add_key("k", "ann@example.com", 0)), SCOPE_SELF | SCOPE_USAGE);
+    assert_int_equal(access_scopes(&state, add_key("k", "ann@example.com", 0)),
+                     SCOPE_SELF | SCOPE_USAGE | SCOPE_BILLING);
     map_clear(&state.changes[KIND_TOKEN], NULL);
     assert_non_null(access_set_role(&state, principal, ROLE(REVIEWER), &err));
     assert_int_equal(header_of("k").scopes, SCOPE_SELF | SCOPE_READ | SCOPE_PREVIEW);

@@ -26,6 +26,7 @@ static const struct directory {
     { "logs", 0, 0, 0700 },
     { "data", 0, 0, 0711 },
     { "data/redis", CONTROL_UID, CONTROL_UID, 0700 },
+    { "data/store", CONTROL_UID, CONTROL_UID, 0700 },
     { "data/edge", EDGE_UID, EDGE_UID, 0700 },
     { "run", 0, 0, 0711 },
     { "run/gateway", GATEWAY_UID, GATEWAY_UID, 0700 },
@@ -102,12 +103,13 @@ static void print_bus_server(const struct plan *plan, const struct program *prog
     print_peers(plan, "nodes", PROGRAM_NODELET, out);
 }
 
-static void print_bus_client(const struct plan *plan, struct buf *out) {
+static void print_bus_client(const struct plan *plan, const struct program *program, struct buf *out) {
     for (size_t i = 0; i < plan->programs.count; i++) {
         const struct program *peer = &plan->programs.items[i];
-        if (peer->kind == PROGRAM_SCHEDULER || peer->kind == PROGRAM_BILLING)
-            buf_printf(out, "%s: ipc://run/bus/%s.sock\n%s_key: %s\n", peer->name, peer->name, peer->name,
-                       plan->keys[i].public_hex);
+        if (peer == program || (peer->kind != PROGRAM_SCHEDULER && peer->kind != PROGRAM_BILLING)) continue;
+        /* The scheduler does not call billing, but admits it. */
+        if (program->kind != PROGRAM_SCHEDULER) buf_printf(out, "%s: ipc://run/bus/%s.sock\n", peer->name, peer->name);
+        buf_printf(out, "%s_key: %s\n", peer->name, plan->keys[i].public_hex);
     }
 }
 
@@ -132,7 +134,8 @@ static void print_config(const struct plan *plan, const struct program *program,
                    text_equal(settings->listen, "::") ? "[::]" : settings->listen, (unsigned)settings->port);
     if (kind == PROGRAM_SCHEDULER || kind == PROGRAM_EDGE)
         buf_printf(out, "workspace_domain: " WORKSPACE_DOMAIN "%s\n", cluster_port_suffix(settings).text);
-    if (kind == PROGRAM_NODELET || kind == PROGRAM_EDGE) print_bus_client(plan, out);
+    if (kind == PROGRAM_BILLING) buf_printf(out, "store: data/store\n");
+    print_bus_client(plan, program, out);
     buf_printf(out, "secret_key_file: %s\n", program->key);
 }
 

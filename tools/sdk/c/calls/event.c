@@ -24,6 +24,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .port = from->port,
         .route = from->route,
         .volume = from->volume,
+        .budget = from->budget,
         .time_us = result_time_us(from->time),
     };
 }

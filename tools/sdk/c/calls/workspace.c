@@ -72,16 +72,19 @@ const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const
         err_set(&err, ERR_INVALID_ARGUMENT, 0, "egress has a call of its own; use bothy_egress_update");
         return client_refuse(client, &err, error);
     }
-    if (changes.image || changes.project || changes.env || changes.labels || changes.mounts) {
+    if (changes.image || changes.project || changes.env || changes.mounts) {
         err_set(&err, ERR_INVALID_ARGUMENT, 0,
-                "only limits and policies can change; leave image, project, env, labels and mounts NULL");
+                "only limits, policies and labels can change; leave image, project, env and mounts NULL");
         return client_refuse(client, &err, error);
     }
     scoped(pool_free) struct pool pool = { 0 };
     Bothy__V1__WorkspaceServiceUpdateRequest request = BOTHY__V1__WORKSPACE_SERVICE_UPDATE_REQUEST__INIT;
     request.workspace = (char *)workspace;
     request.resources = request_resources(&pool, &changes);
-    if (policy_set(&pool, &request, &changes, &err) < 0) return client_refuse(client, &err, error);
+    request_set_strings(&pool, &request, "remove_labels", changes.remove_labels);
+    if (policy_set(&pool, &request, &changes, &err) < 0 ||
+        request_set_pairs(&pool, &request, "labels", changes.labels, NULL, &err) < 0)
+        return client_refuse(client, &err, error);
     return client_get(client, METHOD_WORKSPACE_UPDATE, &request, &workspace_type, error);
 }
 

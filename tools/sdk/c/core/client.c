@@ -247,7 +247,8 @@ static int check_credential(const struct bothy *client, const struct credential 
 static int choose_caller(struct bothy *client, enum method_id method, const void *request, CallHeader *header,
                          struct err *err) {
     bool names_tenant = message_get_string(request, "tenant")[0];
-    if (client->as_operator || method_get(method)->scope == SCOPE_OPERATE || member_flag(request, "operator_key")) {
+    if (client->as_operator || method_get(method)->scope & SCOPES_OF_THE_OPERATOR ||
+        member_flag(request, "operator_key")) {
         client->credential = &client->admin;
         return 0;
     }
@@ -274,6 +275,8 @@ static uint64_t silent_work_ms(enum method_id method) {
     case METHOD_SNAPSHOT_DIFF:
     case METHOD_SNAPSHOT_EXPORT:
     case METHOD_SNAPSHOT_IMPORT:
+    case METHOD_INVOICE_CLOSE:
+    case METHOD_INVOICE_VERIFY:
     case METHOD_WORKSPACE_FORK: return LONG_WORK_MS;
     default: return 0;
     }

@@ -130,6 +130,7 @@ struct bothy_container {
     const struct bothy_idle_policy *idle; /* These two are not for a sandbox. */
     const struct bothy_retention *retention;
     const struct bothy_egress_policy *egress; /* Default no network. */
+    const char *const *remove_labels;         /* Only for bothy_workspace_update: their keys. */
 };
 
 /* How a workspace stands against its idle policy. */
@@ -190,8 +191,8 @@ const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const
                                                      struct bothy_error *error);
 const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const char *workspace,
                                                   struct bothy_error *error);
-/* Changes the limits and idle times that are set in `changes`, and replaces the retention if that is. Its image,
- * project, env, labels and mounts must be NULL. */
+/* Changes the limits and idle times that are set in `changes`, replaces the retention if that is, and adds or
+ * replaces its labels. Its image, project, env and mounts must be NULL. */
 const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
                                                      const struct bothy_container *changes, struct bothy_error *error);
 const struct bothy_workspace_list *
@@ -1023,19 +1024,262 @@ const struct bothy_secret_deletion *bothy_secret_delete(struct bothy *client, co
                                                         const struct bothy_secret_options *options,
                                                         struct bothy_error *error);
 
-/* ---- Usage ---- */
+/* ---- Usage and cost ----
+ * Money and quantities are decimal numbers in strings, such as "12.50". A month is written like "2026-12". */
 
 struct bothy_usage_query {
     size_t size;
     const char *workspace, *project;
     int64_t start_time_us, end_time_us; /* Since 1970, UTC. The end is exclusive. Default all, until now. */
-    const char *period;                 /* "second" (the default), "minute", "hour" or "day" */
-    const char *format;                 /* "csv" (the default) or "jsonl" */
+    const char *start_date, *end_date;  /* In their place: "2026-12-01", in the tenant's billing time zone. */
+    const char *month;                  /* In place of all four. */
+    const char *const *labels;          /* "KEY=VALUE" */
+    const char *api_key;                /* Its id. */
+    /* The rest is for an export only. */
+    const char *period;          /* "second" (the default), "minute", "hour", "day" or "month" */
+    const char *format;          /* "csv" (the default), "jsonl" or "focus" */
+    const char *const *group_by; /* "tenant", "project", "workspace", "api_key" or "label:KEY" */
+    const char *invoice;         /* In place of any time: what that invoice billed, */
+    uint32_t line;               /* or only this line of it, from 1. */
+    bool compress;               /* Each piece is then one zstd frame. */
 };
 
 /* Hands the file to `write`, in whole lines. `query` may be NULL. */
 int bothy_usage_export(struct bothy *client, const struct bothy_usage_query *query, bothy_write_fn *write,
                        void *context, struct bothy_error *error);
+
+struct bothy_cost_line {
+    const char *plan, *meter, *quantity, *unit, *unit_price, *amount, *currency;
+    uint32_t plan_version;
+};
+
+/* At list prices, and not rounded. */
+struct bothy_cost {
+    const char *amount, *currency;
+    int64_t start_time_us, end_time_us;
+    const struct bothy_cost_line *const *lines;
+};
+
+/* By default, of the present month so far. `query` may be NULL. */
+const struct bothy_cost *bothy_usage_get_cost(struct bothy *client, const struct bothy_usage_query *query,
+                                              struct bothy_error *error);
+
+/* ---- Budgets ---- */
+
+struct bothy_budget_options {
+    size_t size;
+    const char *project, *workspace; /* It covers what matches these and the labels; with none, the tenant. */
+    const char *const *labels;       /* "KEY=VALUE" */
+    const char *period;              /* "month" (the default), "day" or "total" */
+    const uint32_t *alert_percents;  /* Ends with 0. Default 50 and 80. */
+    bool hard;                       /* Once it is spent, what it covers does not run. */
+};
+
+struct bothy_budget_alert {
+    uint32_t percent;
+    int64_t time_us;
+};
+
+struct bothy_budget {
+    const char *name, *tenant, *project, *workspace, *period;
+    const char *const *labels;
+    const char *amount, *spent, *currency;
+    const uint32_t *alert_percents; /* Ends with 0. */
+    const struct bothy_budget_alert *const *alerts;
+    int64_t start_time_us, end_time_us; /* Of the present period. The end is 0 if it has none. */
+    bool hard, holding, by_operator;
+};
+
+struct bothy_budget_list {
+    size_t count;
+    const struct bothy_budget *const *items;
+};
+
+/* Makes it, or replaces the one with that name. `options` may be NULL. */
+const struct bothy_budget *bothy_budget_set(struct bothy *client, const char *name, const char *amount,
+                                            const struct bothy_budget_options *options, struct bothy_error *error);
+const struct bothy_budget_list *bothy_budget_list(struct bothy *client, struct bothy_error *error);
+int bothy_budget_delete(struct bothy *client, const char *budget, struct bothy_error *error);
+
+/* ---- Invoices ---- */
+
+struct bothy_invoice_line {
+    /* "usage", "allowance", "tier", "minimum", "credit", "overshoot", "correction" or "adjustment" */
+    const char *kind;
+    const char *description, *plan, *meter, *quantity, *unit, *unit_price, *amount;
+    uint32_t plan_version;
+    int64_t start_time_us, end_time_us;
+};
+
+struct bothy_party {
+    const char *legal_name, *address, *tax_id;
+};
+
+/* Or a credit note, which has a `credited_invoice` and a negative total. */
+struct bothy_invoice {
+    const char *number, *tenant, *month, *time_zone, *currency, *total, *tax, *credited_invoice;
+    const struct bothy_party *issuer, *customer;
+    const struct bothy_invoice_line *const *lines; /* A list leaves them out. */
+    int64_t start_time_us, end_time_us, issue_time_us;
+};
+
+struct bothy_invoice_list {
+    size_t count;
+    const struct bothy_invoice *const *items;
+};
+
+/* It may hold usage of the month, which will be a correction in the next. */
+struct bothy_late_node {
+    const char *node;
+    int64_t delivered_time_us; /* 0 if it has sent nothing. */
+};
+
+struct bothy_closing {
+    const struct bothy_late_node *const *late_nodes;
+};
+
+struct bothy_close_options {
+    size_t size;
+    bool dry_run; /* Issue nothing. The invoices have no numbers. */
+};
+
+/* bothy_json works on the invoice, which lasts until the callback returns: 0, or anything else to cancel the call. It
+ * must make no call on the client. */
+typedef int bothy_invoice_fn(void *context, const struct bothy_invoice *invoice);
+
+/* For the operator. Repeated, it issues what is missing, and hands over all. `options` may be NULL. */
+const struct bothy_closing *bothy_invoice_close(struct bothy *client, const char *month,
+                                                const struct bothy_close_options *options, bothy_invoice_fn *on_invoice,
+                                                void *context, struct bothy_error *error);
+/* A NULL month is every one. */
+const struct bothy_invoice_list *bothy_invoice_list(struct bothy *client, const char *month, struct bothy_error *error);
+const struct bothy_invoice *bothy_invoice_get(struct bothy *client, const char *invoice, struct bothy_error *error);
+
+struct bothy_document {
+    const char *text;
+};
+/* As HTML; and a month's as CSV, with a total for each currency. */
+const struct bothy_document *bothy_invoice_render(struct bothy *client, const char *invoice, struct bothy_error *error);
+const struct bothy_document *bothy_invoice_summarize(struct bothy *client, const char *month,
+                                                     struct bothy_error *error);
+
+struct bothy_verification {
+    const char *invoice, *currency, *total, *recomputed_total;
+    const char *const *differences; /* A sentence for each line that differs. */
+    uint64_t seconds;               /* Of workspaces, sandboxes and storage, that were read. */
+    bool matches;
+};
+
+const struct bothy_verification *bothy_invoice_verify(struct bothy *client, const char *invoice,
+                                                      struct bothy_error *error);
+/* For the operator: issues a credit note. A NULL amount is all that is left of the invoice. */
+const struct bothy_invoice *bothy_invoice_credit(struct bothy *client, const char *invoice, const char *amount,
+                                                 const char *reason, struct bothy_error *error);
+
+/* ---- Plans and accounts ---- */
+
+struct bothy_tier {
+    const char *above, *price;
+};
+
+struct bothy_price {
+    const char *meter, *unit, *price, *allowance;
+    const struct bothy_tier *const *tiers;
+};
+
+struct bothy_plan {
+    const char *name, *effective, *currency, *description, *minimum, *credit;
+    const char *source; /* Its YAML. */
+    const struct bothy_price *const *prices;
+    uint32_t version, decimals;
+    bool is_private;
+    bool created; /* By this call, rather than found. */
+};
+
+struct bothy_plan_list {
+    size_t count;
+    const struct bothy_plan *const *items;
+};
+
+struct bothy_quote {
+    const char *plan, *currency, *total;
+    const struct bothy_invoice_line *const *lines;
+    bool current; /* It is the tenant's plan. */
+};
+
+struct bothy_quote_list {
+    size_t count;
+    const struct bothy_quote *const *items;
+};
+
+/* For the operator: adds a plan, or its next version. */
+const struct bothy_plan *bothy_plan_create(struct bothy *client, const char *yaml, struct bothy_error *error);
+const struct bothy_plan_list *bothy_plan_list(struct bothy *client, struct bothy_error *error); /* Every version. */
+/* The tenant's usage of that month, or of the present one for NULL, under every plan. */
+const struct bothy_quote_list *bothy_plan_compare(struct bothy *client, const char *month, struct bothy_error *error);
+
+struct bothy_assignment {
+    const char *plan, *start;
+};
+
+struct bothy_credit {
+    const char *name, *amount, *remaining, *currency, *last_month;
+    int64_t create_time_us;
+};
+
+struct bothy_account {
+    const char *tenant, *legal_name, *address, *tax_id, *stripe_customer_id, *time_zone;
+    const char *plan, *currency; /* Those in force now. */
+    const struct bothy_assignment *const *assignments;
+    const struct bothy_credit *const *credits;
+};
+
+/* What is NULL stays as it is, and what is "" is emptied. */
+struct bothy_account_changes {
+    size_t size;
+    const char *legal_name, *address, *tax_id, *stripe_customer_id;
+    const char *time_zone; /* "Europe/Berlin" */
+};
+
+const struct bothy_account *bothy_account_get(struct bothy *client, struct bothy_error *error);
+/* These three are for the operator. */
+const struct bothy_account *bothy_account_update(struct bothy *client, const char *tenant,
+                                                 const struct bothy_account_changes *changes,
+                                                 struct bothy_error *error);
+/* `start` is a date or RFC 3339; NULL is now. */
+const struct bothy_account *bothy_account_assign_plan(struct bothy *client, const char *tenant, const char *plan,
+                                                      const char *start, struct bothy_error *error);
+/* `last_month` is the last that may use it; NULL is any. */
+const struct bothy_account *bothy_account_grant_credit(struct bothy *client, const char *tenant, const char *name,
+                                                       const char *amount, const char *last_month,
+                                                       struct bothy_error *error);
+
+/* ---- Stripe ---- */
+
+struct bothy_meter_event {
+    const char *identifier, *tenant, *stripe_customer_id, *meter, *event_name;
+    const char *state;   /* "pending", "sent", "rejected", "uncertain" or "expired" */
+    const char *message; /* Why the last try failed. */
+    uint64_t value;
+    int64_t time_us, answer_time_us;
+};
+
+struct bothy_meter_event_page {
+    size_t count;
+    const struct bothy_meter_event *const *items;
+    const char *next_page_token; /* Empty on the last. */
+};
+
+struct bothy_stripe_query {
+    size_t size;
+    const char *month; /* In UTC. Default the present one. */
+    const char *page_token;
+    bool only_unsent;
+};
+
+/* `query` may be NULL. */
+const struct bothy_meter_event_page *bothy_stripe_list(struct bothy *client, const struct bothy_stripe_query *query,
+                                                       struct bothy_error *error);
 
 /* ---- Events ---- */
 
@@ -1054,7 +1298,7 @@ struct bothy_event {
     const char *reason, *message; /* A stable word, if there is one, and a sentence. */
     uint32_t port;                /* Of a route. */
     int64_t time_us;
-    const char *route, *volume; /* Their names. */
+    const char *route, *volume, *budget; /* Their names. */
 };
 
 /* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last

@@ -11,9 +11,11 @@ Field = FieldDescriptorProto
 # The messages that users see, as dataclasses. Their names are promised, so none gets here by merely being added to the
 # schema.
 SHOWN = {name: name for name in """
-    Activity AuditItem Denial EgressBound EgressDecision EgressPolicy Event Exited FileChange FileEvent FileInfo
-    FileMatch FileVersion IdlePolicy Interruption Mount Node Principal Project Quota Readiness Resources Retention Route
-    Secret SecretRule Service ServiceSpec Share Snapshot Tenant Terminal Token Visit Volume VolumeUser""".split()} | {
+    Account Activity Assignment AuditItem Budget BudgetAlert Cost CostLine Credit Denial EgressBound EgressDecision
+    EgressPolicy Event Exited FileChange FileEvent FileInfo FileMatch FileVersion IdlePolicy Interruption Invoice
+    InvoiceLine LateNode MeterEvent Mount Node Party Plan Price Principal Project Quota Quote Readiness Resources
+    Retention Route Secret SecretRule Service ServiceSpec Share Snapshot Tenant Terminal Tier Token Verification Visit
+    Volume VolumeUser""".split()} | {
     "EgressServiceSetBoundResponse": "BoundChange",
     "EgressServiceSuggestResponse": "EgressSuggestion",
     "SecretServiceSetResponse": "SecretChange",
@@ -32,6 +34,10 @@ BASES = {"FileInfo": "(_Stat)"}
 ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Terminal"}
 ABSENT_FIELDS = {"NewTenant.token"}
 PRESENT_TIMES = {"time", "create_time", "modify_time"}
+# Strings that hold a decimal number, which is None where a line has none or a budget has yet to be counted.
+DECIMALS = {"above", "allowance", "amount", "credit", "minimum", "price", "quantity", "recomputed_total", "remaining",
+            "spent", "total", "unit_price"}
+ABSENT_DECIMALS = {"InvoiceLine.quantity", "InvoiceLine.unit_price", "Budget.spent"}
 SCALARS = {Field.TYPE_STRING: ("str", '""'), Field.TYPE_BYTES: ("bytes", 'b""'), Field.TYPE_BOOL: ("bool", "False"),
            Field.TYPE_DOUBLE: ("float", "0.0"), Field.TYPE_FLOAT: ("float", "0.0")}
 
@@ -70,7 +76,7 @@ def methods(files: FileDescriptorSet, table: str) -> str:
         service = _camel(service) + "Service"
         stem = f"{homes[service]}.{service}{rpc}"
         lines.append(f'{name} = Method("{service}/{rpc}", {stem}Request, {stem}Response, '
-                     f'changes={effect == "CHANGES"}, for_operator={scope == "OPERATE"})')
+                     f'changes={effect == "CHANGES"}, for_operator={scope in ("OPERATE", "ACCOUNTING")})')
     return "\n".join(lines) + "\n"
 
 
@@ -94,6 +100,8 @@ def _annotate(owner: str, field: FieldDescriptorProto) -> tuple[str, str]:
     kind = _last(field.type_name)
     if field.type == Field.TYPE_ENUM:
         return kind, f"{kind}.UNSPECIFIED"
+    if field.type == Field.TYPE_STRING and field.name in DECIMALS:
+        return ("_Decimal | None", "None") if f"{owner}.{field.name}" in ABSENT_DECIMALS else ("_Decimal", "_Decimal()")
     if field.type != Field.TYPE_MESSAGE:
         return SCALARS.get(field.type, ("int", "0"))
     if kind == "Duration":
@@ -127,7 +135,7 @@ def types(files: FileDescriptorSet) -> str:
     lines = ['"""What the cluster describes, generated from its schema. Durations are seconds."""', "",
              "from __future__ import annotations", "",
              "from dataclasses import dataclass as _dataclass, field as _field",
-             "from datetime import datetime as _datetime", "",
+             "from datetime import datetime as _datetime", "from decimal import Decimal as _Decimal", "",
              "from ._bases import EPOCH as _EPOCH, Stat as _Stat, Word as _Word", "",
              f"__all__ = {sorted([*SHOWN.values(), *(enum.name for _, _, enum in enums)])}"]
     for described in enums:
@@ -137,7 +145,8 @@ def types(files: FileDescriptorSet) -> str:
             if message.name in SHOWN:
                 lines += _dataclass(file, index, message)
     renamed = ", ".join(f'"{name}": {shown}' for name, shown in SHOWN.items())
-    return "\n".join([*lines, f"\n\n_BY_MESSAGE: dict[str, type] = {{{renamed}}}\n"])
+    lines.append(f"\n\n_DECIMALS = {sorted(DECIMALS)}")
+    return "\n".join([*lines, f"_BY_MESSAGE: dict[str, type] = {{{renamed}}}\n"])
 
 
 def errors(header: str) -> str:

@@ -27,7 +27,7 @@ static void an_ambiguous_moment_is_refused(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct err err;
         assert_int_equal(moment_parse(cases[i], MARCH_1_US, &(int64_t){ 0 }, &err), -1);
-        assert_err(&err, ERR_INVALID_ARGUMENT, "is not a time");
+        assert_err(&err, ERR_INVALID_ARGUMENT, "or an age like 10m");
     }
 }
 

@@ -5,7 +5,8 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any, Generic, TypeVar, Union
 
 from google.protobuf.duration_pb2 import Duration
@@ -25,6 +26,10 @@ Argv = Union[str, Sequence[Name]]
 "A command line for the shell, or a program and its arguments."
 Env = Union[Mapping[str, str], Mapping[str, Name]]
 Seconds = Union[float, timedelta]
+Money = Union[Decimal, int, str]
+"Never a float, which could not hold 0.1."
+When = Union[date, str]
+"A datetime; or a date, or text such as 2026-12, which starts in the tenant's billing time zone."
 
 PAGE_SIZE_MAX = 1000
 PIECE_BYTES = 256 * 1024
@@ -98,6 +103,18 @@ def timestamp(value: datetime | None) -> Timestamp | None:
     return Timestamp(seconds=since.days * 86400 + since.seconds, nanos=since.microseconds * 1000)
 
 
+def when(value: When | None) -> str:
+    if isinstance(value, datetime) and not value.tzinfo:
+        value = value.astimezone()
+    return value.isoformat() if isinstance(value, date) else value or ""
+
+
+def money(value: Money) -> str:
+    if isinstance(value, float):
+        raise TypeError(f"an amount is a Decimal, an int or a str, such as Decimal('{value}'), and not a float")
+    return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value)
+
+
 def word(kind: type[Word], value: str | None) -> str | None:
     """The schema's name for a member of an enum."""
     if value is None:
@@ -152,6 +169,8 @@ def _unpack_item(field: Any, value: Any) -> Any:
         return _moment(value)
     if isinstance(value, Message):
         return unpack(value, types._BY_MESSAGE[field.message_type.name])
+    if isinstance(value, str) and field.name in types._DECIMALS:
+        return Decimal(value)
     return unescape(value) if _is_name(field) else value
 
 

@@ -11,16 +11,18 @@ from .._wire import Argv, Env, Name, Seconds, describe_command, pack, pack_all, 
 from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Terminal
 from ..v1 import sandbox_pb2 as pb, types_pb2
 from ._access import Principals, Tenants, Tokens
+from ._billing import Accounts, Invoices, Plans, Stripe
 from ._cluster import Nodes, Projects, Volumes
 from ._command import Command, Stdin, finish, unattended
 from ._egress import Egress, Secrets
-from ._history import Audit, Events, Usage
+from ._history import Audit, Events
 from ._oneshot import Inputs, OneShot, Outputs, run_unary
 from ._routes import Names, Visits
 from ._runtime import opener
 from ._session import Connections, Session, new_key
 from ._source import Data
 from ._stream import Closing
+from ._usage import Budgets, Usage
 from ._workspace import Sandbox, Workspace, Workspaces, create_request
 
 
@@ -60,6 +62,11 @@ class Client(Closing):
         self.events = Events(session)
         self.audit = Audit(session)
         self.usage = Usage(session)
+        self.budgets = Budgets(session)
+        self.plans = Plans(session)
+        self.accounts = Accounts(session)
+        self.invoices = Invoices(session)
+        self.stripe = Stripe(session)
 
     def __repr__(self) -> str:
         return f"<bothy client of {self.url}>"

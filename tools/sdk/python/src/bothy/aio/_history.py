@@ -1,14 +1,11 @@
-"""What has happened: events, the audit log and usage."""
+"""What has happened: events and the audit log."""
 
-import json
-from contextlib import aclosing
 from datetime import datetime
-from typing import Any
 
 from .. import _methods as methods
-from .._wire import timestamp, unpack, word
-from ..types import AuditItem, Event, UsageFormat, UsagePeriod
-from ..v1 import audit_pb2, event_pb2, usage_pb2
+from .._wire import timestamp, unpack
+from ..types import AuditItem, Event
+from ..v1 import audit_pb2, event_pb2
 from ._runtime import Iter, opener
 from ._session import Session
 from ._stream import Stream
@@ -65,25 +62,3 @@ class Audit:
         return self._session.pages(methods.AUDIT_LIST, audit_pb2.AuditServiceListRequest(
             start_time=timestamp(start_time), end_time=timestamp(end_time), principal=principal, token_id=token_id,
             method=method, result=result, target=target, page_size=page_size), "items", AuditItem)
-
-
-class Usage:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def export(self, *, workspace: str = "", project: str = "", start_time: datetime | None = None,
-               end_time: datetime | None = None, period: UsagePeriod | str | None = None,
-               format: UsageFormat | str | None = None) -> Iter[bytes]:
-        """The pieces of a CSV or JSON Lines file, with one row for each workspace and period."""
-        return self._session.contents(methods.USAGE_EXPORT, usage_pb2.UsageServiceExportRequest(
-            workspace=workspace, project=project, start_time=timestamp(start_time), end_time=timestamp(end_time),
-            period=word(UsagePeriod, period), format=word(UsageFormat, format)), "data")
-
-    async def rows(self, *, workspace: str = "", project: str = "", start_time: datetime | None = None,
-                   end_time: datetime | None = None, period: UsagePeriod | str | None = None) -> Iter[dict[str, Any]]:
-        """The same rows, by column."""
-        async with aclosing(self.export(workspace=workspace, project=project, start_time=start_time,
-                                        end_time=end_time, period=period, format="jsonl")) as pieces:
-            async for piece in pieces:
-                for line in piece.splitlines():
-                    yield json.loads(line)

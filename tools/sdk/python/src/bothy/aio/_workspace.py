@@ -10,7 +10,7 @@ from .._output import KEPT_BYTES_DEFAULT, Result, result_of_run
 from .._retry import Repeat
 from .._wire import (Argv, Env, Name, Seconds, describe_command, duration, escape, escape_env, pack, pack_all, seconds,
                      unpack)
-from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
+from ..types import Cost, EgressPolicy, IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
 from ..v1 import process_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
 from ._command import Command, Execution, Stdin, finish, unattended, whole
 from ._egress import Policy
@@ -24,6 +24,7 @@ from ._session import Session
 from ._snapshots import Snapshots, snapshot_id
 from ._source import Data
 from ._stream import Closing
+from ._usage import Usage
 
 RESUME_WINDOW_S = 60
 RENEWALS_PER_EXPIRY = 4
@@ -91,12 +92,20 @@ class Workspace:
         return self._describe((await self._session.call(methods.WORKSPACE_GET, request)).workspace)
 
     async def update(self, *, resources: Resources | None = None, idle: IdlePolicy | None = None,
-                     retention: Retention | None = None) -> WorkspaceInfo:
-        """A limit at 0 and a time at None stay as they are. A retention replaces the old one whole."""
+                     retention: Retention | None = None,
+                     labels: Mapping[str, str | None] | None = None) -> WorkspaceInfo:
+        """A limit at 0 and a time at None stay as they are. A retention replaces the old one whole. Labels are added or
+        replaced, and one whose value is None is removed."""
         request = pb.WorkspaceServiceUpdateRequest(
             workspace=self._reference, resources=pack(resources, types_pb2.Resources), idle=pack(idle, pb.IdlePolicy),
-            retention=pack(retention, pb.Retention))
+            retention=pack(retention, pb.Retention),
+            labels={key: value for key, value in (labels or {}).items() if value is not None},
+            remove_labels=[key for key, value in (labels or {}).items() if value is None])
         return self._describe((await self._session.call(methods.WORKSPACE_UPDATE, request)).workspace)
+
+    async def cost(self) -> Cost:
+        """Of this month so far, at list prices, with its snapshots."""
+        return await Usage(self._session).cost(workspace=self._reference)
 
     async def start(self) -> WorkspaceInfo:
         request = pb.WorkspaceServiceStartRequest(workspace=self._reference)
