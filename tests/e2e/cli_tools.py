@@ -21,7 +21,7 @@ def assert_sentence(result, *parts, status=125):
     assert (result.returncode, result.stdout) == (status, ""), result.stderr
     assert result.stderr.startswith("bothy: ") and result.stderr.count("\n") == 1, result.stderr
     for part in parts:
-        assert part in result.stderr
+        assert part in result.stderr, result.stderr
 
 
 def default_signals():

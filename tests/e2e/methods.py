@@ -12,6 +12,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from harness import BUILD, ROOT, SLOWNESS, Cluster, run
 
 END_OF_STREAM = 2
+# The scopes that only an operator has.
+OPERATORS = ("OPERATE", "ACCOUNTING")
 # Streams that no request can make end. A call to one is finished at its first message.
 ENDLESS = {"FileService/Watch"}
 

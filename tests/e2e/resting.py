@@ -42,7 +42,8 @@ def serve(workspace, delay=0):
 
 
 def usage(client, workspace, **options):
-    return list(client.usage.rows(workspace=workspace.id, **options))
+    """Of its containers, without what its stopped disk holds."""
+    return [row for row in client.usage.rows(workspace=workspace.id, **options) if row["state"] != "stopped"]
 
 
 @contextlib.contextmanager

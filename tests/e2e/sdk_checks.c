@@ -341,6 +341,23 @@ static void egress_that_was_read_can_be_given_back(void **state) {
     assert_null(bound->allow[0]);
 }
 
+static void a_budget_and_a_cost_come_back_as_decimal_text(void **state) {
+    const struct bothy_budget *budget =
+        keep(bothy_budget_set(client, "b", "12.5",
+                              BOTHY_OPTIONS(bothy_budget_options, .labels = LIST("team=blue"), .period = "day",
+                                            .alert_percents = (const uint32_t[]){ 90, 0 }),
+                              &error));
+    assert_string_equal(budget->amount, "12.50");
+    assert_string_equal(budget->labels[0], "team=blue");
+    assert_memory_equal(budget->alert_percents, ((uint32_t[]){ 90, 100, 0 }), 3 * sizeof(uint32_t));
+    assert_true(budget->end_time_us - budget->start_time_us == 86400000000);
+    assert_int_equal(bothy_budget_delete(client, "b", &error), 0);
+    const struct bothy_cost *cost =
+        keep(bothy_usage_get_cost(client, BOTHY_OPTIONS(bothy_usage_query, .month = "2020-01"), &error));
+    assert_string_equal(cost->amount, "0.00");
+    assert_fails(bothy_invoice_get(client, "INV-999999", &error), "INVOICE_NOT_FOUND");
+}
+
 static int set_up(void **state) {
     client = bothy_open(NULL, &error);
     assert_non_null(client);
@@ -379,6 +396,7 @@ int main(void) {
         cmocka_unit_test(a_callback_can_signal_its_command_and_no_later_one),
         cmocka_unit_test(a_policy_that_was_read_can_be_given_back),
         cmocka_unit_test(egress_that_was_read_can_be_given_back),
+        cmocka_unit_test(a_budget_and_a_cost_come_back_as_decimal_text),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

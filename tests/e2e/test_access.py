@@ -10,14 +10,14 @@ import types
 import methods
 import pytest
 from conftest import temporary_cluster
-from harness import eventually, unique
-from methods import METHODS
+from harness import ROOT, eventually, unique
+from methods import METHODS, OPERATORS
 
 SMALL = {"cpuMillicores": 200, "memoryBytes": 64 << 20, "diskBytes": 64 << 20}
 # As docs/tenants.md has them.
 DEVELOPER = {"SELF", "READ", "PREVIEW", "WRITE", "EXEC", "FILES", "USAGE"}
-SCOPES = {"finance": {"SELF", "USAGE"}, "reviewer": {"SELF", "READ", "PREVIEW"}, "developer": DEVELOPER,
-          "admin": DEVELOPER | {"MANAGE", "AUDIT"}}
+SCOPES = {"finance": {"SELF", "USAGE", "BILLING"}, "reviewer": {"SELF", "READ", "PREVIEW"}, "developer": DEVELOPER,
+          "admin": DEVELOPER | {"MANAGE", "AUDIT", "BILLING"}}
 REACHES = ["TENANT", "PROJECT", "WORKSPACE"]
 SECRET_FILE = "/workspace/secret"
 
@@ -34,16 +34,27 @@ NAMES_NOTHING = {
     "ShareServiceCreateRequest.port": None, "RouteServiceDeleteRequest.port": None,
     "bound": {"deny": ["a.example"]}, "value": "another value", "rules": [{"host": "a.example"}],
     "EgressServiceUpdateRequest.change": "EGRESS_CHANGE_REPLACE", "SecretServiceSetRequest.env": None,
+    "source": (ROOT / "billing/plans/idle.yaml").read_text(), "plan": "idle", "amount": "1000", "legal_name": "Acme",
+    "AccountServiceGrantCreditRequest.name": "welcome", "InvoiceServiceCloseRequest.month": "9000-01",
+    "InvoiceServiceSummarizeRequest.month": "2025-10", "reason": "A mistake",
+    # No month is closed here. test_invoices.py tries another tenant's invoice.
+    "invoice": "INV-000001", "UsageServiceExportRequest.invoice": None,
+    **dict.fromkeys(["month", "start_date", "end_date", "group_by", "line", "remove_labels", "address", "tax_id",
+                     "clear", "stripe_customer_id", "time_zone", "start", "last_month", "alert_percents"]),
     **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
                      "method", "result", "page_size", "TokenServiceCreateRequest.name",
                      "TokenServiceMintRequest.name", "ProcessServiceWaitRequest.port", "shell", "content", "mode",
                      "idle", "retention", "include", "exclude", "max_matches", "paths", "count", "note", "data"]),
 }
 # Without these a request is about no one thing in particular, or is not valid.
-SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume"}
+SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget"}
 # What the rightful request meets, where that is not success.
 HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE",
-              "PortService/Forward": "NOTHING_LISTENS"}
+              "PortService/Forward": "NOTHING_LISTENS",
+              **{f"InvoiceService/{rpc}": "INVOICE_NOT_FOUND" for rpc in ("Get", "Render", "Verify", "Credit")}}
+# They grow by themselves, and each shows the victim's workspace.
+LOGS = {"UsageService/Export", "AuditService/List", "VisitService/List", "EgressService/ListDecisions",
+        "EgressService/Suggest"}
 
 
 def mount_of(volume):
@@ -61,12 +72,14 @@ def naming(victim, method, by_id):
         "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
         "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
+        "api_key": victim.token_id, "budget": victim.budget,
         "route": victim.route, "egress": policy, "policy": policy, "share": victim.share_id, "cursor": victim.cursor,
         "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
                  "RouteService": victim.route, "SnapshotService": victim.snapshot,
-                 "VolumeService": victim.volume, "SecretService": victim.secret_name}.get(method.name.split("/")[0]),
+                 "VolumeService": victim.volume, "SecretService": victim.secret_name,
+                 "BudgetService": victim.budget}.get(method.name.split("/")[0]),
     }
 
 
@@ -122,7 +135,7 @@ def make_victim(cluster):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
         "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
-        "route", "secret_name")}, page_tokens={})
+        "route", "secret_name", "budget")}, page_tokens={})
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
@@ -133,6 +146,7 @@ def make_victim(cluster):
     victim.workspace_id = api("WorkspaceService/Create", name=victim.workspace, project=victim.project, resources=SMALL,
                               env={"SECRET": victim.secret}, mounts=[mount_of(victim.volume)])["workspace"]["id"]
     api("SecretService/Set", name=victim.secret_name, project=victim.project, value=victim.secret, exposed=True)
+    api("BudgetService/Set", name=victim.budget, amount="1000", project="unused")
     api("RouteService/Create", workspace=victim.workspace, port=8000)
     url = api("RouteService/Create", workspace=victim.workspace, port=8000, name=victim.route)["route"]["url"]
     victim.share_id = api("ShareService/Create", workspace=victim.workspace, route=victim.route)["share"]["id"]
@@ -154,10 +168,10 @@ def make_victim(cluster):
 
 
 def look_at(cluster, victim):
-    """All that the victim can read of its own, but for its usage and audit log, which grow."""
+    """All that the victim can read of its own, but for what grows, and its invoices."""
     readings = {method.name: call(cluster, method.name, request_for(method, victim, only=SUBJECTS), victim.key)
                 for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
-                and method.owner != "BILLING"}
+                and (method.owner != "BILLING" or method.name in ("BudgetService/List", "AccountService/Get"))}
     assert {reading.reason for reading in readings.values()} == {"OK"}
     readings["WorkspaceService/Get"].messages[0].workspace.ClearField("activity")  # Reading files is activity.
     for workspace in readings["WorkspaceService/List"].messages[0].workspaces:
@@ -170,7 +184,7 @@ def look_at(cluster, victim):
 def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
             victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id,
-            victim.secret_name}
+            victim.secret_name, victim.budget}
 
 
 @pytest.fixture(scope="module")
@@ -193,15 +207,14 @@ def victim(cluster):
     victim.confined = {"PROJECT": mint(cluster, victim.key, project="apart"),
                        "WORKSPACE": mint(cluster, victim.key, workspace="beside")}
     for method in METHODS:
-        if "page_token" in method.request.fields_by_name and method.scope != "OPERATE":
+        if "page_token" in method.request.fields_by_name and method.scope not in OPERATORS:
             request = {**request_for(method, victim, only=SUBJECTS), "page_size": 1}
             page = call(cluster, method.name, request, victim.key).messages[0]
             victim.page_tokens[method.name] = page.next_page_token
 
     # What must not leak is there to be found.
-    for method in METHODS:
-        if method.owner == "BILLING" and method.effect == "READS":
-            eventually(lambda: victim.workspace_id in call(cluster, method.name, {}, victim.key).text, method.name)
+    for name in LOGS:
+        eventually(lambda: victim.workspace_id in call(cluster, name, {}, victim.key).text, name)
     victim.at_first = look_at(cluster, victim)
     assert all(mark in str(victim.at_first) for mark in marks_of(victim))
     return victim
@@ -275,11 +288,12 @@ def check_other_tenants(cluster, method, victim, intrude):
         for thing, value in vars(victim).items()})
     reasons = intrude(key, requests)
     assert reasons == intrude(other_key, probes(method, nobody, leave=["tenant"]))
-    if method.scope == "OPERATE":
+    if method.scope in OPERATORS:
         assert set(reasons + intrude(key)) == {"PERMISSION_DENIED"}
     elif "tenant" in method.request.fields_by_name:
         assert intrude(key, [request_for(method, victim)]) == ["TENANT_NOT_FOUND"]
-    if method.effect == "CHANGES" and SUBJECTS & requests[0].keys():
+    # A budget covers whatever of the caller's has that name, now or later.
+    if method.effect == "CHANGES" and SUBJECTS & requests[0].keys() and method.name != "BudgetService/Set":
         assert all(reason.endswith("NOT_FOUND") for reason in reasons), reasons
     assert intrude(key, requests[:1], {"Bothy-Tenant": victim.tenant}) == ["TENANT_NOT_FOUND"]
 
@@ -297,7 +311,7 @@ def least_token(cluster, method, owner):
     if method.scope in ("MANAGE", "SELF"):
         return owner.key
     place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
-    parent = cluster.admin_token if method.scope == "OPERATE" else owner.key
+    parent = cluster.admin_token if method.scope in OPERATORS else owner.key
     return mint(cluster, parent, methods=[method.name, *["preview"] * (method.name == "ShareService/Create")], **place)
 
 
@@ -315,7 +329,8 @@ def test_each_role_and_the_operator_read_what_they_may(cluster, method, victim):
     request = request_for(method, victim, only=SUBJECTS)
 
     def reason(token, fields=(), **headers):
-        return call(cluster, method.name, {**request, **dict(fields)}, token, headers).reason
+        found = call(cluster, method.name, {**request, **dict(fields)}, token, headers).reason
+        return "OK" if found == HINDRANCES.get(method.name) else found
 
     assert {role for role, key in victim.keys.items() if reason(key) == "OK"} == {
         role for role in SCOPES if method.scope in SCOPES[role]}

@@ -15,7 +15,7 @@ import pytest
 from edge_tools import HTTP_VERSIONS, MIB, STALL_MIB, bearer, fetch, running_curl, stalled_curl
 from google.protobuf import descriptor_pb2
 from harness import ROOT, SLOWNESS, ApiError, eventually, run, unique
-from methods import BY_NAME, METHODS, envelope
+from methods import BY_NAME, METHODS, OPERATORS, envelope
 
 TIMEOUT = 60 * SLOWNESS
 NEVER_ENDS = ["sh", "-c", "echo first; exec sleep 3600"]
@@ -154,7 +154,7 @@ def test_each_method_is_served_in_the_shape_that_the_schema_gives_it(cluster, sc
     for name, method in schema.methods.items():
         number = method.client_streaming + 2 * method.server_streaming
         assert shapes[name] == ["UNARY", "CLIENT_STREAM", "SERVER_STREAM", "BOTH_STREAM"][number], name
-        token = cluster.admin_token if BY_NAME[name].scope == "OPERATE" else cluster.token
+        token = cluster.admin_token if BY_NAME[name].scope in OPERATORS else cluster.token
         streamed = post(cluster, name, envelope(b"\xff"), content_type=PROTO_ENVELOPES, token=token)
         assert streamed.status == (200 if number else 415), name
         two = channel.stream_stream(f"/bothy.v1.{name}")(iter([b"", b""]), **as_holder(token))

@@ -89,7 +89,9 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         tenant, token = cluster.new_tenant()
         tenants.append(tenant)
         values = {"workspace": "w", "argv": ["true"], "port": 80, "project": "default", "role": "ROLE_FINANCE",
-                  "token": token, "share": "a" * 12}
+                  "token": token, "share": "a" * 12, "budget": "b", "invoice": "INV-1"}
+        if method.name == "InvoiceService/Close":
+            values["month"] = "2025-10"
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}
         if "name" in method.request.fields_by_name:
             body["name"] = {"PrincipalService": "admin", "TenantService": tenant}.get(method.name.split("/")[0], "n")
@@ -105,7 +107,8 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         found = entries(cluster, cluster.admin_token, tenant=tenant, method=name, principal="operator")
         found = found[name == "TenantService/Create":]  # The first made the tenant.
         assert [item["result"] for item in found] == results, name
-        assert all(item["target"] or name.startswith(("TenantService/", "EgressService/SetOp")) for item in found), name
+        is_of_no_thing = name.startswith(("TenantService/", "EgressService/SetOp", "AccountService/", "PlanService/"))
+        assert all(item["target"] or is_of_no_thing for item in found), name
     for tenant in tenants:
         call(cluster, "TenantService/Delete", {"tenant": tenant}, cluster.admin_token)
 

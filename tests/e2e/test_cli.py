@@ -79,7 +79,7 @@ def test_every_command_has_help_and_json_and_is_in_the_manual():
     ("expose a 70000", "65535"),
     ("usage export --from yesterday", "--from"),
     ("usage export --from 1m --to 1h", "before --from"),
-    ("usage export --by week", "hour or day"),
+    ("usage export --by week", "day or month"),
     ("admin token create", "--tenant NAME or --operator"),
     ("admin token create --tenant default --operator", "--tenant NAME or --operator"),
     ("admin tenant create", "--external-id"),

@@ -19,7 +19,7 @@ AT_ONCE = 8
 SPARE_DISKS_MAX = 8
 IDLE_LINKS_MAX = 32
 # Usage, audit entries and events are meant to stay.
-RECORDS = re.compile(r"billing:(usage|index|audit)[:\-]|scheduler:events:")
+RECORDS = re.compile(r"billing:(pages|parts|trash|rollups|chunk|audit)\b|scheduler:events:")
 LIST_REDIS = """local found = {}
     for _, key in ipairs(redis.call('KEYS', '*')) do
         local list = ({hash = {'HKEYS', key}, set = {'SMEMBERS', key}, zset = {'ZCARD', key}, list = {'LLEN', key}})

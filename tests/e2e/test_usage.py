@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import random
 import signal
 import time
 from datetime import datetime, timezone
@@ -13,10 +14,12 @@ import pytest
 from harness import BOTHY, eventually, run, unique
 
 HEADER = ("time,tenant,project,workspace,workspace_id,state,duration_us,cpu_used_us,cpu_reserved_millicores,"
-          "memory_used_bytes,memory_reserved_bytes,disk_bytes,ingress_bytes,egress_bytes")
-NUMBERS = HEADER.split(",")[6:]
+          "memory_used_bytes,memory_reserved_bytes,disk_bytes,ingress_bytes,egress_bytes,creates,estimated,cost,"
+          "currency,plan,kind,resource,resource_id,api_key,labels")
+NUMBERS = HEADER.split(",")[6:15]
 TOTALS = ("duration_us", "cpu_used_us", "ingress_bytes", "egress_bytes")
 MIB = 1 << 20
+KILLS = 4
 # Until /tmp/stop exists, or for ten minutes at most.
 BUSY_LOOP = ("timeout", "600", "sh", "-c", "while [ ! -e /tmp/stop ]; do :; done")
 
@@ -84,11 +87,14 @@ def test_a_busy_loops_cpu_is_the_kernels_and_every_view_of_it_agrees(cluster, ma
     span = ("--workspace", name, "--to", rows[-1]["time"])
     rows = rows[:-1]
     assert export(cluster, *span) == rows
-    assert export(cluster, *span, "--from", rows[1]["time"]) == rows[1:]
+    # A cost's last digit takes what was cut off the rows before it.
+    assert [{**row, "cost": 0} for row in export(cluster, *span, "--from", rows[1]["time"])] == [
+        {**row, "cost": 0} for row in rows[1:]]
     assert export(cluster, "--workspace", rows[0]["workspace_id"], *span[2:]) == rows
     assert export(cluster, *span, "--project", "default") == []
     lines = cluster.cli("usage", "export", *span, "--format", "jsonl").stdout.splitlines()
-    assert [json.loads(line) for line in lines] == rows
+    assert [json.loads(line, parse_float=str) for line in lines] == [
+        {**row, "estimated": row["estimated"] == "true", "labels": {}} for row in rows]
 
     for period, seconds in ("minute", 60), ("hour", 3600), ("day", 86400):
         rollups = export(cluster, *span, "--by", period)
@@ -100,21 +106,33 @@ def test_a_busy_loops_cpu_is_the_kernels_and_every_view_of_it_agrees(cluster, ma
             assert abs(rollup["memory_used_bytes"] - byte_us / rollup["duration_us"]) <= 0.5
 
 
-def test_cpu_stays_exact_when_billing_redis_and_the_nodelet_are_killed(own_cluster):
-    cluster = own_cluster.up()
-    cluster.cli("create", "busy", "--cpu", "0.5")
-    counter = kernel_counter(cluster, "busy")
-    cluster.cli("exec", "busy", "-d", "--", *BUSY_LOOP)
-    for program in "billing", "redis", "nodelet":
+def test_cpu_stays_exact_when_billing_redis_and_the_nodelet_are_killed_again_and_again(own_cluster):
+    cluster, names, rng = own_cluster.up(), ["busy", "busy2", "busy3"], random.Random(7)
+    for name in names:
+        cluster.cli("create", name, "--cpu", "0.1")
+        cluster.cli("exec", name, "-d", "--", *BUSY_LOOP)
+    counters = [kernel_counter(cluster, name) for name in names]
+    client = cluster.client()
+    for program in rng.sample(["billing", "redis", "nodelet"] * KILLS, 3 * KILLS):
         # Its records are on their way at the moment of the kill.
-        cluster.cli("run", "--project", "short", "--", "true")
+        client.run(["true"], project="short")
+        time.sleep(rng.random() * 0.2)
         os.kill(eventually(lambda: cluster.pid(program), program), signal.SIGKILL)
         killed = time.time()
         await_rows(cluster, "busy", lambda rows: second_of(rows[-1]) >= int(killed), f"usage after killing {program}")
-    rows = stop_and_compare(cluster, "busy", counter)
+
+    nodelet = cluster.pid("nodelet")
+    os.kill(nodelet, signal.SIGSTOP)
+    gap = int(time.time()) + 1
+    time.sleep(3)
+    os.kill(nodelet, signal.SIGKILL)
+    await_rows(cluster, "busy", lambda rows: second_of(rows[-1]) > gap + 2, "usage after the gap")
+    rows = [stop_and_compare(cluster, name, counter) for name, counter in zip(names, counters)][0]
+    [spread] = [row for row in rows if second_of(row) == gap]
+    assert spread["estimated"] == "true" and spread["cpu_used_us"] > 0
 
     sandboxes = export(cluster, "--project", "short")
-    assert len({row["workspace_id"] for row in sandboxes}) == 3
+    assert len({row["workspace_id"] for row in sandboxes}) == total(sandboxes, "creates") == 3 * KILLS
     cluster.down()
     stopped = time.time()
     time.sleep(2)
@@ -130,7 +148,7 @@ def test_usage_that_redis_loses_is_replayed_and_an_unknown_format_is_refused(own
     redis = ("redis-cli", "-s", "data/redis/redis.sock")
     cluster.cli("create", "idle")
     rows = await_rows(cluster, "idle", bool, "a second")
-    forget = "for _, key in ipairs(redis.call('KEYS', 'billing:*:*')) do redis.call('DEL', key) end return 'forgotten'"
+    forget = "redis.call('DEL', unpack(redis.call('KEYS', 'billing:[^f]*'))) return 'forgotten'"
     assert run(*redis, "EVAL", forget, 0, cwd=cluster.dir).stdout == "forgotten\n"
     assert await_rows(cluster, "idle", lambda again: len(again) > len(rows), "the replay")[:len(rows)] == rows
 
