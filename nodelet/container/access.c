@@ -95,7 +95,9 @@ int container_make_read_only(struct container *container, const char *path, stru
 }
 
 int container_read_cgroup(struct container *container, struct container_usage *ret_usage, struct err *err) {
-    return group_read_usage(&container->runtime->host.tree, &container->life.counters, ret_usage, err);
+    if (group_read_usage(&container->runtime->host.tree, &container->life.counters, ret_usage, err) < 0) return -1;
+    round_note_usage(container, ret_usage);
+    return 0;
 }
 
 int container_read_usage(struct container *container, struct container_usage *ret_usage, struct err *err) {

@@ -118,6 +118,8 @@ struct pool_path job_path(const struct job *job, const char *folder); /* "FOLDER
 
 /* round.c */
 
+/* A reading that was taken anyway, such as the meter's, spares the round its own of a quiet container. */
+void round_note_usage(struct container *container, const struct container_usage *now);
 /* Looks at the room in the pool and at each container's memory, and sets the timer for the next round. */
 void round_make(void *runtime);
 

@@ -17,28 +17,44 @@
 #define STALE_MEMORY_BYTES MIB
 #define STALE_CPU_US 20000
 
+static bool is_stale(const struct container_usage *shown, const struct container_usage *now) {
+    return now->memory_bytes >= shown->memory_bytes + STALE_MEMORY_BYTES ||
+           shown->memory_bytes >= now->memory_bytes + STALE_MEMORY_BYTES ||
+           now->cpu_total_us >= shown->cpu_total_us + STALE_CPU_US;
+}
+
 /* Returns whether it was stale. */
 static bool refresh(struct container *container) {
     const struct host *host = &container->runtime->host;
-    struct container_usage now, *shown = &container->shown;
+    struct container_usage now;
     struct err err;
-    if (container->phase != PHASE_RUNNING || group_read_usage(&host->tree, &container->life.counters, &now, &err) < 0)
-        return false;
-    if (now.memory_bytes < shown->memory_bytes + STALE_MEMORY_BYTES &&
-        shown->memory_bytes < now.memory_bytes + STALE_MEMORY_BYTES &&
-        now.cpu_total_us < shown->cpu_total_us + STALE_CPU_US)
+    if (container->phase != PHASE_RUNNING || group_read_usage(&host->tree, &container->life.counters, &now, &err) < 0 ||
+        !is_stale(&container->shown, &now))
         return false;
     /* It fails as the container ends, and old figures harm nothing. */
-    if (life_show_memory(host, &container->life, &err) == 0) *shown = now;
+    if (life_show_memory(host, &container->life, &err) == 0) container->shown = now;
     return true;
 }
 
-void container_show_memory(struct container *container) {
+static void hurry(struct container *container) {
     struct runtime *runtime = container->runtime;
-    if (!container_is_sandbox(container)) refresh(container); /* A sandbox has only just been given its figures. */
     container->next_look_ms = 0;
     if (!runtime->hurried) timer_start(runtime->round, ROUND_BUSY_MS);
     runtime->hurried = true;
+}
+
+void container_show_memory(struct container *container) {
+    if (!container_is_sandbox(container)) refresh(container); /* A sandbox has only just been given its figures. */
+    hurry(container);
+}
+
+void round_note_usage(struct container *container, const struct container_usage *now) {
+    uint64_t now_ms = clock_monotonic_ms();
+    if (now_ms >= container->next_look_ms) return; /* The next round looks anyway. */
+    if (is_stale(&container->shown, now))
+        hurry(container);
+    else
+        container->next_look_ms = now_ms + ROUND_IDLE_MS + ROUND_BUSY_MS;
 }
 
 static void check_room(struct runtime *runtime) {
