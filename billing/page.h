@@ -2,6 +2,7 @@
 #pragma once
 
 #include "billing/billing.h"
+
 #include <sys/param.h>
 
 #define PAGE_SIZE_DEFAULT 100

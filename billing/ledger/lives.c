@@ -20,7 +20,7 @@ struct life {
     struct chunk_context context;
 
     struct buf unwritten;          /* For that part's chunk. */
-    char *chunk_key, *rollups_key; /* NULL until it is written. To make them each second took most of billing's time. */
+    char *chunk_key, *rollups_key; /* Kept, since making them is costly. NULL until the part is written. */
     LIST_ENTRY(life) link;         /* While it differs from Redis. */
     bool has_changed, rollup_has_changed, is_stored, description_is_stored;
 };

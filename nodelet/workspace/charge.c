@@ -1,7 +1,7 @@
 /* What the meter is told of a workspace: its container while that serves, its disk otherwise, and its snapshots. */
 #include "nodelet/workspace/workspace.h"
 
-/* A workspace's disk is read with one reading in so many. With each, it took over half of the meter's time. */
+/* A workspace's disk is read with one reading in so many. It costs more than all the other counters. */
 #define READINGS_PER_DISK_READING 4
 
 static int read_usage(void *ctx, struct meter_reading *ret_reading, struct err *err) {

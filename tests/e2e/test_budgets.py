@@ -83,6 +83,20 @@ def test_a_cap_on_a_part_leaves_the_rest_running(payer, scope):
     payer.workspaces.create("in", project="p", labels=TEAM)
 
 
+def test_a_command_under_way_waits_out_a_hold_and_a_held_workspace_can_be_stopped(payer):
+    workspace, other = payer.workspaces.create("w"), payer.workspaces.create("other")
+    with workspace.exec(["sh", "-c", "echo ready; read line; echo $line"], stdin=bothy.PIPE) as command:
+        lines = command.lines("stdout")
+        assert next(lines) == "ready"
+        payer.budgets.set("cap", "0.01", hard=True)
+        eventually(lambda: is_frozen(workspace) and is_frozen(other), "the hold")
+        assert other.stop().state == "stopped"
+        payer.budgets.delete("cap")
+        command.write("on\n")
+        assert list(lines) == ["on"]
+    assert other.info().state == "stopped"
+
+
 def test_a_cap_ends_a_sandbox_and_an_alert_alone_does_not(payer):
     payer.budgets.set("watch", "0.50", period="day")
     assert payer.run(["sh", "-c", "sleep 3; echo done"]).stdout == "done\n"

@@ -32,7 +32,7 @@ def test_blocks_that_snapshots_and_forks_share_are_charged_once(owner):
     sh(first, f"head -c {DATA} /dev/urandom >data; sync")
     first.snapshots.create("one")
     first.snapshots.create("two")
-    left, right = first.fork_many(["left", "right"])
+    left, right = first.fork("left"), first.fork("right")  # Forks of one call are equally old.
     sh(right, f"head -c {DATA // 2} /dev/urandom >more; sync")
     await_kept(owner, first_workspace=1, right_workspace=0.5)
     sh(first, "rm data; sync")

@@ -3,8 +3,8 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
 #include "tools/cli/frame/nearest.h"
-
 #include "tools/cli/frame/output.h"
+
 #include <assert.h>
 
 struct given_option {

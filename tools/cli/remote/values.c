@@ -1,9 +1,9 @@
 #include "tools/cli/remote/values.h"
 
 #include "common/base/clock.h"
+#include "common/base/date.h"
 #include "common/base/mem.h"
 
-#include "common/base/date.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
