@@ -79,6 +79,8 @@ def test_halt_ends_containers_and_keeps_disks(own_cluster):
         cluster.cli("create", name)
     cluster.sh("kept", "echo still here > file")
     marker, workspace_id = start_sleeper(cluster, "kept"), get(cluster, "kept")["id"]
+    service = unique("service")
+    cluster.cli("service", "create", "kept", "marked", "--", "sh", "-c", f"sleep 300; : {service}")
     cluster.cli("rm", "deleted")
 
     for mode in ([], ["--halt"]):
@@ -93,7 +95,8 @@ def test_halt_ends_containers_and_keeps_disks(own_cluster):
     # Alone, with no scheduler, it starts what it has recorded.
     with subprocess.Popen([NODELET, "--config", CONFIG], cwd=cluster.dir) as alone:
         try:
-            eventually(lambda: init_of(workspace_id), "the workspace to start")
+            # Not only its init: a nodelet that is stopped halfway through a start undoes it.
+            eventually(lambda: processes_with(service), "the workspace to start")
         finally:
             alone.terminate()
     assert alone.returncode == 0 and init_of(workspace_id)
