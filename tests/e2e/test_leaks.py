@@ -77,8 +77,12 @@ def fill_the_edges_pool(cluster):
         def sleepers():
             return [pid for pid in members(container.id) if read(f"/proc/{pid}/comm") == "sleep\n"]
 
-        calls = [threads.submit(container.run, "sleep", "600", check=False) for _ in range(IDLE_LINKS_MAX)]
-        eventually(lambda: len(sleepers()) == IDLE_LINKS_MAX, "every call to be under way")
+        # One by one: so many handshakes at once can outlast their time limit on an emulated machine.
+        calls = []
+        while len(calls) < IDLE_LINKS_MAX:
+            calls.append(threads.submit(container.run, "sleep", "600", check=False))
+            eventually(lambda: calls[-1].done() or len(sleepers()) == len(calls), "the call to be under way")
+            assert not [call.result().stderr for call in calls if call.done()]
         for pid in sleepers():
             os.kill(pid, signal.SIGKILL)
         assert {call.result().returncode for call in calls} == {128 + signal.SIGKILL}
