@@ -36,7 +36,7 @@ struct warden {
 static void read_cpu(struct warden *warden) {
     struct container_usage usage;
     struct err err;
-    if (warden->state.allowance.cpu_ms && container_read_usage(hold_container(warden->hold), &usage, &err) == 0)
+    if (warden->state.allowance.cpu_ms && container_read_cgroup(hold_container(warden->hold), &usage, &err) == 0)
         warden->cpu_ms = usage.cpu_total_us / 1000;
 }
 

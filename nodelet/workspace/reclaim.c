@@ -25,7 +25,7 @@ static struct workspace *find_frozen(const struct reclaimer *reclaimer, const ch
     struct container_usage usage;
     struct err gone;
     if (!workspace || !workspace->init || !container_is_frozen(workspace->container) ||
-        container_read_usage(workspace->container, &usage, &gone) < 0)
+        container_read_cgroup(workspace->container, &usage, &gone) < 0)
         return NULL;
     *ret_used_bytes = usage.memory_bytes;
     return workspace;

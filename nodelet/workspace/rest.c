@@ -151,7 +151,7 @@ static bool may_be_busy(struct workspace *workspace) {
     if (busy == ACTION_START || busy == ACTION_BOOT || busy == ACTION_RECORD || workspace->life.restoring) return true;
     struct container_usage usage;
     struct err unknown;
-    return workspace->init && container_read_usage(workspace->container, &usage, &unknown) == 0 &&
+    return workspace->init && container_read_cgroup(workspace->container, &usage, &unknown) == 0 &&
            rest_look_at_cpu(workspace, usage.cpu_total_us) != CPU_QUIET;
 }
 
