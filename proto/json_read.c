@@ -181,8 +181,8 @@ static int check_bounds(struct slice text, struct err *err) {
 
 int json_to_protobuf(const ProtobufCMessageDescriptor *descriptor, struct slice text, struct buf *out,
                      struct err *err) {
-    struct slice rest = text, mark;
-    if (slice_take(&rest, 3, &mark) && slice_equal(mark, slice_str("\xEF\xBB\xBF"))) text = rest;
+    struct slice mark;
+    if (text.len) slice_take(&text, text_mark_len(text), &mark);
     if (text.len == 0) return 0;
     if (check_bounds(text, err) < 0) return -1;
     json_error_t problem;

@@ -65,7 +65,8 @@ struct vault *vault_open(const char *key_file, struct err *err) {
     scoped(buf_free) struct buf file = { 0 };
     if (fs_read(AT_FDCWD, key_file, 4 * KIB, &file, err) < 0) return NULL;
     struct vault *vault = mem_new(struct vault);
-    const char *at = text_after(buf_cstr(&file), "\xef\xbb\xbf") ?: buf_cstr(&file);
+    buf_consume(&file, text_mark_len(buf_slice(&file)));
+    const char *at = buf_cstr(&file);
     bool valid = true;
     for (size_t len; valid && (len = strcspn(at += strspn(at, BLANKS), BLANKS)); at += len)
         valid = add_key(vault, at, len);

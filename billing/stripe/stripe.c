@@ -7,7 +7,6 @@
 #define PAUSE_MS_MIN 1000
 #define PAUSE_MS_MAX 300000
 #define IDLE_MS 600000
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct stripe {
     struct billing *billing;
@@ -92,7 +91,8 @@ static int check_settings(const struct settings *settings, struct err *err) {
 static char *read_key(const char *path, struct err *err) {
     scoped(buf_free) struct buf text = { 0 };
     if (fs_read(AT_FDCWD, path, KIB, &text, err) < 0) return NULL;
-    const char *key = text_after(buf_cstr(&text), BYTE_ORDER_MARK) ?: buf_cstr(&text);
+    buf_consume(&text, text_mark_len(buf_slice(&text)));
+    const char *key = buf_cstr(&text);
     key += strspn(key, " \t\r\n");
     size_t len = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     if (len && !key[len + strspn(key + len, " \t\r\n")]) return mem_copy(key, len);

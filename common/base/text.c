@@ -11,6 +11,8 @@ const char *text_after(const char *text, const char *prefix) {
     return strncmp(text, prefix, len) == 0 ? text + len : NULL;
 }
 
+size_t text_mark_len(struct slice text) { return text.len >= 3 && memcmp(text.ptr, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; }
+
 void text_copy_into(char *out, size_t size, const char *text) {
     size_t len = strnlen(text, size - 1);
     memmove(out, text, len);

@@ -7,6 +7,8 @@
 static inline bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
 /* What follows the prefix, or NULL if text does not start with it. */
 const char *text_after(const char *text, const char *prefix);
+/* Of the UTF-8 byte-order mark with which some editors start a file: 3, or 0 if there is none. */
+size_t text_mark_len(struct slice text);
 /* Copies into a char array, cutting what does not fit. */
 #define text_copy(array, text) text_copy_into(array, sizeof(array), text)
 void text_copy_into(char *out, size_t size, const char *text);

@@ -4,8 +4,6 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 static const char built_in[] =
     "<!doctype html>\n"
     "<html lang=\"en\">\n"
@@ -65,8 +63,8 @@ char *page_load_template(const char *path, struct err *err) {
     if (fs_read(AT_FDCWD, path, PAGE_TEMPLATE_BYTES_MAX, &text, err) < 0 ||
         page_check_template(path, buf_slice(&text), err) < 0)
         return NULL;
-    const char *whole = buf_cstr(&text);
-    return mem_strdup(text_after(whole, BYTE_ORDER_MARK) ?: whole);
+    buf_consume(&text, text_mark_len(buf_slice(&text)));
+    return mem_strdup(buf_cstr(&text));
 }
 
 static void put_text(struct buf *out, const char *text, size_t len) {

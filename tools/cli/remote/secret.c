@@ -44,7 +44,7 @@ static int value_from_args(const struct args *args, struct buf *value, struct er
     if (refuse_empty_words(args, err) < 0 || read_source(args, value, err) < 0) return -1;
     if (value->len >= VALUE_BYTES_MAX)
         return err_set(err, ERR_TOO_BIG, 0, "the value is too long; give a key, not a file");
-    if (text_after(buf_cstr(value), "\xef\xbb\xbf")) buf_consume(value, 3);
+    buf_consume(value, text_mark_len(buf_slice(value)));
     for (const char *end = "\n\r"; *end && value->len && value->ptr[value->len - 1] == (uint8_t)*end; end++)
         value->len--;
     if (strlen(buf_cstr(value)) == value->len && text_is_utf8(buf_slice(value))) return 0;

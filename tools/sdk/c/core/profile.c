@@ -58,7 +58,7 @@ static int check(json_t *root, const char *path, struct err *err) {
 
 const struct bothy_settings *profile_parse(struct slice text, const char *path, struct err *err) {
     struct slice mark;
-    if (text.len >= 3 && memcmp(text.ptr, "\xef\xbb\xbf", 3) == 0) slice_take(&text, 3, &mark); /* Windows editors. */
+    if (text.len) slice_take(&text, text_mark_len(text), &mark);
     json_error_t problem;
     json_auto_t *root = json_loadb(text.len ? (const char *)text.ptr : "", text.len, JSON_REJECT_DUPLICATES, &problem);
     if (!root) {
