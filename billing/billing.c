@@ -7,7 +7,7 @@
 #include "billing/keys.h"
 #include "billing/ledger/archive.h"
 #include "billing/stripe/stripe.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "proto/replay.h"
 
 static call_handler_fn *const handlers[METHOD_COUNT] = {
@@ -55,6 +55,8 @@ void billing_accept(void *ctx, struct call *call, struct bus_peer peer) {
     struct err err;
     if (!billing->is_ready)
         call_refuse(call, ERR_UNAVAILABLE, "billing cannot reach Redis; try again when it is back");
+    else if (peer.role == ROLE_NODELET && !billing->members.are_fenced)
+        call_refuse(call, ERR_UNAVAILABLE, "billing waits for the scheduler to bring the new Redis up to date");
     else if (call_method(call)->id == METHOD_RECORD_DELIVER)
         delivery_start(billing, call, peer);
     else if (!caller->tenant[0] && (!caller->by_operator || call_method(call)->realm == REALM_ONE))
@@ -68,10 +70,27 @@ void billing_accept(void *ctx, struct call *call, struct bus_peer peer) {
         replay_accept(billing->replay, call);
 }
 
+/* Only once the nodes' keys are known, since one that is turned away waits before it tries again. */
+static int open_bus(struct billing *billing, struct err *err) {
+    const struct settings *settings = billing->settings;
+    struct bus_server_options options = { .address = settings->listen,
+                                          .secret_key_file = settings->secret_key_file,
+                                          .edges = &settings->edges,
+                                          .epoch = billing->epoch,
+                                          .accept = billing_accept,
+                                          .ctx = billing };
+    if (billing->bus || !settings->listen) return 0;
+    if (!(billing->bus = bus_server_new(billing->loop, &options, err))) return -1;
+    bus_server_set_nodes(billing->bus, &billing->members.keys);
+    return 0;
+}
+
 static void on_seal(void *ctx, const redisReply *reply, const struct err *err) {
     struct billing *billing = ctx;
     if (err && err->reason != ERR_UNAVAILABLE) daemon_fail(err);
     if (err) return;
+    struct err unusable;
+    if (open_bus(billing, &unusable) < 0) return daemon_fail(&unusable);
     billing->is_ready = true;
     archiver_resume(billing->archiver, reply);
     budgets_recount(billing->budgets, "");
@@ -91,6 +110,7 @@ static void on_format(void *ctx, const redisReply *reply, const struct err *err)
                 reply->str);
         daemon_fail(&unknown);
     } else {
+        members_read(billing);
         redis_call(billing->redis, on_seal, billing, "HMGET", KEY_SEAL, "number", "hour");
     }
 }
@@ -102,7 +122,7 @@ static void on_redis_up(void *ctx) {
 
 static void on_redis_down(void *ctx, const struct err *err) {
     struct billing *billing = ctx;
-    billing->is_ready = false;
+    billing->is_ready = billing->members.are_fenced = false;
     if (err->reason == ERR_FAILED_PRECONDITION) daemon_fail(err);
 }
 
@@ -110,6 +130,7 @@ void billing_stop(void *state) {
     struct billing *billing = state;
     billing->is_ready = false;
     billing->is_stopping = true;
+    metrics_remove_source(&billing->metrics);
     jobs_stop(billing);
     redis_free(billing->redis);
     delivery_free_all(billing);
@@ -117,6 +138,7 @@ void billing_stop(void *state) {
     budgets_free(billing->budgets);
     stripe_free(billing->stripe);
     timer_free(billing->expiry_timer);
+    members_free(&billing->members);
     bus_server_free(billing->bus);
     replay_free(billing->replay);
     books_free(billing->books);
@@ -124,37 +146,30 @@ void billing_stop(void *state) {
     free(billing);
 }
 
-static int open_parts(struct billing *billing, struct err *err) {
+static int open_parts(struct billing *billing, const struct lease *lease, struct err *err) {
     const struct settings *settings = billing->settings;
-    struct bus_server_options options = { .address = settings->listen,
-                                          .secret_key_file = settings->secret_key_file,
-                                          .edges = &settings->edges,
-                                          .nodes = &settings->nodes,
-                                          .accept = billing_accept,
-                                          .ctx = billing };
-    if (settings->audit_retention_ms < 1000 || !settings->audit_entries)
-        return err_set(
-            err, ERR_INVALID_ARGUMENT, 0,
-            "the audit log would keep nothing; make `audit_retention` 1s or more, and `audit_entries` 1 or more");
-    if (!(billing->store = store_open(settings->store, err)) ||
+    if (!(billing->store = store_open(&settings->store, err)) || (lease && term_claim(billing, lease, err) < 0) ||
         !(billing->books = books_open(billing->store, settings->default_plan, err)) ||
         !(billing->archiver = archiver_new(billing, err)) || !(billing->budgets = budgets_new(billing, err)) ||
         (settings->stripe_key_file[0] && !(billing->stripe = stripe_new(billing, err))))
         return -1;
-    return !settings->listen || (billing->bus = bus_server_new(billing->loop, &options, err)) ? 0 : -1;
+    return 0;
 }
 
-void *billing_start(struct loop *loop, const void *settings, struct err *err) {
+void *billing_start(struct loop *loop, const struct settings *settings, const struct lease *lease, struct err *err) {
     static const struct redis_events events = { on_redis_up, on_redis_down };
     struct billing *billing = mem_new(struct billing);
     billing->settings = settings;
     billing->loop = loop;
     billing->expiry_timer = timer_new(loop, audit_expire, billing);
     billing->replay = replay_new(loop, dispatch, billing);
-    if (open_parts(billing, err) < 0) {
+    billing->members.poll = timer_new(loop, members_read, billing);
+    if (open_parts(billing, lease, err) < 0) {
         billing_stop(billing);
         return NULL;
     }
-    billing->redis = redis_new(loop, billing->settings->redis, &events, billing);
+    billing->redis = redis_new(loop, &settings->redis, &events, billing);
+    billing->metrics = (struct metrics_source){ term_write_metrics, billing };
+    metrics_add_source(&billing->metrics);
     return billing;
 }

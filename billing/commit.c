@@ -19,7 +19,10 @@ static const char script[] =
     "if tonumber(redis.call('HGET', KEYS[2], 'number') or 0) > tonumber(ARGV[4]) then\n"
     "  return redis.error_reply('STALE its pages have been sealed; the records will come again')\n"
     "end\n"
-    "local at = 5\n"
+    "if redis.call('HLEN', KEYS[3]) ~= tonumber(ARGV[5]) then\n"
+    "  return redis.error_reply('STALE a copy on the node has been replaced; the records will come again')\n"
+    "end\n"
+    "local at = 6\n"
     "while ARGV[at] do\n"
     "  local last = at + tonumber(ARGV[at])\n"
     "  if ARGV[at + 1] == 'audit_put' then audit_put(unpack(ARGV, at + 2, last))\n"
@@ -32,13 +35,15 @@ void commit_begin(struct commit *commit, const struct commit_guard *guard) {
     struct redis_command *words = &commit->words;
     redis_add(words, slice_str("EVAL"));
     redis_addf(words, "%s%s", audit_procedures, script);
-    redis_add(words, slice_str("2"));
+    redis_add(words, slice_str("3"));
     redis_add(words, slice_str(guard->key));
     redis_add(words, slice_str(KEY_SEAL));
+    redis_add(words, slice_str(guard->fences_key ?: ""));
     redis_add(words, slice_str(guard->session));
     redis_addf(words, FIELD_CURSOR "%s", guard->journal_id);
     redis_addf(words, "%" PRIu64, guard->cursor);
     redis_addf(words, "%" PRIu64, guard->seal);
+    redis_addf(words, "%zu", guard->fence_count);
 }
 
 struct redis_command *commit_add(struct commit *commit, const char *name, unsigned count) {

@@ -2,7 +2,7 @@
  *
  * After a lost connection nobody knows whether a commit ran, and it may even be yet to run. So a sender's stream starts
  * by writing a new session word and only then reads the sender's state, and a commit does nothing unless the word, the
- * cursor and the seal are still those that it was built on. */
+ * cursor, the seal and the fences are still those that it was built on. */
 #pragma once
 
 #include "common/base/map.h"
@@ -12,7 +12,9 @@ struct commit_guard {
     const char *key; /* The sender's hash. */
     const char *session, *journal_id;
     uint64_t cursor;
-    uint64_t seal; /* The number of the last seal that it was built under. */
+    uint64_t seal;          /* The number of the last seal that it was built under. */
+    const char *fences_key; /* Of the sender's fences, and how many of them it was built with. */
+    size_t fence_count;
 };
 
 struct commit {

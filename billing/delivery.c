@@ -10,10 +10,14 @@
 #include "common/base/log.h"
 #include "common/crypto.h"
 
+#include "billing/warrant.h"
+#include "proto/wire/shared_keys.h"
 #include <inttypes.h>
 
 /* A commit takes no more records once those that it has, or the writes that they make, are this large. */
 #define COMMIT_BYTES MIB
+/* A failover can take Redis back by as long as a replica lags, which `min-replicas-max-lag` keeps well under this. */
+#define RELEASE_DELAY_MS 60000
 #define JOURNAL_ID_CHARS_MAX 64
 #define KIND(name) BOTHY__INTERNAL__V1__RECORD__KIND_##name
 
@@ -27,10 +31,13 @@ struct delivery {
     char session[ID_CHARS + 1], journal_id[JOURNAL_ID_CHARS_MAX + 1];
     struct commit_guard guard;
     struct lives *lives;
+    struct warrant warrant;
     uint64_t applied;       /* The last record taken. The guard has the last in Redis. */
     const Request *request; /* Lent by the call. */
     size_t next_record;
     bool awaits_redis;
+    uint64_t archived_cursor, archived_seal; /* As in the last seal that is in the store, and that seal's number. */
+    uint64_t released, next_released, next_release_ms;
     struct err failure; /* Ends the stream, once what came before it is stored. */
 };
 
@@ -39,16 +46,41 @@ static const char *role_word(const struct delivery *delivery) {
 }
 
 static void finish(struct delivery *delivery, const struct err *err) {
-    if (err && err->reason != ERR_CANCELED && err->reason != ERR_UNAVAILABLE)
+    if (err && err->reason != ERR_CANCELED && err->reason != ERR_UNAVAILABLE && !strstr(err->text, "STALE a copy"))
         log_warn("cannot store the records of %s %s: %s", role_word(delivery), delivery->sender.name, err->text);
     call_close(delivery->call, err);
     lives_free(delivery->lives);
+    map_clear(&delivery->warrant.tenants, NULL);
     free((char *)delivery->guard.key);
+    free((char *)delivery->guard.fences_key);
     LIST_REMOVE(delivery, link);
     free(delivery);
 }
 
+METRIC(records, counter, "bothy_billing_records_total", "Records that billing has stored.")
+
 static void advance(void *ctx);
+
+static void follow_archive(struct delivery *delivery) {
+    const struct archiver *archiver = delivery->billing->archiver;
+    if (delivery->archived_seal == archiver_stored_seal(archiver)) return;
+    delivery->archived_seal = archiver_stored_seal(archiver);
+    delivery->archived_cursor = archiver_cursor(archiver, delivery->sender.name, delivery->journal_id);
+}
+
+/* A node keeps its journal until the store has what it made, so that losing Redis loses no usage. */
+static uint64_t releasable(struct delivery *delivery) {
+    follow_archive(delivery);
+    uint64_t safe =
+        delivery->sender.role == ROLE_EDGE ? delivery->applied : MIN(delivery->archived_cursor, delivery->applied);
+    if (!redis_can_fail_over(delivery->billing->redis)) return safe;
+    if (clock_monotonic_ms() >= delivery->next_release_ms) {
+        delivery->released = delivery->next_released;
+        delivery->next_released = safe;
+        delivery->next_release_ms = clock_monotonic_ms() + RELEASE_DELAY_MS;
+    }
+    return delivery->released;
+}
 
 static void on_stored(void *ctx, const redisReply *reply, const struct err *err) {
     struct delivery *delivery = ctx;
@@ -60,7 +92,8 @@ static void on_stored(void *ctx, const redisReply *reply, const struct err *err)
     }
     Bothy__Internal__V1__RecordServiceDeliverResponse response =
         BOTHY__INTERNAL__V1__RECORD_SERVICE_DELIVER_RESPONSE__INIT;
-    response.stored_sequence = response.released_sequence = delivery->guard.cursor = delivery->applied;
+    response.stored_sequence = delivery->guard.cursor = delivery->applied;
+    response.released_sequence = releasable(delivery);
     call_send(delivery->call, &response);
     delivery->awaits_redis = false;
     call_watch(delivery->call, advance, delivery);
@@ -73,6 +106,8 @@ static int load(struct delivery *delivery, const redisReply *hash, struct err *e
         if (journal_id && text_equal(journal_id, delivery->journal_id) &&
             !text_parse_u64(value->str, &delivery->applied))
             return err_set(err, ERR_DATA_LOSS, 0, "%s is not a number; restore Redis's files from a backup", field);
+        if (text_after(field, FIELD_TENANT))
+            map_put(&delivery->warrant.tenants, field + strlen(FIELD_TENANT), delivery);
         if (lives_load(delivery->lives, field, redis_bytes(value), err) < 0) return -1;
     }
     return 0;
@@ -83,6 +118,13 @@ static void on_loaded(void *ctx, const redisReply *reply, const struct err *err)
     on_stored(ctx, reply, !err && load(ctx, reply, &load_err) < 0 ? &load_err : err);
 }
 
+/* If this read fails, so does the next. */
+static void on_fences(void *ctx, const redisReply *reply, const struct err *err) {
+    struct delivery *delivery = ctx;
+    for (size_t i = 0; reply && i + 1 < reply->elements; i += 2, delivery->guard.fence_count++)
+        lives_fence(delivery->lives, reply->element[i]->str, reply->element[i + 1]->str);
+}
+
 static int open_session(struct delivery *delivery, const Request *request, struct err *err) {
     if (!*request->journal_id || strlen(request->journal_id) > JOURNAL_ID_CHARS_MAX || request->n_records)
         return err_set(err, ERR_MALFORMED, 0, "the first message must hold a journal's id, and no records");
@@ -91,8 +133,11 @@ static int open_session(struct delivery *delivery, const Request *request, struc
     const char *key = delivery->guard.key = delivery->sender.role == ROLE_EDGE
                                                 ? mem_printf(KEY_EDGE, name, delivery->journal_id)
                                                 : mem_printf(KEY_NODE, name);
+    delivery->warrant = (struct warrant){ name, key };
     /* If this write fails, so does the first commit. */
     redis_call(delivery->billing->redis, NULL, NULL, "HSET", key, FIELD_SESSION, delivery->session);
+    delivery->guard.fences_key = mem_printf(KEY_CLUSTER_FENCES, delivery->sender.role == ROLE_EDGE ? "" : name);
+    redis_call(delivery->billing->redis, on_fences, delivery, "HGETALL", delivery->guard.fences_key);
     redis_call(delivery->billing->redis, on_loaded, delivery, "HGETALL", key);
     delivery->awaits_redis = true;
     return 0;
@@ -102,6 +147,10 @@ static int take(struct delivery *delivery, const Record *record, struct intake *
     if ((record->kind_case == KIND(AUDIT) || record->kind_case == KIND(VISITS)) != (delivery->sender.role == ROLE_EDGE))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries and visits, and only nodes usage");
     struct commit *commit = intake->commit;
+    /* A node on billing's own machine is root there, and could read the key. */
+    if (!text_after(delivery->billing->settings->listen, "ipc://") &&
+        warrant_check(&delivery->warrant, buf_slice(&delivery->billing->members.seal_key), record, commit, err) < 0)
+        return -1;
     switch (record->kind_case) {
     case KIND(LIFE): return lives_describe(delivery->lives, record, intake, err);
     case KIND(READINGS): return lives_read(delivery->lives, record, intake, err);
@@ -124,7 +173,7 @@ static int apply(struct delivery *delivery, uint64_t sequence, struct slice pack
                  struct err *err) {
     if (sequence <= delivery->applied) return 0;
     intake->archived_hour =
-        archiver_floor(delivery->billing->archiver, delivery->sender.name, delivery->journal_id, sequence);
+        sequence <= delivery->archived_cursor ? archiver_stored_hour(delivery->billing->archiver) : 0;
     struct err cause;
     scoped(drop_message) Record *record = message_unpack(&bothy__internal__v1__record__descriptor, packed, &cause);
     if (record && record->kind_case == KIND(_NOT_SET))
@@ -134,6 +183,7 @@ static int apply(struct delivery *delivery, uint64_t sequence, struct slice pack
         log_error("record %" PRIu64 " of %s %s is not counted: %s", sequence, role_word(delivery),
                   delivery->sender.name, cause.text);
     delivery->applied = sequence;
+    metric_add(&records, 1);
     return 0;
 }
 
@@ -166,6 +216,7 @@ static void store_records(struct delivery *delivery) {
     struct billing *billing = delivery->billing;
     struct intake intake = { &commit, archiver_seal(billing->archiver), .observe = budgets_observe,
                              .ctx = billing->budgets };
+    follow_archive(delivery);
     delivery->guard.seal = intake.seal.number;
     commit_begin(&commit, &delivery->guard);
     /* A commit can be full of records that were stored before; there may be new ones behind them. */

@@ -21,7 +21,7 @@ static void end(struct job *job, const struct err *err) {
 static void *run_thread(void *ctx) {
     struct job *job = ctx;
     struct err err;
-    job->ledger = ledger_new(job->billing->settings->redis, job->billing->store, &job->cancelled);
+    job->ledger = ledger_new(&job->billing->settings->redis, job->billing->store, &job->cancelled);
     int rc = job->run(job, &err);
     ledger_free(take_ptr(&job->ledger));
     end(job, rc < 0 ? &err : NULL);

@@ -15,6 +15,11 @@ static int set_scalar(const struct config_key *key, const char *text, void *sett
     void *value = member(settings, key);
     switch (key->type) {
     case CONFIG_STRING: *(char **)value = mem_strdup(text); return 0;
+    case CONFIG_LIST: {
+        scoped(drop_mem) char *earlier = *(char **)value;
+        *(char **)value = earlier ? mem_printf("%s,%s", earlier, text) : mem_strdup(text);
+        return 0;
+    }
     case CONFIG_SIZE: return text_parse_size(text, value, err);
     case CONFIG_DURATION: return text_parse_duration(text, value, err);
     case CONFIG_NUMBER:
@@ -39,7 +44,8 @@ static int set_items(const struct config_key *key, yaml_document_t *document, co
         if (!text) return err_set(err, ERR_INVALID_ARGUMENT, 0, "each item of the list is a single value");
         if (set_scalar(key, text, settings, err) < 0) return -1;
     }
-    return 0;
+    bool is_missing = key->type == CONFIG_LIST && !*(char **)member(settings, key);
+    return is_missing ? err_set(err, ERR_INVALID_ARGUMENT, 0, "the list is empty; give a value") : 0;
 }
 
 static int set_node(const struct config_key *key, yaml_document_t *document, const yaml_node_t *node, void *settings,
@@ -48,7 +54,7 @@ static int set_node(const struct config_key *key, yaml_document_t *document, con
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "it is empty; give a value%s",
                        key->fallback ? ", or remove the line" : "");
     if (yaml_scalar(node)) return set_scalar(key, yaml_scalar(node), settings, err);
-    if (key->type == CONFIG_SET) return set_items(key, document, node, settings, err);
+    if (key->type == CONFIG_SET || key->type == CONFIG_LIST) return set_items(key, document, node, settings, err);
     if (key->type != CONFIG_MAP) return err_set(err, ERR_INVALID_ARGUMENT, 0, "it takes a single value");
     if (node->type != YAML_MAPPING_NODE) return set_scalar(key, "a list", settings, err);
     for (yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top; pair++) {
@@ -62,7 +68,7 @@ static int set_node(const struct config_key *key, yaml_document_t *document, con
 }
 
 static int set_all(const char *path, yaml_document_t *document, const struct config_key *keys, void *settings,
-                   struct err *err) {
+                   size_t *lines, struct err *err) {
     yaml_node_t empty = { .type = YAML_MAPPING_NODE }, *root = yaml_document_get_root_node(document);
     if (!root) root = &empty;
     if (root->type != YAML_MAPPING_NODE)
@@ -80,6 +86,7 @@ static int set_all(const char *path, yaml_document_t *document, const struct con
         if (seen >> i & 1)
             return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s:%zu: `%s` is there twice", path, line, name);
         seen |= (uint64_t)1 << i;
+        if (lines) lines[i] = line;
         if (set_node(&keys[i], document, yaml_document_get_node(document, pair->value), settings, err) < 0)
             return err_wrap(err, "%s:%zu: `%s`", path, line, name);
     }
@@ -92,16 +99,20 @@ static int set_all(const char *path, yaml_document_t *document, const struct con
 }
 
 int config_load(const char *path, const struct config_key *keys, void *settings, struct err *err) {
+    return config_load_lines(path, keys, settings, NULL, err);
+}
+
+int config_load_lines(const char *path, const struct config_key *keys, void *settings, size_t *lines, struct err *err) {
     scoped(buf_free) struct buf text = { 0 };
     if (fs_read(AT_FDCWD, path, CONFIG_BYTES_MAX, &text, err) < 0) return -1;
     scoped(yaml_document_delete) yaml_document_t document = { 0 };
     if (yaml_read(path, buf_slice(&text), &document, err) < 0) return -1;
-    return set_all(path, &document, keys, settings, err);
+    return set_all(path, &document, keys, settings, lines, err);
 }
 
 void config_free(const struct config_key *keys, void *settings) {
     for (const struct config_key *key = keys; key->name; key++) {
-        if (key->type == CONFIG_STRING) free(take_ptr((char **)member(settings, key)));
+        if (key->type == CONFIG_STRING || key->type == CONFIG_LIST) free(take_ptr((char **)member(settings, key)));
         if (is_collection(key)) map_clear(member(settings, key), free);
     }
 }

@@ -5,12 +5,15 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
 
+#include "common/base/fs.h"
+#include "common/sentinel.h"
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #define RECONNECT_MS 50
 #define SILENCE_MS_MAX 30000
+#define GREETING_MS_MAX 2000 /* For a server across a network, and for any answer of a Sentinel. */
 #define AWAITED_MAX 200000
 
 struct waiter {
@@ -22,7 +25,10 @@ STAILQ_HEAD(waiters, waiter);
 
 struct redis {
     struct loop *loop;
-    char *address;
+    const struct redis_settings *settings;
+    struct sentinels *sentinels; /* NULL unless they say where the server is. */
+    bool is_sentinel;
+    char run_id[41], place[320];
     const struct redis_events *events;
     void *ctx;
 
@@ -46,7 +52,7 @@ static void answer_first(struct waiters *waiters, const redisReply *reply, const
 static void fail_refused(struct redis *redis) {
     struct waiters due = STAILQ_HEAD_INITIALIZER(due); /* A callback may be refused again. */
     STAILQ_CONCAT(&due, &redis->refused);
-    struct err err = { ERR_UNAVAILABLE, "Redis is not answering; try again, or see logs/redis.log" };
+    struct err err = { ERR_UNAVAILABLE, "Redis is not answering; try again, or see its log" };
     while (!STAILQ_EMPTY(&due)) answer_first(&due, NULL, &err);
 }
 
@@ -62,7 +68,7 @@ static void close_connection(struct redis *redis) {
 
 static void disconnect(struct redis *redis, const char *cause) {
     struct err err = redis->trouble;
-    if (!err.reason) err_set(&err, ERR_UNAVAILABLE, 0, "lost Redis at %s: %s", redis->address, cause);
+    if (!err.reason) err_set(&err, ERR_UNAVAILABLE, 0, "lost Redis at %s: %s", redis->place, cause);
     bool worth_telling = redis->up || !redis->ever_tried || err.reason == ERR_FAILED_PRECONDITION;
     redis->ever_tried = true;
     close_connection(redis);
@@ -79,6 +85,17 @@ static const char *find_error(const redisReply *reply) {
     return error;
 }
 
+/* It is loading its data, or is a replica, or a primary that has lost its replicas. */
+static bool is_not_serving(const char *error) {
+    return text_after(error, "LOADING") || text_after(error, "READONLY") || text_after(error, "MASTERDOWN") ||
+           text_after(error, "NOREPLICAS");
+}
+
+static uint64_t silence_ms_max(const struct redis *redis) {
+    bool is_greeting = !redis->up && !text_after(redis->place, "unix:");
+    return redis->is_sentinel || is_greeting ? GREETING_MS_MAX : SILENCE_MS_MAX;
+}
+
 static void read_replies(struct redis *redis) {
     if (redisBufferRead(redis->context) != REDIS_OK) return disconnect(redis, redis->context->errstr);
     for (void *reply; !redis->trouble.reason; freeReplyObject(reply)) {
@@ -88,10 +105,14 @@ static void read_replies(struct redis *redis) {
             err_set(&redis->trouble, ERR_UNAVAILABLE, 0, "Redis sent a reply to no command");
             continue;
         }
-        --redis->sent_count ? timer_start(redis->timer, SILENCE_MS_MAX) : timer_stop(redis->timer);
+        const char *error = find_error(reply);
+        if (error && is_not_serving(error)) {
+            err_set(&redis->trouble, ERR_UNAVAILABLE, 0, "Redis at %s is not serving: %s", redis->place, error);
+            continue;
+        }
+        --redis->sent_count ? timer_start(redis->timer, silence_ms_max(redis)) : timer_stop(redis->timer);
         redis->awaited_count -= STAILQ_FIRST(&redis->sent)->reply != NULL;
         struct err err;
-        const char *error = find_error(reply);
         if (error) err_set(&err, ERR_INTERNAL, 0, "Redis refused a command: %s", error);
         answer_first(&redis->sent, error ? NULL : reply, error ? &err : NULL);
     }
@@ -124,7 +145,7 @@ static void submit(struct redis *redis, bool open, size_t count, const char **wo
     }
     if (redisAppendCommandArgv(redis->context, (int)count, words, lens) != REDIS_OK) abort(); /* Out of memory. */
     STAILQ_INSERT_TAIL(&redis->sent, waiter, link);
-    if (redis->sent_count++ == 0) timer_start(redis->timer, SILENCE_MS_MAX);
+    if (redis->sent_count++ == 0) timer_start(redis->timer, silence_ms_max(redis));
     /* Refusing one command would tear a transaction, so a backlog ends the connection instead. The commands inside
      * a transaction do not count: one that was too long would be tried again, and fail, for ever. */
     if (reply && ++redis->awaited_count == AWAITED_MAX) timer_start(redis->timer, 0);
@@ -138,7 +159,8 @@ static void on_setting(void *ctx, const redisReply *reply, const struct err *err
     struct redis *redis = ctx;
     if (!redis->context) return;
     if (!reply || reply->elements != 2) {
-        err_set(&redis->trouble, ERR_FAILED_PRECONDITION, 0, "Redis hides its settings; allow CONFIG GET");
+        err_set(&redis->trouble, ERR_FAILED_PRECONDITION, 0, "Redis hides its settings; allow CONFIG GET%s",
+                err && strstr(err->text, "NOAUTH") ? ", and give `redis_password_file`" : "");
         return;
     }
     const char *name = reply->element[0]->str, *value = reply->element[1]->str;
@@ -148,43 +170,99 @@ static void on_setting(void *ctx, const redisReply *reply, const struct err *err
                     name, value, safe_settings[i].value);
 }
 
-static void on_pong(void *ctx, const redisReply *reply, const struct err *err) {
+static void on_signed_in(void *ctx, const redisReply *reply, const struct err *err) {
+    struct redis *redis = ctx;
+    if (redis->context && err)
+        err_set(&redis->trouble, ERR_FAILED_PRECONDITION, 0, "%s; correct `redis_password_file`", err->text);
+}
+
+static void on_info(void *ctx, const redisReply *reply, const struct err *err) {
+    struct redis *redis = ctx;
+    const char *field = reply && reply->str ? strstr(reply->str, "run_id:") : NULL;
+    if (field) text_copy(redis->run_id, field + strlen("run_id:"));
+}
+
+static void on_role(void *ctx, const redisReply *reply, const struct err *err) {
     struct redis *redis = ctx;
     if (!redis->context) return;
-    if (err) { /* It is still loading its data. */
+    const char *role = reply && reply->elements ? reply->element[0]->str : NULL;
+    if (err) {
         redis->trouble = *err;
-        return;
+    } else if (!role || !text_equal(role, redis->is_sentinel ? "sentinel" : "master")) {
+        err_set(&redis->trouble, ERR_UNAVAILABLE, 0, "Redis at %s has the role %s", redis->place, role ?: "");
+    } else {
+        redis->up = true;
+        redis->events->up(redis->ctx);
     }
-    redis->up = true;
-    redis->events->up(redis->ctx);
+}
+
+static int greet(struct redis *redis, struct err *err) {
+    const char *password_file = redis->settings->password_file;
+    if (password_file && password_file[0]) {
+        scoped(drop_mem) char *password = fs_read_line(password_file, err);
+        if (!password) return err_set(err, ERR_FAILED_PRECONDITION, 0, "%s", err->text);
+        submit(redis, true, 2, (const char *[]){ "AUTH", password }, NULL, on_signed_in, redis);
+    }
+    for (size_t i = 0; i < COUNT_OF(safe_settings) && !redis->is_sentinel; i++)
+        submit(redis, true, 3, (const char *[]){ "CONFIG", "GET", safe_settings[i].name }, NULL, on_setting, redis);
+    submit(redis, true, 2, (const char *[]){ "INFO", "server" }, NULL, on_info, redis);
+    /* A write that changes nothing, so that a primary which lacks its replicas does not come up and go down by turns.
+     */
+    if (redis->sentinels) submit(redis, true, 2, (const char *[]){ "DEL", "cluster:nothing" }, NULL, NULL, NULL);
+    submit(redis, true, 1, (const char *[]){ "ROLE" }, NULL, on_role, redis);
+    return 0;
+}
+
+static int dial(struct redis *redis, struct err *err) {
+    const char *path = text_after(redis->place, "unix:"), *host = text_after(redis->place, "tcp://");
+    const char *colon = host ? strrchr(host, ':') : NULL;
+    uint64_t port;
+    if (path) {
+        redis->context = redisConnectUnixNonBlock(path);
+    } else if (colon && text_parse_u64(colon + 1, &port) && port <= UINT16_MAX) {
+        bool bracketed = *host == '[' && colon[-1] == ']';
+        scoped(drop_mem) char *name = mem_copy(host + bracketed, (size_t)(colon - host) - (bracketed ? 2 : 0));
+        redis->context = redisConnectNonBlock(name, (int)port);
+    } else {
+        return err_set(err, ERR_FAILED_PRECONDITION, 0,
+                       "Redis's address must be unix:PATH, tcp://HOST:PORT or sentinel://HOST:PORT,.../NAME, not %s",
+                       redis->place);
+    }
+    if (!redis->context) abort(); /* Out of memory. */
+    if (redis->context->err || fcntl(redis->context->fd, F_SETFD, FD_CLOEXEC) < 0)
+        return err_set(err, ERR_UNAVAILABLE, 0, "cannot reach Redis at %s (%s); start it, or correct `redis`",
+                       redis->place, redis->context->errstr);
+    return (redis->watch = watch_new(redis->loop, redis->context->fd, on_ready, redis, err)) ? greet(redis, err) : -1;
+}
+
+static void on_moved(void *ctx) {
+    struct redis *redis = ctx;
+    if (redis->context) err_set(&redis->trouble, ERR_UNAVAILABLE, 0, "Redis has failed over from %s", redis->place);
+    timer_start(redis->timer, 0);
 }
 
 static void on_timer(void *ctx) {
     struct redis *redis = ctx;
     if (redis->context) return disconnect(redis, "it has stopped answering");
-    const char *path = text_after(redis->address, "unix:");
-    if (!path) {
-        err_set(&redis->trouble, ERR_FAILED_PRECONDITION, 0, "Redis's address must be unix:PATH, not %s",
-                redis->address);
-        return disconnect(redis, "");
+    const char *place = redis->settings->address;
+    if (redis_can_fail_over(redis) && !redis->sentinels) {
+        redis->sentinels = sentinels_new(redis->loop, redis->settings, on_moved, redis, &redis->trouble);
+        return redis->sentinels ? timer_start(redis->timer, GREETING_MS_MAX) : disconnect(redis, "");
     }
+    if (redis->sentinels && !(place = sentinels_primary(redis->sentinels, &redis->trouble)))
+        return disconnect(redis, "");
+    text_copy(redis->place, place);
     struct err err;
-    redis->context = redisConnectUnixNonBlock(path);
-    if (redis->context && redis->context->err)
-        err_set(&redis->trouble, ERR_UNAVAILABLE, 0, "cannot reach Redis at %s (%s); start it, or correct `redis`",
-                redis->address, redis->context->errstr);
-    if (!redis->context || redis->context->err || fcntl(redis->context->fd, F_SETFD, FD_CLOEXEC) < 0 ||
-        !(redis->watch = watch_new(redis->loop, redis->context->fd, on_ready, redis, &err)))
-        return disconnect(redis, "cannot connect");
-    for (size_t i = 0; i < COUNT_OF(safe_settings); i++)
-        submit(redis, true, 3, (const char *[]){ "CONFIG", "GET", safe_settings[i].name }, NULL, on_setting, redis);
-    submit(redis, true, 1, (const char *[]){ "PING" }, NULL, on_pong, redis);
+    if (dial(redis, &err) == 0) return;
+    redis->trouble = err;
+    disconnect(redis, "");
 }
 
-struct redis *redis_new(struct loop *loop, const char *address, const struct redis_events *events, void *ctx) {
+struct redis *redis_new(struct loop *loop, const struct redis_settings *settings, const struct redis_events *events,
+                        void *ctx) {
     struct redis *redis = mem_new(struct redis);
     *redis = (struct redis){ .loop = loop,
-                             .address = mem_strdup(address),
+                             .settings = settings,
                              .events = events,
                              .ctx = ctx,
                              .timer = timer_new(loop, on_timer, redis),
@@ -195,13 +273,26 @@ struct redis *redis_new(struct loop *loop, const char *address, const struct red
     return redis;
 }
 
+struct redis *redis_new_to_sentinel(struct loop *loop, const struct redis_settings *settings,
+                                    const struct redis_events *events, void *ctx) {
+    struct redis *redis = redis_new(loop, settings, events, ctx);
+    redis->is_sentinel = true;
+    return redis;
+}
+
+const char *redis_run_id(const struct redis *redis) { return redis->run_id; }
+
+bool redis_can_fail_over(const struct redis *redis) {
+    return text_after(redis->settings->address, REDIS_SENTINEL_SCHEME);
+}
+
 void redis_free(struct redis *redis) {
     if (!redis) return;
     do close_connection(redis);
     while (!STAILQ_EMPTY(&redis->refused));
     task_cancel(&redis->flush);
     timer_free(redis->timer);
-    free(redis->address);
+    sentinels_free(redis->sentinels);
     free(redis);
 }
 

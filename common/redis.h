@@ -19,9 +19,27 @@ struct redis_events {
     void (*down)(void *ctx, const struct err *err);
 };
 
+struct redis_settings {
+    /* "unix:PATH", "tcp://HOST:PORT", or "sentinel://HOST:PORT,HOST:PORT,HOST:PORT/NAME" */
+    char *address;
+    char *password_file; /* NULL or "" for none. Sentinels are given the same password. */
+};
+
+/* Rows of a config table, for a struct redis_settings at that offset. */
+#define REDIS_KEYS(at) \
+    { "redis", CONFIG_STRING, (at) + offsetof(struct redis_settings, address), NULL }, \
+        { "redis_password_file", CONFIG_STRING, (at) + offsetof(struct redis_settings, password_file), "" }
+
+#define REDIS_SENTINEL_SCHEME "sentinel://"
+
 struct redis;
-/* The address is "unix:PATH". `events` is borrowed. */
-struct redis *redis_new(struct loop *loop, const char *address, const struct redis_events *events, void *ctx);
+
+/* Borrows the settings and the events. */
+struct redis *redis_new(struct loop *loop, const struct redis_settings *settings, const struct redis_events *events,
+                        void *ctx);
+/* Of the server's process, as of the last `up`. Another one may lack the last writes of the one before. */
+const char *redis_run_id(const struct redis *redis);
+bool redis_can_fail_over(const struct redis *redis);
 void redis_free(struct redis *redis); /* Fails the commands still waiting. Not from a callback. Accepts NULL. */
 
 /* A command's words, which it copies. They are data, never syntax. A zeroed one is empty and ready. */

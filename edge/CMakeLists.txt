@@ -1,6 +1,6 @@
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET GLOBAL libcurl)
 
-bothy_library(bothy_edge SOURCES */*.c LINK bothy_bus bothy_net bothy_record PkgConfig::curl)
+bothy_library(bothy_edge SOURCES */*.c LINK bothy_bus bothy_daemon bothy_record PkgConfig::curl)
 set(descriptors ${CMAKE_BINARY_DIR}/generated/api.descriptors)
 file(GLOB schema ${PROJECT_SOURCE_DIR}/proto/bothy/v1/*.proto ${PROJECT_SOURCE_DIR}/proto/grpc/*/*/*.proto)
 set_source_files_properties(api/reflection.c PROPERTIES

@@ -1,6 +1,6 @@
 /* The main thread starts and stops the workers, and looks after the certificates' files. It serves no request. */
 #include "common/base/log.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/net/socket.h"
 #include "edge/proxy/page.h"
 #include "edge/worker/worker.h"
@@ -49,7 +49,7 @@ static int check_port_is_free(const char *address, struct err *err) {
 static int open_edge(struct edge *edge, struct loop *loop, struct err *err) {
     struct commons *commons = &edge->commons;
     const struct settings *settings = commons->settings;
-    if (settings_check(settings, err) < 0 || check_port_is_free(settings->listen, err) < 0 ||
+    if (check_port_is_free(settings->listen, err) < 0 ||
         !(commons->page_template = page_load_template(settings->error_page_file, err)) ||
         open_certificates(edge, loop, err) < 0)
         return -1;
@@ -97,12 +97,15 @@ static void *start(struct loop *loop, const void *loaded, struct err *err) {
     return NULL;
 }
 
+static int check(const void *settings, struct err *err) { return settings_check(settings, err); }
+
 int main(int argc, char **argv) {
     static const struct daemon daemon = {
         .name = "edge",
         .summary = "Serves the API and the workspaces' routes over TLS.",
         .keys = settings_keys,
         .settings_size = sizeof(struct settings),
+        .check = check,
         .start = start,
         .stop = stop,
     };

@@ -1,20 +1,25 @@
 #include "nodelet/attach.h"
 
 #include "common/base/log.h"
+#include "common/daemon/daemon.h"
+#include "common/metric.h"
+#include "nodelet/info.h"
+#include "nodelet/keys.h"
 #include "nodelet/volume/volumes.h"
-
-#include <sched.h>
 
 /* Nobody waits for a sandbox's report, so those of many go together, and a short one is only reported gone. */
 #define SANDBOX_REPORT_DELAY_MS 20
+#define ROOM_LOOK_MS 250
+#define IMAGE_RETRY_MS 10000
 /* A page ends with the status that passes this, and no placement is near the method's limit. */
 #define PAGE_BYTES (256 * KIB)
 
 typedef Bothy__Internal__V1__PlacementServiceAttachRequest Report;
 typedef Bothy__Internal__V1__PlacementServiceAttachResponse Order;
-typedef Bothy__Internal__V1__NodeInfo__ImagesEntry ImageName;
 #define REPORT_INIT BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_REQUEST__INIT
 #define ORDER(name) BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_ATTACH_RESPONSE__ORDER_##name
+
+METRIC(attached, gauge, "bothy_node_attached", "Whether the nodelet has a scheduler.")
 
 struct attach {
     struct attach_options options;
@@ -28,6 +33,9 @@ struct attach {
     struct timer *timer;
     enum { DUE_NEVER, DUE_SOON, DUE_NOW } due;
     bool deaf;
+    struct err refusal;
+    struct timer *room;
+    struct map image_orders; /* By digest, until each is done. */
 };
 
 /* Protobuf merges messages that follow each other, so a page is built by appending reports of one item each. */
@@ -59,6 +67,7 @@ static void send_changes(struct attach *attach) {
     MAP_FOREACH(entry, &attach->unreported) {
         PlacementStatus status = workspaces_status(attach->options.workspaces, entry->key);
         status.placement = NULL;
+        status.commit = NULL;
         add_status(attach, &page, status);
     }
     MAP_FOREACH(entry, &attach->unreported_volumes) add_volume(attach, &page, entry->key);
@@ -89,38 +98,20 @@ static void on_volume_changed(void *ctx, const char *id) {
     on_changed(attach, NULL, false);
 }
 
-static uint32_t count_cores(void) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return (uint32_t)CPU_COUNT(&allowed);
-    return (uint32_t)sysconf(_SC_NPROCESSORS_ONLN); /* More cores than a cpu_set_t holds. */
+static void send_info(struct attach *attach) {
+    scoped(buf_free) struct buf bytes = { 0 };
+    if (!attach->call) return;
+    info_pack(&attach->options, attach->refusal.text, &bytes);
+    call_send_bytes(attach->call, buf_slice(&bytes));
 }
 
-static void add_info(struct attach *attach, struct buf *page) {
-    struct map names = { 0 };
-    images_list(attach->options.images, &names);
-    scoped(drop_mem) ImageName *entries = mem_alloc(names.count, sizeof *entries);
-    scoped(drop_mem) ImageName **pointers = mem_alloc(names.count, sizeof *pointers);
-    Bothy__Internal__V1__NodeInfo info = BOTHY__INTERNAL__V1__NODE_INFO__INIT;
-    info.address = (char *)attach->options.address;
-    info.ticket_key = (char *)attach->options.ticket_key;
-    info.cpu_millicores = count_cores() * 1000;
-    info.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    info.images = pointers;
-    MAP_FOREACH(name, &names) {
-        if (info.n_images == MESSAGE_MAP_ENTRIES_MAX) {
-            log_warn("only the first %d images are offered; remove some names", MESSAGE_MAP_ENTRIES_MAX);
-            break;
-        }
-        ImageName *entry = &entries[info.n_images];
-        bothy__internal__v1__node_info__images_entry__init(entry);
-        entry->key = name->key;
-        entry->value = name->value;
-        pointers[info.n_images++] = entry;
-    }
-    Report opening = REPORT_INIT;
-    opening.info = &info;
-    message_pack(&opening, page);
-    map_clear(&names, free);
+static void look_at_room(void *ctx) {
+    struct attach *attach = ctx;
+    struct err refusal = { 0 };
+    (void)workspaces_check_room(attach->options.workspaces, &refusal);
+    if (text_equal(refusal.text, attach->refusal.text)) return;
+    attach->refusal = refusal;
+    send_info(attach);
 }
 
 /* The list is queued whole, so that it describes one moment. It is no larger than the placements that we hold. */
@@ -131,7 +122,8 @@ static void on_opened(void *ctx, struct call *call) {
     attach->call = call;
     attach->enquiry_number = 0;
     egress_prune_charters(workspaces_egress(attach->options.workspaces));
-    add_info(attach, &page);
+    info_pack(&attach->options, attach->refusal.text, &page);
+    metric_set(&attached, 1);
     for (const char *id = NULL; (id = workspaces_next(set, id));) {
         add_status(attach, &page, workspaces_status(set, id));
         map_remove(&attach->unreported, id);
@@ -158,11 +150,78 @@ static void take_holds(struct attach *attach, const BudgetHolds *holds) {
     call_send(attach->call, &confirmation);
 }
 
+struct image_order {
+    struct attach *attach;
+    char *digest;
+    bool fetches;
+    struct timer *retry;
+};
+
+static void image_order_free(void *ctx) {
+    struct image_order *order = ctx;
+    timer_free(order->retry);
+    free(order->digest);
+    free(order);
+}
+
+static void on_image_moved(void *ctx, const struct err *err) {
+    struct image_order *order = ctx;
+    if (err && !order->attach->deaf)
+        log_warn("cannot %s the image %s: %s", order->fetches ? "fetch" : "store", order->digest, err->text);
+    if (err && err->reason == ERR_UNAVAILABLE) return timer_start(order->retry, IMAGE_RETRY_MS);
+    if (!err && order->fetches) send_info(order->attach);
+    image_order_free(map_remove(&order->attach->image_orders, order->digest));
+}
+
+static void move_image(void *ctx) {
+    struct image_order *order = ctx;
+    struct keeper *keeper = workspaces_keeper(order->attach->options.workspaces);
+    if (order->attach->deaf) return;
+    order->fetches ? keeper_fetch_image(keeper, order->digest, false, on_image_moved, order)
+                   : keeper_store_image(keeper, order->digest, on_image_moved, order);
+}
+
+static void order_image(struct attach *attach, const char *digest, bool fetches) {
+    if (map_get(&attach->image_orders, digest)) return;
+    struct image_order *order = mem_new(struct image_order);
+    *order = (struct image_order){ attach, mem_strdup(digest), fetches, timer_new(attach->loop, move_image, order) };
+    map_put(&attach->image_orders, digest, order);
+    move_image(order);
+}
+
+static int make_key(struct attach *attach, struct err *err) {
+    struct bus_key_pair next;
+    if (keys_make_next(attach->options.secret_key_file, &next, err) < 0) return -1;
+    Report answer = REPORT_INIT;
+    answer.next_key = next.public_hex;
+    call_send(attach->call, &answer);
+    return 0;
+}
+
+static int obey(struct attach *attach, const Order *order, struct err *err) {
+    struct workspaces *set = attach->options.workspaces;
+    switch (order->order_case) {
+    case ORDER(RUN): return workspaces_run(set, order->run, err);
+    case ORDER(DELETE): return workspaces_delete(set, order->delete_, err);
+    case ORDER(DISMISS): return workspaces_dismiss(set, order->dismiss, err);
+    case ORDER(DELETE_VOLUME): volumes_delete(attach->volumes, order->delete_volume, false); return 0;
+    case ORDER(DISMISS_VOLUME): volumes_delete(attach->volumes, order->dismiss_volume, true); return 0;
+    case ORDER(KEEP_VOLUME): volumes_keep(attach->volumes, order->keep_volume); return 0;
+    case ORDER(STORE_IMAGE): order_image(attach, order->store_image, false); return 0;
+    case ORDER(FETCH_IMAGE): order_image(attach, order->fetch_image, true); return 0;
+    case ORDER(MAKE_KEY): return make_key(attach, err);
+    case ORDER(USE_KEY):
+        if (keys_use_next(attach->options.secret_key_file, order->use_key, err) < 0) return -1;
+        daemon_restart(&(struct err){ ERR_ABORTED, "it has a new key" });
+        return 0;
+    default: return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "it is of an unknown kind; upgrade this nodelet");
+    }
+}
+
 static void on_order(void *ctx, const void *response) {
     struct attach *attach = ctx;
     const Order *order = response;
     struct err err;
-    int rc = 0;
     if (order->order_case == ORDER(ENQUIRE)) {
         attach->enquiry_number = order->enquire->number;
         return on_changed(attach, order->enquire->id, false);
@@ -170,16 +229,7 @@ static void on_order(void *ctx, const void *response) {
     if (order->order_case == ORDER(CHARTER)) return take_charter(attach, order->charter);
     if (order->order_case == ORDER(CLUSTER)) return attach->options.cluster(attach->options.ctx, order->cluster);
     if (order->order_case == ORDER(HOLDS)) return take_holds(attach, order->holds);
-    if (attach->deaf) return;
-    if (order->order_case == ORDER(RUN))
-        rc = workspaces_run(attach->options.workspaces, order->run, &err);
-    else if (order->order_case == ORDER(DELETE))
-        rc = workspaces_delete(attach->options.workspaces, order->delete_, &err);
-    else if (order->order_case == ORDER(DELETE_VOLUME))
-        volumes_delete(attach->volumes, order->delete_volume);
-    else
-        rc = err_set(&err, ERR_UNSUPPORTED_VERSION, 0, "it is of an unknown kind; upgrade this nodelet");
-    if (rc < 0) log_error("ignored an order from the scheduler: %s", err.text);
+    if (!attach->deaf && obey(attach, order, &err) < 0) log_error("ignored an order from the scheduler: %s", err.text);
 }
 
 static void on_room(void *ctx) {
@@ -187,7 +237,10 @@ static void on_room(void *ctx) {
     if (attach->due == DUE_NEVER) report(attach);
 }
 
-static void on_closed(void *ctx) { ((struct attach *)ctx)->call = NULL; }
+static void on_closed(void *ctx) {
+    ((struct attach *)ctx)->call = NULL;
+    metric_set(&attached, 0);
+}
 
 struct attach *attach_new(struct loop *loop, const struct attach_options *options) {
     static const struct bus_stream_events events = {
@@ -196,6 +249,9 @@ struct attach *attach_new(struct loop *loop, const struct attach_options *option
     struct attach *attach = mem_new(struct attach);
     *attach = (struct attach){ .options = *options, .loop = loop, .volumes = workspaces_volumes(options->workspaces) };
     attach->timer = timer_new(loop, report, attach);
+    attach->room = timer_new(loop, look_at_room, attach);
+    timer_repeat(attach->room, ROOM_LOOK_MS);
+    look_at_room(attach);
     attach->stream = bus_stream_new(options->scheduler, METHOD_PLACEMENT_ATTACH, &events, attach);
     workspaces_watch(options->workspaces, on_changed, attach);
     volumes_watch(attach->volumes, on_volume_changed, attach);
@@ -205,11 +261,14 @@ struct attach *attach_new(struct loop *loop, const struct attach_options *option
 void attach_stop_obeying(struct attach *attach) {
     attach->deaf = true;
     attach->options.ready = NULL;
+    Report notice = REPORT_INIT;
+    notice.restarting = true;
+    if (attach->call) call_send(attach->call, &notice);
 }
 
 void attach_free(struct attach *attach) {
     if (!attach) return;
-    if (attach->call && attach->unreported.count > 0) {
+    if (attach->call) {
         send_changes(attach);
         timer_start(attach->timer, 0); /* So that the turn, in which the bus sends them, does not wait. */
         loop_turn(attach->loop);
@@ -218,6 +277,8 @@ void attach_free(struct attach *attach) {
     volumes_watch(attach->volumes, NULL, NULL);
     bus_stream_free(attach->stream);
     timer_free(attach->timer);
+    timer_free(attach->room);
+    map_clear(&attach->image_orders, image_order_free);
     map_clear(&attach->unreported, NULL);
     map_clear(&attach->unreported_volumes, NULL);
     free(attach);

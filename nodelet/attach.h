@@ -10,7 +10,8 @@ struct attach_options {
     const char *address; /* Where edges reach this node. */
     /* Runs once: the workspaces have started or failed to, and that has been sent. */
     void (*ready)(void);
-    const char *ticket_key;
+    const char *ticket_key, *secret_key_file;
+    uint32_t containers_max;
     void (*cluster)(void *ctx, const Bothy__Internal__V1__Cluster *cluster);
     void *ctx;
 };

@@ -11,12 +11,11 @@ static void print_check(void *ctx, const char *name, const struct err *problem) 
 }
 
 static int halt(const char *config_file) {
-    struct node_settings settings = { 0 };
     struct err err;
-    log_set_program(node_daemon.name);
     (void)signal(SIGPIPE, SIG_IGN);
-    int rc = config_load(config_file, node_daemon.keys, &settings, &err) < 0 ? -1 : node_halt(&settings, &err);
-    config_free(node_daemon.keys, &settings);
+    struct node_settings *settings = daemon_load(&node_daemon, config_file, &err);
+    int rc = settings ? node_halt(settings, &err) : -1;
+    daemon_unload(settings);
     if (rc < 0) log_error("%s", err.text);
     return rc < 0;
 }

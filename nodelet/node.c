@@ -10,8 +10,11 @@
 
 #include "common/base/clock.h"
 #include "common/crypto.h"
+#include "nodelet/keys.h"
 #include "nodelet/questions.h"
+#include "proto/observe.h"
 #include "proto/peer_ticket.h"
+#include "proto/wire/name.h"
 #include <errno.h>
 #include <sys/file.h>
 
@@ -23,19 +26,24 @@ static const struct config_key keys[] = {
     KEY("edge_uid", NUMBER, edge_uid, "0"),
     KEY("edges", MAP, edges, NULL),
     KEY("secret_key_file", STRING, secret_key_file, NULL),
-    KEY("scheduler", STRING, scheduler, NULL),
+    KEY("scheduler", LIST, scheduler, NULL),
     KEY("scheduler_key", STRING, scheduler_key, NULL),
-    KEY("billing", STRING, billing, NULL),
+    KEY("billing", LIST, billing, NULL),
     KEY("billing_key", STRING, billing_key, NULL),
     KEY("gateway", STRING, gateway, NULL),
     KEY("state_dir", STRING, state_dir, NULL),
     KEY("image_dir", STRING, image_dir, "/var/lib/bothy-images"),
     KEY("pool_size", SIZE, pool_bytes, "64G"),
     KEY("init_patience", DURATION, init_patience_ms, "60s"),
+    KEY("store", STRING, store_dir, ""),
+    KEY("store_every", DURATION, store_every_ms, "60s"),
+    KEY("evict_after", DURATION, evict_after_ms, "24h"),
+    KEY("containers_max", NUMBER, containers_max, "0"),
     { 0 },
 };
 
 struct node {
+    const struct node_settings *settings;
     int lock_fd;
     struct images *images;
     struct bus_client *scheduler, *billing;
@@ -47,7 +55,7 @@ struct node {
     char *address; /* As an edge dials it. */
     struct attach *attach;
     struct questions *questions;
-    struct map peer_keys; /* Each as its own value. */
+    struct map peer_keys, edge_keys; /* Each as its own value. */
     char ticket_key[2 * ID_CHARS + 1];
 };
 
@@ -73,6 +81,8 @@ static int open_workspaces(struct node *node, struct loop *loop, const struct no
         .gateway = settings->gateway,
         .images = node->images,
         .billing = node->billing,
+        .keeper = { node->scheduler, settings->store_dir, settings->image_dir, settings->store_every_ms },
+        .evict_after_ms = halting ? 0 : settings->evict_after_ms,
         .halting = halting,
     };
     return (node->workspaces = workspaces_open(loop, &options, err)) ? 0 : -1;
@@ -93,10 +103,13 @@ static void close_node(struct node *node) {
     images_free(node->images);
     free(node->address);
     map_clear(&node->peer_keys, free);
+    map_clear(&node->edge_keys, free);
 }
 
 static int connect_peers(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
+    scoped(drop_mem) char *epoch_file = mem_printf("%s/epoch", settings->state_dir);
     struct bus_client_options scheduler = { .address = settings->scheduler,
+                                            .epoch_file = epoch_file,
                                             .server_name = "the scheduler",
                                             .server_key = settings->scheduler_key,
                                             .secret_key_file = settings->secret_key_file };
@@ -112,6 +125,7 @@ static int connect_peers(struct node *node, struct loop *loop, const struct node
 static void accept_call(void *ctx, struct call *call) {
     struct node *node = ctx;
     const CallHeader *header = call_header(call);
+    call_observe(call, observe_call);
     if (header->from_peer &&
         (call_method(call)->id != METHOD_PORT_FORWARD || header->for_route || header->idempotency_key[0] ||
          !peer_ticket_is_valid(header->peer_ticket, node->ticket_key, header->workspace_id, clock_wall_us())))
@@ -125,6 +139,7 @@ static void on_cluster(void *ctx, const Bothy__Internal__V1__Cluster *cluster) {
     map_clear(&node->peer_keys, free);
     for (size_t i = 0; i < cluster->n_node_keys; i++)
         free(map_put(&node->peer_keys, cluster->node_keys[i], mem_strdup(cluster->node_keys[i])));
+    if (node->tls) keys_take_edges(node->settings->state_dir, &node->settings->edges, cluster, &node->edge_keys);
     egress_set_cluster(workspaces_egress(node->workspaces), cluster);
 }
 
@@ -136,21 +151,37 @@ static int listen_for_edges(struct node *node, struct loop *loop, const struct n
         node->server = link_server_new(loop, address, (uid_t)settings->edge_uid, accept_call, node, err);
         return node->server ? 0 : -1;
     }
-    if (settings->edges.count == 0)
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "no edge could reach %s; list their keys in `edges`", address);
-    if (strstr(address, "//0.0.0.0:") || strstr(address, "//[::]:"))
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "edges dial what `listen` says; give this machine's own address");
-    if (!(node->tls = link_tls_new(pair->secret_hex, &settings->edges, err))) return -1;
+    keys_load_edges(settings->state_dir, &settings->edges, &node->edge_keys);
+    if (!(node->tls = link_tls_new(pair->secret_hex, &node->edge_keys, err))) return -1;
     link_tls_admit_peers(node->tls, &node->peer_keys);
     node->address = mem_printf("%s/%s", address, pair->public_hex);
     return (node->server = link_server_new_remote(loop, address, node->tls, accept_call, node, err)) ? 0 : -1;
 }
 
-static int open_node(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
+static int check(const void *ctx, struct err *err) {
+    const struct node_settings *settings = ctx;
+    uint8_t key[BUS_KEY_BYTES];
+    if (name_check("a node's name", settings->name, err) < 0) return config_blame("name", err);
+    if (strstr(settings->listen, "//0.0.0.0:") || strstr(settings->listen, "//[::]:"))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "edges dial what `listen` says; give this machine's own address");
     if (settings->edge_uid >= (uid_t)-1)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`edge_uid` is too large; give the uid that the edge runs as");
     if (settings->init_patience_ms < 1000)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "`init_patience` is too short; give at least 1s");
+    if (settings->store_every_ms < 1000) return config_refuse("store_every", err, "it is too short; give at least 1s");
+    if (settings->containers_max > UINT32_MAX)
+        return config_refuse("containers_max", err, "it is too large; 0 is no bound");
+    if (strstr(settings->store_dir, "://"))
+        return config_refuse("store", err, "a node reaches a bucket through the scheduler; remove this line");
+    if (bus_key_parse(settings->scheduler_key, key, err) < 0) return config_blame("scheduler_key", err);
+    if (bus_key_parse(settings->billing_key, key, err) < 0) return config_blame("billing_key", err);
+    MAP_FOREACH(edge, &settings->edges)
+        if (bus_key_parse(edge->value, key, err) < 0) return config_blame("edges", err);
+    return 0;
+}
+
+static int open_node(struct node *node, struct loop *loop, const struct node_settings *settings, struct err *err) {
+    node->settings = settings;
     if ((node->lock_fd = lock_state(settings, err)) < 0 || connect_peers(node, loop, settings, err) < 0 ||
         open_workspaces(node, loop, settings, false, err) < 0)
         return -1;
@@ -170,6 +201,8 @@ static int open_node(struct node *node, struct loop *loop, const struct node_set
                                       .images = node->images,
                                       .address = node->address,
                                       .ticket_key = node->ticket_key,
+                                      .secret_key_file = settings->secret_key_file,
+                                      .containers_max = (uint32_t)settings->containers_max,
                                       .ready = daemon_ready,
                                       .cluster = on_cluster,
                                       .ctx = node };
@@ -200,6 +233,7 @@ const struct daemon node_daemon = {
                "  bothy-nodelet --check                try each kernel feature that containers need",
     .keys = keys,
     .settings_size = sizeof(struct node_settings),
+    .check = check,
     .start = start,
     .stop = stop,
 };

@@ -1,15 +1,15 @@
 /* The nodelet as a whole: its settings, and the two ways in which it takes over a state directory. */
 #pragma once
 
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 
 struct node_settings {
     char *name, *listen, *secret_key_file;
     uint64_t edge_uid;
     struct map edges;
     char *scheduler, *scheduler_key, *billing, *billing_key;
-    char *gateway, *state_dir, *image_dir;
-    uint64_t pool_bytes, init_patience_ms;
+    char *gateway, *state_dir, *image_dir, *store_dir;
+    uint64_t pool_bytes, init_patience_ms, store_every_ms, evict_after_ms, containers_max;
 };
 
 /* Serves until SIGTERM, which deletes the sandboxes and leaves the workspaces running. */

@@ -1,5 +1,6 @@
 #include "proto/call.h"
 
+#include "common/base/clock.h"
 #include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -37,6 +38,8 @@ struct pair {
     const struct method *method;
     CallHeader *header;
     bool broken;
+    call_end_fn *ended;
+    uint64_t start_us;
 };
 
 static bool is_server(const struct call *call) { return call == &call->pair->server; }
@@ -86,6 +89,8 @@ void call_close(struct call *call, const struct err *err) {
     if (!call) return;
     assert(!call->closed && (!err || err->reason != ERR_NONE));
     struct call *peer = call->peer;
+    if (call->pair->ended && is_server(call))
+        call->pair->ended(call->pair->method, call_header(call), err, clock_monotonic_us() - call->pair->start_us);
     if (!peer->closed && is_server(call)) {
         end_inbox(peer, err);
     } else if (!peer->closed) {
@@ -135,6 +140,11 @@ const struct method *call_method(const struct call *call) { return call->pair->m
 const CallHeader *call_header(const struct call *call) {
     static const CallHeader empty = CALL_HEADER_INIT;
     return call->pair->header ? call->pair->header : &empty;
+}
+
+void call_observe(struct call *server, call_end_fn *ended) {
+    server->pair->ended = ended;
+    server->pair->start_us = clock_monotonic_us();
 }
 
 void call_set_header(struct call *call, const CallHeader *header) {

@@ -64,6 +64,11 @@ enum call_event call_receive_bytes(struct call *call, struct slice *ret_packed, 
 /* Like call_receive, but leaves the message in the queue. */
 enum call_event call_peek(struct call *call, void *ret_message, struct err *err);
 
+/* For a server's end: `ended` runs as that is closed, by whoever holds it then. */
+typedef void call_end_fn(const struct method *method, const CallHeader *header, const struct err *err,
+                         uint64_t duration_us);
+void call_observe(struct call *server, call_end_fn *ended);
+
 /* Hands over a descriptor; attach it before the message that it goes with. Only a link's answers carry one. */
 void call_attach_fd(struct call *call, int fd);
 int call_take_fd(struct call *call); /* -1 if there is none. */

@@ -6,6 +6,7 @@
 #include "scheduler/state/secret.h"
 #include "scheduler/vault.h"
 
+#include "scheduler/state/member.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -122,7 +123,7 @@ static void sweep(struct scheduler *scheduler, const struct node *node, struct h
 
 /* "tls://IP:PORT/KEY" gives the IP, which the caller frees. */
 static char *address_of(const struct node *node) {
-    const char *start = node->info ? text_after(node->info->address, "tls://") : NULL;
+    const char *start = text_after(node->info ? node->info->address : node->stored->address, "tls://");
     const char *end = start ? strrchr(start, ':') : NULL;
     scoped(drop_mem) char *host = end ? mem_copy(start, (size_t)(end - start)) : NULL;
     struct rule rule;
@@ -136,8 +137,12 @@ static void send_cluster(struct scheduler *scheduler, const char *only) {
     Bothy__Internal__V1__Cluster cluster = BOTHY__INTERNAL__V1__CLUSTER__INIT;
     scoped(drop_mem) char **addresses = cluster.addresses =
         mem_alloc(settings->cluster_addresses.count + scheduler->state.nodes.count + 1, sizeof *addresses);
-    scoped(drop_mem) char **keys = cluster.node_keys = mem_alloc(settings->nodes.count + 1, sizeof *keys);
-    MAP_FOREACH(entry, &settings->nodes) keys[cluster.n_node_keys++] = entry->value;
+    scoped(map_drop) struct map members = { 0 };
+    member_list_keys(&scheduler->state, &members);
+    scoped(drop_mem) char **keys = cluster.node_keys = mem_alloc(members.count + 1, sizeof *keys);
+    scoped(drop_mem) char **edges = cluster.edge_keys = mem_alloc(settings->edges.count + 1, sizeof *edges);
+    MAP_FOREACH(entry, &members) keys[cluster.n_node_keys++] = entry->key;
+    MAP_FOREACH(entry, &settings->edges) edges[cluster.n_edge_keys++] = entry->value;
     MAP_FOREACH(entry, &settings->cluster_addresses) addresses[cluster.n_addresses++] = mem_strdup(entry->key);
     MAP_FOREACH(entry, &scheduler->state.nodes)
         cluster.n_addresses += !!(addresses[cluster.n_addresses] = address_of(entry->value));

@@ -108,6 +108,7 @@ static void send_workspace(struct directory *directory, struct watcher *only, co
         workspace.name = stored->placement->name;
         workspace.project = stored->placement->project;
         workspace.node = stored->placement->node;
+        workspace.generation = stored->placement->generation;
         workspace.n_ports = stored->n_ports;
         workspace.ports = stored->ports;
     } else {
@@ -131,14 +132,15 @@ static void send_name(struct directory *directory, struct watcher *only, const c
     send_listing(directory, only, &listing);
 }
 
-static void send_node(struct directory *directory, struct watcher *only, const struct node *node) {
-    if (!node->info) return;
+static void send_node(struct directory *directory, struct watcher *only, const char *name) {
+    const StoredNode *stored = state_get(directory->state, KIND_NODE, name);
     Listing listing = BOTHY__INTERNAL__V1__LISTING__INIT;
     Bothy__Internal__V1__NodeListing item = BOTHY__INTERNAL__V1__NODE_LISTING__INIT;
     listing.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_NODE;
     listing.node = &item;
-    item.name = (char *)node->name;
-    item.address = node->info->address;
+    listing.removed = !stored || !stored->address[0];
+    item.name = (char *)name;
+    if (stored) item.address = stored->address;
     send_listing(directory, only, &listing);
 }
 
@@ -147,9 +149,8 @@ void directory_publish(struct directory *directory, enum kind kind, const char *
     if (kind == KIND_TOKEN) send_token(directory, NULL, key);
     if (kind == KIND_WORKSPACE) send_workspace(directory, NULL, key);
     if (kind == KIND_NAME) send_name(directory, NULL, key);
+    if (kind == KIND_NODE) send_node(directory, NULL, key);
 }
-
-void directory_publish_node(struct directory *directory, const struct node *node) { send_node(directory, NULL, node); }
 
 uint64_t directory_ask_confirmation(struct directory *directory) {
     Update update = UPDATE_INIT;
@@ -198,7 +199,7 @@ void directory_accept(struct directory *directory, struct call *call, const char
     LIST_INSERT_HEAD(&directory->watchers, watcher, link);
     MAP_FOREACH(entry, &state->tables[KIND_TENANT]) send_tenant(directory, watcher, entry->value);
     MAP_FOREACH(entry, &state->tables[KIND_TOKEN]) send_token(directory, watcher, entry->key);
-    MAP_FOREACH(entry, &state->nodes) send_node(directory, watcher, entry->value);
+    MAP_FOREACH(entry, &state->tables[KIND_NODE]) send_node(directory, watcher, entry->key);
     MAP_FOREACH(entry, &state->tables[KIND_WORKSPACE]) send_workspace(directory, watcher, entry->key);
     MAP_FOREACH(entry, &state->tables[KIND_NAME]) send_name(directory, watcher, entry->key);
     Update update = UPDATE_INIT;

@@ -12,7 +12,6 @@ void directory_free(struct directory *directory);
 void directory_accept(struct directory *directory, struct call *call, const char *edge_name); /* Borrows the name. */
 
 void directory_publish(struct directory *directory, enum kind kind, const char *key);
-void directory_publish_node(struct directory *directory, const struct node *node);
 
 /* Asks every edge to confirm that the changes so far are in force, and returns the number to wait for. */
 uint64_t directory_ask_confirmation(struct directory *directory);

@@ -1,7 +1,7 @@
 #include "scheduler/events.h"
 
 #include "proto/wire/caller.h"
-#include "scheduler/saver.h"
+#include "scheduler/saving/saver.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,36 +23,13 @@ struct watcher {
     bool reading, behind;
 };
 
-static struct key set_of(const char *tenant) {
+struct key events_key(const char *tenant) {
     struct key key;
     (void)snprintf(key.text, sizeof key.text, "scheduler:events:%s", tenant);
     return key;
 }
 
-static long long kept_in(const char *tenant) { return tenant[0] ? KEPT_FOR_TENANT : KEPT_FOR_OPERATOR; }
-
-static void add_to(struct redis *redis, const char *tenant, struct slice member) {
-    struct redis_command command = { 0 };
-    redis_addf(&command, "ZADD");
-    redis_addf(&command, "%s", set_of(tenant).text);
-    redis_addf(&command, "0");
-    redis_add(&command, member);
-    redis_send(redis, &command, NULL, NULL);
-    scoped(drop_mem) char *last_dropped = mem_printf("-%lld", kept_in(tenant) + 1);
-    redis_call(redis, NULL, NULL, "ZREMRANGEBYRANK", set_of(tenant).text, "0", last_dropped);
-}
-
-void events_write(struct redis *redis, const struct state *state, const Event *event) {
-    scoped(buf_free) struct buf member = { 0 };
-    buf_append(&member, slice_str(event->id));
-    message_pack(event, &member);
-    add_to(redis, "", buf_slice(&member));
-    struct err deleted;
-    if (state_find_tenant(state, event->tenant, &deleted))
-        add_to(redis, event->tenant, buf_slice(&member));
-    else
-        redis_call(redis, NULL, NULL, "DEL", set_of(event->tenant).text);
-}
+long long events_kept(const char *tenant) { return tenant[0] ? KEPT_FOR_TENANT : KEPT_FOR_OPERATOR; }
 
 static void watcher_free(struct watcher *watcher, const struct err *err) {
     map_remove(&watcher->scheduler->event_watchers, watcher->key.text);
@@ -74,12 +51,16 @@ static bool is_wanted(const struct watcher *watcher, const Event *event) {
            (!workspace[0] || text_equal(workspace, event->workspace) || text_equal(workspace, event->workspace_id));
 }
 
+Event *events_unpack(const redisReply *member, struct err *err) {
+    struct slice packed = redis_bytes(member), id;
+    (void)slice_take(&packed, CURSOR_CHARS, &id);
+    return message_unpack(&bothy__v1__event__descriptor, packed, err);
+}
+
 static int send_members(struct watcher *watcher, const redisReply *members, struct err *err) {
     bool cursor_sent = true;
     for (size_t i = 0; i < members->elements; i++) {
-        struct slice packed = redis_bytes(members->element[i]), id;
-        (void)slice_take(&packed, CURSOR_CHARS, &id);
-        scoped(drop_message) Event *event = message_unpack(&bothy__v1__event__descriptor, packed, err);
+        scoped(drop_message) Event *event = events_unpack(members->element[i], err);
         if (!event) return -1;
         text_copy(watcher->cursor.text, event->id);
         if ((cursor_sent = is_wanted(watcher, event))) send_event(watcher, event);
@@ -98,7 +79,7 @@ static void on_read(void *ctx, const redisReply *reply, const struct err *failur
     bool from_oldest = watcher->request->from_start && text_equal(watcher->cursor.text, CURSOR_START);
     struct err err = { ERR_CURSOR_EXPIRED, "the events after this cursor are no longer all kept; list the workspaces "
                                            "afresh, then watch with no cursor" };
-    if (!from_oldest && reply->element[0]->integer >= kept_in(tenant) && reply->element[1]->integer == 0)
+    if (!from_oldest && reply->element[0]->integer >= events_kept(tenant) && reply->element[1]->integer == 0)
         return watcher_free(watcher, &err);
     if (send_members(watcher, reply->element[2], &err) < 0) return watcher_free(watcher, &err);
     if (reply->element[2]->elements == READ_COUNT)
@@ -116,7 +97,7 @@ static void pump(void *ctx) {
     watcher->reading = true;
     watcher->behind = false;
     struct redis *redis = saver_redis(watcher->scheduler->saver);
-    struct key set = set_of(call_header(watcher->call)->tenant);
+    struct key set = events_key(call_header(watcher->call)->tenant);
     /* An Event's first byte sorts before "~", so this lies between the cursor's event and the next. */
     scoped(drop_mem) char *bound = mem_printf("(%s~", watcher->cursor.text);
     scoped(drop_mem) char *count = mem_printf("%d", READ_COUNT);
@@ -136,9 +117,9 @@ static void wake_watchers(struct scheduler *scheduler, const char *tenant) {
     }
 }
 
-void events_saved(struct scheduler *scheduler, const struct map *events) {
-    if (events->count) wake_watchers(scheduler, "");
-    MAP_FOREACH(entry, events) wake_watchers(scheduler, ((const Event *)entry->value)->tenant);
+void events_saved(struct scheduler *scheduler, const Transaction *step) {
+    if (step->n_events) wake_watchers(scheduler, "");
+    for (size_t i = 0; i < step->n_events; i++) wake_watchers(scheduler, step->events[i]->tenant);
 }
 
 void events_watch(void *ctx, struct call *call, const void *message) {

@@ -2,7 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "proto/egress/rule.h"
 #include "scheduler/api/api.h"
 #include "scheduler/api/proof.h"
@@ -12,13 +12,16 @@
 #include "scheduler/directory.h"
 #include "scheduler/events.h"
 #include "scheduler/holds.h"
-#include "scheduler/saver.h"
+#include "scheduler/metrics.h"
+#include "scheduler/saving/saver.h"
 #include "scheduler/state/access.h"
 #include "scheduler/state/lifecycle.h"
+#include "scheduler/state/member.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/turns.h"
 #include "scheduler/vault.h"
+#include "scheduler/webhook/webhooks.h"
 
 #define TICK_MS 1000
 #define ATTACH_GRACE_TICKS 5
@@ -73,6 +76,23 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_TENANT_RESUME] = api_tenant_resume,
     [METHOD_TENANT_DELETE] = api_tenant_delete,
     [METHOD_NODE_LIST] = api_node_list,
+    [METHOD_NODE_GET] = api_node_get,
+    [METHOD_NODE_UPDATE] = api_node_update,
+    [METHOD_NODE_INVITE] = api_node_invite,
+    [METHOD_NODE_JOIN] = api_node_join,
+    [METHOD_NODE_ROTATE_KEY] = api_node_rotate_key,
+    [METHOD_NODE_REVOKE] = api_node_revoke,
+    [METHOD_NODE_DELETE] = api_node_delete,
+    [METHOD_NODE_CORDON] = api_node_cordon,
+    [METHOD_NODE_UNCORDON] = api_node_cordon,
+    [METHOD_NODE_DRAIN] = api_node_cordon,
+    [METHOD_CLUSTER_EXPLAIN] = api_cluster_explain,
+    [METHOD_CLUSTER_BACKUP] = api_cluster_backup,
+    [METHOD_CLUSTER_RESTORE] = api_cluster_restore,
+    [METHOD_CLUSTER_COLLECT] = api_cluster_collect,
+    [METHOD_WEBHOOK_CREATE] = api_webhook_create,
+    [METHOD_WEBHOOK_LIST] = api_webhook_list,
+    [METHOD_WEBHOOK_DELETE] = api_webhook_delete,
     [METHOD_PLACEMENT_GRANT] = api_placement_grant,
     [METHOD_EVENT_WATCH] = events_watch,
 };
@@ -80,6 +100,8 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
 void scheduler_flush(struct scheduler *scheduler) {
     struct state *state = &scheduler->state;
     charters_publish(scheduler);
+    if (state->changes[KIND_NODE].count) attachments_follow_members(scheduler);
+    if (state->changes[KIND_NODE].count || state->changes[KIND_WORKSPACE].count) scheduler_serve_queue(scheduler);
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         MAP_FOREACH(entry, &state->changes[kind]) {
             directory_publish(scheduler->directory, kind, entry->key);
@@ -94,6 +116,10 @@ void scheduler_flush(struct scheduler *scheduler) {
         saver_add_event(scheduler->saver, message_clone(&event));
     }
     map_clear(&state->events, message_free);
+}
+
+void scheduler_serve_queue(struct scheduler *scheduler) {
+    if (scheduler->queue.count) task_schedule(&scheduler->serve_queue);
 }
 
 void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id) {
@@ -113,7 +139,7 @@ void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id) {
 }
 
 /* The edge admitted the call a moment ago. Its token or tenant may have gone since. */
-static void handle(void *ctx, struct call *call, const void *request) {
+void scheduler_handle(void *ctx, struct call *call, const void *request) {
     struct scheduler *scheduler = ctx;
     const CallHeader *caller = call_header(call);
     const struct method *method = call_method(call);
@@ -123,8 +149,9 @@ static void handle(void *ctx, struct call *call, const void *request) {
          !state_find_tenant(&scheduler->state, caller->tenant, &err)))
         return call_close(call, &err);
     /* A grant is made from memory. */
-    if (method->effect == EFFECT_CHANGES && method->id != METHOD_PLACEMENT_GRANT && !saver_is_up(scheduler->saver))
-        return call_refuse(call, ERR_UNAVAILABLE, "nothing can change while Redis is away; try again");
+    const char *trouble = saver_trouble(scheduler->saver);
+    if (method->effect == EFFECT_CHANGES && method->id != METHOD_PLACEMENT_GRANT && trouble)
+        return call_refuse(call, ERR_UNAVAILABLE, "nothing can change while %s; try again", trouble);
     handlers[method->id](scheduler, call, request);
 }
 
@@ -138,120 +165,161 @@ static void dispatch(void *ctx, struct call *call) {
 static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     struct scheduler *scheduler = ctx;
     switch (call_method(call)->id) {
-    case METHOD_PLACEMENT_ATTACH: return attachment_accept(scheduler, call, peer.name);
+    case METHOD_PLACEMENT_ATTACH: return attachment_accept(scheduler, call, peer);
     case METHOD_DIRECTORY_WATCH: return directory_accept(scheduler->directory, call, peer.name);
     case METHOD_HOLD_PUBLISH: return holds_accept(scheduler, call);
     case METHOD_CHARTER_SIGN:
-    case METHOD_CHARTER_FIND_PEER: return api_charter_ask(scheduler, call, peer.name);
+    case METHOD_CHARTER_FIND_PEER: return api_serve_node(scheduler, call, peer.name, api_charter_ask);
+    case METHOD_TREE_LOOK:
+    case METHOD_TREE_SIGN:
+    case METHOD_TREE_COMMIT: return api_serve_node(scheduler, call, peer.name, api_tree_ask);
     case METHOD_CHARTER_PUBLISH: return api_charter_publish(scheduler, call);
     default: return replay_accept(scheduler->replay, call);
     }
 }
 
-static void on_loaded(void *ctx) {
-    struct scheduler *scheduler = ctx;
+static void ensure_cluster(struct scheduler *scheduler) {
+    if (state_get(&scheduler->state, KIND_CLUSTER, CLUSTER_KEY)) return;
+    struct sha256 key = vault_derive(scheduler->vault, "bothy placements");
+    StoredCluster cluster = BOTHY__INTERNAL__V1__STORED_CLUSTER__INIT;
+    cluster.name = CLUSTER_KEY;
+    cluster.create_time_us = clock_wall_us();
+    cluster.seal_key = (ProtobufCBinaryData){ sizeof key.bytes, key.bytes };
+    state_put(&scheduler->state, KIND_CLUSTER, &cluster);
+}
+
+static void open_bus(struct scheduler *scheduler) {
     const struct settings *settings = scheduler->settings;
     struct bus_server_options options = { .address = settings->listen,
                                           .secret_key_file = settings->secret_key_file,
                                           .edges = &settings->edges,
-                                          .nodes = &settings->nodes,
                                           .billing_key = settings->billing_key,
+                                          .epoch = scheduler->state.epoch,
                                           .accept = on_call,
                                           .ctx = scheduler };
-    access_install_operator(&scheduler->state, settings->operator_token_sha256, clock_wall_us());
-    api_reseal_secrets(scheduler);
-    scheduler_flush(scheduler);
-    timer_repeat(scheduler->tick, TICK_MS);
     struct err err;
-    scheduler->bus = bus_server_new(scheduler->loop, &options, &err);
-    scheduler->bus ? daemon_ready() : daemon_fail(&err);
+    if (!(scheduler->bus = bus_server_new(scheduler->loop, &options, &err))) return daemon_fail(&err);
+    attachments_follow_members(scheduler);
+    timer_repeat(scheduler->tick, TICK_MS);
+    scheduler->webhooks = webhooks_new(scheduler);
+    metrics_add_source(&scheduler->metrics);
+    daemon_ready();
 }
 
-static void on_saved(void *ctx, const struct map *workspace_ids, const struct map *events) {
-    MAP_FOREACH(entry, workspace_ids) scheduler_settle(ctx, entry->key);
-    attachment_send_volume_orders(ctx);
-    waiters_check_replies(ctx);
-    MAP_FOREACH(entry, events) {
-        const Event *event = entry->value;
-        if (text_equal(event->type, "tenant.deleted")) holds_tell_of_deletion(ctx, event->tenant);
+/* It serves once what its configuration changes is saved, so that billing knows the nodes' keys before they call. */
+static void on_loaded(void *ctx) {
+    struct scheduler *scheduler = ctx;
+    ensure_cluster(scheduler);
+    member_configure(&scheduler->state, &scheduler->settings->nodes);
+    access_install_operator(&scheduler->state, scheduler->settings->operator_token_sha256, clock_wall_us());
+    api_reseal_secrets(scheduler);
+    api_reseal_webhooks(scheduler);
+    scheduler_flush(scheduler);
+    if (scheduler->state.saved_number == scheduler->state.change_number) open_bus(scheduler);
+}
+
+static void on_saved(void *ctx, const Transaction *step) {
+    struct scheduler *scheduler = ctx;
+    if (scheduler->is_stopping) return;
+    if (!scheduler->bus) return open_bus(scheduler);
+    for (size_t i = 0; i < step->n_changes; i++) {
+        const Change *change = step->changes[i];
+        if (change->kind == KIND_WORKSPACE) scheduler_settle(scheduler, change->key);
+        if (change->kind == KIND_NODE) waiters_check(scheduler, api_node_subject(change->key).text);
     }
-    holds_confirm(ctx);
-    events_saved(ctx, events);
+    attachment_send_errands(scheduler);
+    waiters_check_replies(scheduler);
+    for (size_t i = 0; i < step->n_events; i++)
+        if (text_equal(step->events[i]->type, "tenant.deleted")) holds_tell_of_deletion(ctx, step->events[i]->tenant);
+    holds_confirm(scheduler);
+    events_saved(scheduler, step);
+    webhooks_note_saved(scheduler->webhooks, step);
+    metrics_count_step(step);
 }
 
+static void on_deposed(void *ctx, const struct err *why) { daemon_restart(why); }
 static void on_failed(void *ctx, const struct err *err) { daemon_fail(err); }
+
+struct moment scheduler_now(void) { return (struct moment){ clock_monotonic_ms(), clock_wall_us() }; }
 
 static void on_tick(void *ctx) {
     struct scheduler *scheduler = ctx;
-    uint64_t now_ms = clock_monotonic_ms();
-    place_expire_grants(&scheduler->state, now_ms);
+    struct state *state = &scheduler->state;
+    struct moment now = scheduler_now();
+    place_expire_grants(state, now.monotonic_ms);
     api_end_leases(scheduler);
-    api_forget_grants(scheduler, now_ms);
+    api_forget_grants(scheduler, now.monotonic_ms);
     turns_sweep(scheduler->turns);
-    waiters_expire(scheduler, now_ms);
+    waiters_expire(scheduler, now.monotonic_ms);
     if (++scheduler->tick_count == ATTACH_GRACE_TICKS)
-        MAP_FOREACH(entry, &scheduler->state.tables[KIND_WORKSPACE]) scheduler_settle(scheduler, entry->key);
+        MAP_FOREACH(entry, &state->tables[KIND_WORKSPACE]) scheduler_settle(scheduler, entry->key);
+    for (size_t i = 0; i < state->nodes.count && scheduler->tick_count >= ATTACH_GRACE_TICKS; i++)
+        member_announce(state, state->node_list[i]);
+    /* Edges hear of a move at once, and would be sent to a node that cannot be told of it yet. */
+    if (!saver_trouble(scheduler->saver) && state->saved_number >= scheduler->ticked_number) {
+        moves_tick(state, now);
+        scheduler->ticked_number = state->change_number;
+    }
+    attachment_send_image_errands(scheduler);
     charters_tick(scheduler);
-    if (scheduler->tick_count % TOKEN_SWEEP_TICKS == 0) access_forget_expired(&scheduler->state, clock_wall_us());
+    api_collect_if_due(scheduler, now.monotonic_ms);
+    if (scheduler->tick_count % TOKEN_SWEEP_TICKS == 0) access_forget_expired(state, now.wall_us);
     scheduler_flush(scheduler);
+    scheduler_serve_queue(scheduler);
 }
 
-static int check_settings(const struct settings *settings, struct err *err) {
-    const char *hash = settings->operator_token_sha256;
-    if (strlen(hash) != 64 || hash[strspn(hash, "0123456789abcdef")])
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`operator_token_sha256` must be 64 lower-case hex digits");
-    MAP_FOREACH(entry, &settings->nodes)
-        if (name_check("a node's name", entry->key, err) < 0) return -1;
-    struct rule rule;
-    MAP_FOREACH(entry, &settings->cluster_addresses)
-        if (rule_parse(entry->key, RULE_RANGE, &rule, err) < 0) return err_wrap(err, "in `cluster_addresses`");
-    if (!text_after(settings->api_url, "https://") || strchr(settings->api_url + strlen("https://"), '/'))
-        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`api_url` must be like https://api.example.com, with no path");
-    return proof_check_resolver(settings->dns_resolver, err);
-}
-
-void *scheduler_start(struct loop *loop, const void *loaded, struct err *err) {
-    static const struct saver_events saver_events = { on_loaded, on_saved, on_failed };
-    const struct settings *settings = loaded;
-    struct bus_key_pair keys;
-    if (check_settings(settings, err) < 0 || bus_key_load(settings->secret_key_file, &keys, err) < 0) return NULL;
-    struct vault *vault = vault_open(settings->secrets_key_file, err);
-    if (!vault) return NULL;
+struct scheduler *scheduler_new(struct loop *loop, const struct office *office) {
+    static const struct saver_events saver_events = { on_loaded, on_saved, on_deposed, on_failed };
+    const struct settings *settings = office->settings;
     struct scheduler *scheduler = mem_new(struct scheduler);
+    struct saver_options saving = { &settings->redis,  office->store, office->lease,
+                                    &scheduler->state, &saver_events, scheduler };
     *scheduler = (struct scheduler){
         .loop = loop,
         .settings = settings,
-        .keys = keys,
-        .vault = vault,
+        .keys = office->keys,
+        .vault = office->vault,
+        .store = office->store,
         .state = { .cpu_overcommit_permille = settings->cpu_overcommit_permille,
-                   .memory_overcommit_permille = settings->memory_overcommit_permille },
-        .saver = saver_new(loop, settings->redis, &scheduler->state, &saver_events, scheduler),
+                   .memory_overcommit_permille = settings->memory_overcommit_permille,
+                   .node_loss_delay_ms = settings->node_loss_delay_ms,
+                   .is_cold = office->is_cold,
+                   /* A directory lies on the one machine whose nodes share their images anyway. */
+                   .stores_images = !store_is_directory(office->store) },
+        .saver = saver_new(loop, &saving),
+        .serve_queue = { .loop = loop, .run = api_serve_queue, .ctx = scheduler },
         .directory = directory_new(&scheduler->state, waiters_check_replies, scheduler),
         .replay = replay_new(loop, dispatch, scheduler),
-        .turns = turns_new(loop, handle, scheduler),
+        .turns = turns_new(loop, scheduler_handle, scheduler),
         .tick = timer_new(loop, on_tick, scheduler),
+        .metrics = { metrics_of_scheduler, scheduler },
     };
-    MAP_FOREACH(entry, &settings->nodes) state_node(&scheduler->state, entry->key);
     return scheduler;
 }
 
-void scheduler_stop(void *ctx) {
-    struct scheduler *scheduler = ctx;
+void scheduler_free(struct scheduler *scheduler) {
+    if (!scheduler) return;
+    scheduler->is_stopping = true;
+    timer_free(scheduler->tick);
+    metrics_remove_source(&scheduler->metrics);
     bus_server_free(take_ptr(&scheduler->bus));
     proofs_await(scheduler);
     replay_free(scheduler->replay);
     /* Every call is now cancelled, and those not yet handed to a handler close themselves. */
     turns_free(scheduler->turns);
+    api_empty_queue(scheduler);
+    api_stop_collecting(scheduler);
+    webhooks_stop(scheduler->webhooks);
     waiters_expire(scheduler, UINT64_MAX);
     api_end_leases(scheduler);
     holds_free(scheduler);
     attachments_free(scheduler);
-    directory_free(scheduler->directory);
     saver_free(scheduler->saver);
+    directory_free(scheduler->directory);
+    webhooks_free(scheduler->webhooks);
     events_free(scheduler);
     api_forget_grants(scheduler, UINT64_MAX);
-    timer_free(scheduler->tick);
+    task_cancel(&scheduler->serve_queue);
     state_free(&scheduler->state);
-    vault_free(scheduler->vault);
     free(scheduler);
 }

@@ -1,16 +1,23 @@
 /* The scheduler's parts, and how they reach each other. state/ decides; the files here carry the decisions out. */
 #pragma once
 
+#include "common/metric.h"
 #include "common/redis.h"
+#include "common/store/store.h"
 #include "proto/bus/bus.h"
 #include "proto/replay.h"
+#include "scheduler/state/move.h"
+#include "scheduler/state/queue.h"
 #include "scheduler/state/state.h"
 
 struct settings {
-    char *listen, *secret_key_file, *redis, *operator_token_sha256, *workspace_domain, *dns_resolver;
-    char *secrets_key_file, *api_url, *billing_key;
-    struct map edges, nodes, cluster_addresses;
+    char *listen, *secret_key_file, *operator_token_sha256, *workspace_domain, *dns_resolver;
+    char *secrets_key_file, *api_url, *billing_key, *webhook_ca_file;
+    struct redis_settings redis;
+    struct store_settings store;
+    struct map edges, nodes, cluster_addresses, scheduler_addresses, billing_addresses, webhook_open;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
+    uint64_t node_loss_delay_ms, collect_after_ms;
 };
 
 /* Billing's stream of holds. */
@@ -20,11 +27,19 @@ struct hold_feed {
     uint64_t change_number;      /* Of the last event that it sent. */
 };
 
+/* One term as the leader. */
 struct scheduler {
     struct loop *loop;
     const struct settings *settings;
     struct state state;
+    struct store *store; /* Borrowed, as is the vault. */
     struct saver *saver;
+    struct queue queue;
+    struct task serve_queue;
+    struct webhooks *webhooks;
+    struct collecting *collecting; /* NULL unless that is under way. */
+    uint64_t collect_at_ms;
+    struct metrics_source metrics;
     struct directory *directory;
     struct map event_watchers;
     struct map attachments;     /* By node name. */
@@ -34,7 +49,7 @@ struct scheduler {
     struct map waiters;         /* Calls that wait for a workspace or for Redis. */
     struct map lookups;         /* Of domains' proofs, by tenant. */
     uint64_t waiter_serial, enquiry_number;
-    struct vault *vault;
+    const struct vault *vault;
     struct map charter_holders; /* By node name. */
     uint64_t charter_number;
     bool cluster_has_changed;
@@ -44,13 +59,32 @@ struct scheduler {
     struct turns *turns;
     struct timer *tick;
     uint64_t tick_count;
+    uint64_t ticked_number; /* The state's change number after the last moves. */
+    bool is_stopping;
     struct bus_key_pair keys;
 };
+
+struct moment scheduler_now(void);
 
 /* After any change to the state: tells the edges, and has it saved. */
 void scheduler_flush(struct scheduler *scheduler);
 /* After anything that bears on one workspace: sends its node the order that is due, and answers who waits for it. */
 void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id);
 
-void *scheduler_start(struct loop *loop, const void *settings, struct err *err);
-void scheduler_stop(void *scheduler);
+call_handler_fn scheduler_handle; /* Checks the caller, and runs the method's handler. */
+
+/* After anything that may have made room for a request in the queue. */
+void scheduler_serve_queue(struct scheduler *scheduler);
+
+/* What outlasts a term. */
+struct office {
+    const struct settings *settings;
+    struct bus_key_pair keys;
+    struct vault *vault;
+    struct store *store;
+    struct lease *lease;
+    bool is_cold; /* As in struct state. */
+};
+
+struct scheduler *scheduler_new(struct loop *loop, const struct office *office); /* Once it has won the lease. */
+void scheduler_free(struct scheduler *scheduler);                                /* It turns the loop. Accepts NULL. */

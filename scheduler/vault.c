@@ -123,6 +123,10 @@ char *vault_unseal(const struct vault *vault, struct slice description, struct s
     return NULL;
 }
 
+struct sha256 vault_derive(const struct vault *vault, const char *purpose) {
+    return crypto_hmac(slice_of(vault->keys[0].sealing.bytes, KEY_BYTES), slice_str(purpose));
+}
+
 static struct short_text id_of(const struct vault_key *key) {
     struct short_text id;
     text_hex(slice_of(key->id.bytes, 8), id.text);

@@ -9,6 +9,7 @@
 
 #include "common/base/buf.h"
 #include "common/base/err.h"
+#include "common/crypto.h"
 #include <jansson.h>
 
 #define VAULT_KEYS_MAX 8
@@ -21,6 +22,8 @@ void vault_seal(const struct vault *vault, struct slice description, const char 
 /* The value, which the caller frees; or NULL if no key opens it. */
 char *vault_unseal(const struct vault *vault, struct slice description, struct slice sealed);
 bool vault_is_stale(const struct vault *vault, struct slice sealed); /* Another key than the first sealed it. */
+
+struct sha256 vault_derive(const struct vault *vault, const char *purpose); /* From the first key. */
 
 /* A JSON Web Token, by ES256. Releases the claims. The caller frees it. */
 char *vault_sign(const struct vault *vault, json_t *claims);

@@ -1,8 +1,8 @@
 #include "billing/books/books.h"
 
-#include "billing/books/document.h"
 #include "billing/price/shipped.h"
 #include "common/base/mem.h"
+#include "proto/document/document.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "billing/price/terms.h"
-#include "common/store.h"
+#include "common/store/store.h"
 
 #define PLAN_VERSIONS_MAX 1000
 

@@ -1,7 +1,7 @@
 #include "billing/budget/stored.h"
 
-#include "billing/books/document.h"
 #include "common/base/mem.h"
+#include "proto/document/document.h"
 
 Cap *stored_cap_of(const struct gauge *gauge, uint64_t end_second) {
     Cap cap = BOTHY__INTERNAL__V1__CAP__INIT;

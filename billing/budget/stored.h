@@ -2,7 +2,7 @@
 #pragma once
 
 #include "billing/budget/gauge.h"
-#include "common/store.h"
+#include "common/store/store.h"
 
 #define BUDGETS_FOLDER "budgets"
 

@@ -1,8 +1,8 @@
 #include "billing/budget/watch.h"
 
 #include "billing/books/api.h"
-#include "billing/books/document.h"
 #include "common/base/log.h"
+#include "proto/document/document.h"
 
 #define TICK_MS 100
 #define RETRY_MS 1000

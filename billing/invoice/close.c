@@ -23,7 +23,11 @@ struct order {
     const Request *request;
     uint32_t month;
     uint64_t seal, asked_second; /* The seal covers what had ended by then. */
-    bool is_connected[];         /* For each node, in order of name. */
+    size_t node_count;
+    struct {
+        char name[NAME_CHARS_MAX + 1];
+        bool is_connected;
+    } nodes[];
 };
 
 /* ---- Checks ---- */
@@ -98,27 +102,25 @@ static void take_time(void *ret_us, const redisReply *reply) {
 
 static int send_late_nodes(struct job *job, uint64_t end_second, struct err *err) {
     const struct order *order = job->input;
-    const struct map *nodes = &job->billing->settings->nodes;
     scoped(drop_mem) struct {
         Bothy__V1__LateNode node;
         Google__Protobuf__Timestamp time;
-    } *views = mem_alloc(nodes->count + 1, sizeof *views);
-    scoped(drop_mem) Bothy__V1__LateNode **late = mem_alloc(nodes->count + 1, sizeof *late);
+    } *views = mem_alloc(order->node_count + 1, sizeof *views);
+    scoped(drop_mem) Bothy__V1__LateNode **late = mem_alloc(order->node_count + 1, sizeof *late);
     Response response = RESPONSE_INIT;
     response.late_nodes = late;
-    size_t index = 0;
-    MAP_FOREACH(entry, nodes) {
+    for (size_t i = 0; i < order->node_count; i++) {
         uint64_t delivered_us = 0;
         struct redis_command command = { 0 };
         redis_addf(&command, "HGET");
-        redis_addf(&command, KEY_NODE, entry->key);
+        redis_addf(&command, KEY_NODE, order->nodes[i].name);
         redis_addf(&command, FIELD_DELIVERED);
         if (ledger_ask(job->ledger, &command, take_time, &delivered_us, err) < 0) return -1;
-        bool keeps_up = order->is_connected[index++] && (int64_t)delivered_us > clock_wall_us() - SILENCE_US_MAX;
+        bool keeps_up = order->nodes[i].is_connected && (int64_t)delivered_us > clock_wall_us() - SILENCE_US_MAX;
         if (delivered_us / US_PER_S >= end_second || (keeps_up && end_second > second_now())) continue;
         Bothy__V1__LateNode *node = late[response.n_late_nodes] = &views[response.n_late_nodes].node;
         bothy__v1__late_node__init(node);
-        node->node = entry->key;
+        node->node = (char *)order->nodes[i].name;
         views[response.n_late_nodes].time = timestamp_of_second(delivered_us / US_PER_S);
         node->delivered_time = delivered_us ? &views[response.n_late_nodes].time : NULL;
         response.n_late_nodes++;
@@ -276,16 +278,18 @@ static void on_sealed(void *ctx, uint64_t seal_number, const struct err *err) {
 void api_invoice_close(void *ctx, struct call *call, const void *message) {
     struct billing *billing = ctx;
     const Request *request = message;
-    const struct map *nodes = &billing->settings->nodes;
+    const struct map *nodes = &billing->members.names;
     uint32_t month;
     struct err err;
     if (call_header(call)->tenant[0])
         return call_refuse(call, ERR_INVALID_ARGUMENT, "a month is closed for every tenant at once; name none");
     if (month_parse(request->month, &month, &err) < 0) return call_close(call, &err);
-    struct order *order = mem_alloc(1, sizeof *order + nodes->count * sizeof(bool));
+    struct order *order = mem_alloc(1, sizeof *order + nodes->count * sizeof *order->nodes);
     *order = (struct order){ billing, call, request, month, .asked_second = second_now() };
-    size_t index = 0;
-    MAP_FOREACH(entry, nodes) order->is_connected[index++] = delivery_is_open(billing, entry->key);
+    MAP_FOREACH(entry, nodes) {
+        text_copy(order->nodes[order->node_count].name, entry->key);
+        order->nodes[order->node_count++].is_connected = delivery_is_open(billing, entry->key);
+    }
     uint64_t end_hour = (uint64_t)date_start_in_utc((struct date){ month + 1, 1 }) / SECONDS_PER_HOUR;
     uint64_t next_hour = order->asked_second / SECONDS_PER_HOUR + 1;
     if (request->dry_run) return job_answer(billing, call, request, close_month, order);

@@ -1,11 +1,11 @@
 #include "billing/ledger/archive.h"
 
-#include "billing/books/document.h"
 #include "billing/job.h"
 #include "billing/keys.h"
 #include "billing/ledger/move.h"
 #include "billing/stripe/stripe.h"
 #include "common/base/log.h"
+#include "proto/document/document.h"
 
 #include <inttypes.h>
 
@@ -101,12 +101,12 @@ static void begin_round(struct archiver *archiver, uint64_t hour) {
     struct redis_command command = { 0 };
     redis_addf(&command, "EVAL");
     redis_add(&command, slice_str(script));
-    redis_addf(&command, "%zu", settings->nodes.count + 1);
+    redis_addf(&command, "%zu", archiver->billing->members.names.count + 1);
     redis_addf(&command, KEY_SEAL);
-    MAP_FOREACH(node, &settings->nodes) redis_addf(&command, KEY_NODE, node->key);
+    MAP_FOREACH(node, &archiver->billing->members.names) redis_addf(&command, KEY_NODE, node->key);
     redis_addf(&command, "%" PRIu64, archiver->seal.number);
     redis_addf(&command, "%" PRIu64, archiver->seal.hour);
-    MAP_FOREACH(node, &settings->nodes) redis_addf(&command, "%s", node->key);
+    MAP_FOREACH(node, &archiver->billing->members.names) redis_addf(&command, "%s", node->key);
     redis_send(archiver->billing->redis, &command, on_sealed, archiver);
 }
 
@@ -158,13 +158,14 @@ struct seal archiver_seal(const struct archiver *archiver) { return archiver->se
 
 void archiver_note_late_page(struct archiver *archiver) { archiver->is_due = true; }
 
-uint64_t archiver_floor(const struct archiver *archiver, const char *node, const char *journal_id, uint64_t sequence) {
+uint64_t archiver_stored_seal(const struct archiver *archiver) { return archiver->archived->number; }
+uint64_t archiver_stored_hour(const struct archiver *archiver) { return archiver->archived->hour; }
+
+uint64_t archiver_cursor(const struct archiver *archiver, const char *node, const char *journal_id) {
     const StoredSeal *archived = archiver->archived;
     for (size_t i = 0; i < archived->n_cursors; i++) {
         const Bothy__Internal__V1__SealedCursor *cursor = archived->cursors[i];
-        if (sequence <= cursor->sequence && text_equal(cursor->node, node) &&
-            text_equal(cursor->journal_id, journal_id))
-            return archived->hour;
+        if (text_equal(cursor->node, node) && text_equal(cursor->journal_id, journal_id)) return cursor->sequence;
     }
     return 0;
 }

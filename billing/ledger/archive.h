@@ -12,8 +12,11 @@ void archiver_free(struct archiver *archiver); /* After the jobs have stopped. A
 void archiver_resume(struct archiver *archiver, const redisReply *seal);
 struct seal archiver_seal(const struct archiver *archiver); /* The one to build a commit under. */
 void archiver_note_late_page(struct archiver *archiver);
-/* What that record makes before the hour that this returns is in the store. It comes again only if Redis lost data. */
-uint64_t archiver_floor(const struct archiver *archiver, const char *node, const char *journal_id, uint64_t sequence);
+/* Of the last seal that is in the store: its number, its hour, and how far a journal had come. What that journal's
+ * records up to there made of the hours before that one is in the store. */
+uint64_t archiver_stored_seal(const struct archiver *archiver);
+uint64_t archiver_stored_hour(const struct archiver *archiver);
+uint64_t archiver_cursor(const struct archiver *archiver, const char *node, const char *journal_id);
 
 /* Makes a new seal, of at least the hours before that one. `done` runs once its pages are in the store, or with the
  * error that kept them from it. */

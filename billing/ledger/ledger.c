@@ -4,9 +4,9 @@
 
 #define LIST_COUNT 1000
 
-struct ledger *ledger_new(const char *redis_address, struct store *store, const atomic_bool *cancelled) {
+struct ledger *ledger_new(const struct redis_settings *redis, struct store *store, const atomic_bool *cancelled) {
     struct ledger *ledger = mem_new(struct ledger);
-    *ledger = (struct ledger){ .address = redis_address, .store = store, .cancelled = cancelled };
+    *ledger = (struct ledger){ .settings = redis, .store = store, .cancelled = cancelled };
     return ledger;
 }
 
@@ -45,7 +45,7 @@ int ledger_ask(struct ledger *ledger, struct redis_command *command, ledger_repl
         buf_free(&command->words);
         return -1;
     }
-    if (!ledger->redis) ledger->redis = redis_new(ledger->loop, ledger->address, &events, ledger);
+    if (!ledger->redis) ledger->redis = redis_new(ledger->loop, ledger->settings, &events, ledger);
     while (!ledger->has_tried) loop_turn(ledger->loop);
     struct question question = { take, ctx, err, 1 };
     redis_send(ledger->redis, command, on_reply, &question);

@@ -5,13 +5,13 @@
 #include "billing/ledger/page.h"
 #include "billing/usage/volume.h"
 #include "common/redis.h"
-#include "common/store.h"
+#include "common/store/store.h"
 
 #include <stdatomic.h>
 
 struct ledger;
 /* Borrows all three. It connects when it first needs to. Once `cancelled` is set, calls fail with CANCELED. */
-struct ledger *ledger_new(const char *redis_address, struct store *store, const atomic_bool *cancelled);
+struct ledger *ledger_new(const struct redis_settings *redis, struct store *store, const atomic_bool *cancelled);
 void ledger_free(struct ledger *ledger); /* Accepts NULL. */
 
 /* Sends the command, which it empties, and waits. `take` may be NULL. */

@@ -36,8 +36,9 @@ struct life {
 /* clang-format on */
 
 struct lives {
-    char *key;      /* Of the node's hash. */
-    struct map all; /* By the id that readings have. */
+    char *key;         /* Of the node's hash. */
+    struct map all;    /* By the id that readings have. */
+    struct map fences; /* "id/generation": uint64_t */
     LIST_HEAD(, life) changed;
     struct buf field, value; /* Room to make them in. */
     uint64_t last_part_id;
@@ -72,6 +73,7 @@ struct lives *lives_new(const char *node, uint64_t random) {
 void lives_free(struct lives *lives) {
     if (!lives) return;
     map_clear(&lives->all, life_free);
+    map_clear(&lives->fences, free);
     buf_free(&lives->field);
     buf_free(&lives->value);
     free(lives->key);
@@ -197,9 +199,24 @@ static void begin_part(struct life *life, struct page page, struct commit *commi
     add_member(commit, parts, buf_slice(&member));
 }
 
-static void on_sample(void *ctx, const struct sample *sample) {
+void lives_fence(struct lives *lives, const char *field, const char *second) {
+    uint64_t end;
+    if (text_parse_u64(second, &end)) free(map_put(&lives->fences, field, mem_copy(&end, sizeof end)));
+}
+
+static uint64_t fence_of(const struct life *life) {
+    const Bothy__Internal__V1__Placement *placement = life->description->placement;
+    if (!life->lives->fences.count) return UINT64_MAX;
+    scoped(drop_mem) char *field = mem_printf("%s/%" PRIu64, placement->id, placement->generation);
+    const uint64_t *end = map_get(&life->lives->fences, field);
+    return end ? *end : UINT64_MAX;
+}
+
+static void on_sample(void *ctx, const struct sample *whole) {
     const struct writer *writer = ctx;
     struct life *life = writer->life;
+    const struct sample billed = sample_cut(whole, 0, fence_of(life)), *sample = &billed;
+    if (!billed.seconds) return;
     struct intake *intake = writer->intake;
     struct page page = { .hour = sample->second / SECONDS_PER_HOUR };
     page.number = page_number_for(intake->seal, page.hour);

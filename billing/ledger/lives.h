@@ -24,6 +24,9 @@ void lives_free(struct lives *lives); /* Accepts NULL. */
 /* Takes one field of the node's hash, in any order, and ignores those that are not its own. */
 int lives_load(struct lives *lives, const char *field, struct slice value, struct err *err);
 
+/* Takes one field of its fences. A generation that was replaced is billed up to that second. */
+void lives_fence(struct lives *lives, const char *field, const char *second);
+
 /* One for each kind of record. A record that they refuse has changed nothing. */
 int lives_describe(struct lives *lives, const Record *record, struct intake *intake, struct err *err);
 int lives_read(struct lives *lives, const Record *record, struct intake *intake, struct err *err);

@@ -1,8 +1,8 @@
 #include "billing/ledger/move.h"
 
-#include "billing/books/document.h"
 #include "billing/keys.h"
 #include "billing/stripe/stripe.h"
+#include "proto/document/document.h"
 
 struct copy {
     struct store *store;

@@ -4,7 +4,7 @@
 #include "billing/ledger/ledger.h"
 
 struct ledger {
-    const char *address;
+    const struct redis_settings *settings;
     struct store *store;
     const atomic_bool *cancelled;
     struct loop *loop; /* Its own, which turns only while it waits for Redis. */

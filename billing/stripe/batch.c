@@ -1,8 +1,8 @@
 /* Delivers the events of one page, and keeps their record. */
 #include "billing/books/api.h"
-#include "billing/books/document.h"
 #include "billing/stripe/record.h"
 #include "common/base/log.h"
+#include "proto/document/document.h"
 
 /* An event as it is being dealt with, and what that borrows. */
 struct sending {

@@ -1,9 +1,9 @@
 /* StripeService/List. A page of it ends with a whole record, whose name is the token. */
 #include "billing/books/api.h"
-#include "billing/books/document.h"
 #include "billing/page.h"
 #include "billing/stripe/record.h"
 #include "billing/stripe/stripe.h"
+#include "proto/document/document.h"
 
 #define RECORDS_READ_MAX 5000
 

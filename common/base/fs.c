@@ -86,3 +86,11 @@ char *fs_program_dir(struct err *err) {
     path[len] = '\0';
     return mem_strdup(dirname(path));
 }
+
+char *fs_read_line(const char *path, struct err *err) {
+    scoped(buf_free) struct buf file = { 0 };
+    if (fs_read(AT_FDCWD, path, 4 * KIB, &file, err) < 0) return NULL;
+    buf_consume(&file, text_mark_len(buf_slice(&file)));
+    const char *text = buf_cstr(&file);
+    return mem_copy(text, strcspn(text, "\r\n"));
+}

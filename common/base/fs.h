@@ -9,6 +9,9 @@
 
 /* Appends the whole file. ERR_FILE_NOT_FOUND if it is missing, ERR_TOO_BIG past max_bytes. */
 int fs_read(int dir_fd, const char *path, size_t max_bytes, struct buf *out, struct err *err);
+/* The first line of a small file, such as a password's, without its end or a byte-order mark. The caller frees it. */
+char *fs_read_line(const char *path, struct err *err);
+
 /* Writes all of it to a blocking descriptor. Returns -1 with errno set. */
 int fs_write_all(int fd, struct slice bytes);
 /* Whether closing a TCP socket resets it, so that what was cut short does not look whole. */

@@ -111,7 +111,8 @@ struct http_exchange {
     struct err *failure;
     enum http_retry retry;
 
-    struct http_fields added_fields; /* The array is ours. */
+    struct buf added_fields; /* Names and values, each with its NUL. */
+    size_t added_count;
     bool head_sent, finished, was_full;
     int64_t unsent_length; /* Or HTTP_LENGTH_UNKNOWN. */
 

@@ -18,7 +18,7 @@ static void free_if_unused(struct http_exchange *exchange) {
     buf_free(&exchange->in);
     buf_free(&exchange->out);
     free(exchange->failure);
-    free((void *)exchange->added_fields.items);
+    buf_free(&exchange->added_fields);
     free(exchange);
 }
 
@@ -207,17 +207,21 @@ void exchange_send_head(struct http_exchange *exchange, const struct http_head *
 }
 
 void http_add_fields(struct http_exchange *exchange, struct http_fields fields) {
-    assert(!exchange->added_fields.items);
-    exchange->added_fields =
-        (struct http_fields){ mem_copy(fields.items, fields.count * sizeof *fields.items), fields.count };
+    for (size_t i = 0; i < fields.count; i++)
+        buf_printf(&exchange->added_fields, "%s%c%s%c", fields.items[i].name, 0, fields.items[i].value, 0);
+    exchange->added_count += fields.count;
 }
 
 static void send_head_with_added_fields(struct http_exchange *exchange, struct http_head head) {
-    struct http_fields own = head.fields, added = exchange->added_fields;
-    scoped(drop_mem) struct http_field *all = mem_alloc(own.count + added.count, sizeof *all);
-    for (size_t i = 0; i < own.count + added.count; i++)
-        all[i] = i < own.count ? own.items[i] : added.items[i - own.count];
-    head.fields = (struct http_fields){ all, own.count + added.count };
+    size_t count = head.fields.count + exchange->added_count;
+    scoped(drop_mem) struct http_field *all = mem_alloc(count, sizeof *all);
+    const char *name = (const char *)exchange->added_fields.ptr;
+    for (size_t i = 0; i < head.fields.count; i++) all[i] = head.fields.items[i];
+    for (size_t i = head.fields.count; i < count; i++) {
+        all[i] = (struct http_field){ name, name + strlen(name) + 1 };
+        name = all[i].value + strlen(all[i].value) + 1;
+    }
+    head.fields = (struct http_fields){ all, count };
     exchange_send_head(exchange, &head);
 }
 
@@ -228,7 +232,7 @@ void http_respond(struct http_exchange *exchange, const struct http_head *head) 
     int lowest = exchange->awaits_switch ? 300 : 200;
     if (!switches && (head->status < lowest || head->status > 599))
         give_up(exchange, "that status cannot answer this request");
-    else if (exchange->added_fields.count)
+    else if (exchange->added_count)
         send_head_with_added_fields(exchange, *head);
     else
         exchange_send_head(exchange, head);

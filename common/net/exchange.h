@@ -61,7 +61,7 @@ struct http_fields http_trailers(const struct http_exchange *exchange); /* After
 
 /* A server's one response head. Copied. `date` is added if it is missing. */
 void http_respond(struct http_exchange *exchange, const struct http_head *head);
-/* Fields to go with that head, whatever it will be. Once. Their strings are borrowed until then. */
+/* Fields to go with that head, whatever it will be. Copies them. */
 void http_add_fields(struct http_exchange *exchange, struct http_fields fields);
 bool http_has_room(const struct http_exchange *exchange);
 /* After the head. Dropped if the message can have no body. More than the head's `length` fails the exchange. */

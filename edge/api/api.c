@@ -1,6 +1,8 @@
 #include "edge/api/api.h"
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/crypto.h"
 #include "edge/api/cors.h"
 #include "edge/api/decoder.h"
 #include "edge/api/failure.h"
@@ -26,6 +28,7 @@ struct request {
     struct forward *forward;
     struct decoder decoder;
     struct reply reply;
+    uint64_t start_us;
     bool reading; /* From the token's acceptance to the body's end. */
     /* What the call is taken to hold: the buffers on the way to its owner keep the size of its largest request, and a
      * response stays until the client has read it. */
@@ -36,6 +39,7 @@ struct request {
 /* Tells the result, which is NULL for success, and frees the request. A call that is still running is cancelled. */
 static void request_end(struct request *request, const struct err *err) {
     forward_end(request->forward, call_peer_closed(request->call), err);
+    observe_call(call_method(request->call), call_header(request->call), err, clock_monotonic_us() - request->start_us);
     request->reply.format->codec->end(&request->reply, err);
     call_close(request->call, NULL);
     timer_free(request->first_message_timer);
@@ -142,6 +146,16 @@ static void on_no_first_message(void *request) {
     request_end(request, &err);
 }
 
+/* The client's own, if it is safe in a log and in a header. */
+static void name_request(struct reply *reply, const char *given) {
+    size_t len = given ? strspn(given, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-") : 0;
+    if (len && len <= REQUEST_ID_CHARS_MAX && !given[len])
+        text_copy(reply->request_id, given);
+    else
+        crypto_random_word(reply->request_id, ID_CHARS);
+    http_add_fields(reply->exchange, HTTP_FIELDS({ "x-request-id", reply->request_id }));
+}
+
 static void start_call(struct api *api, struct reply reply, const struct method *method) {
     struct http_fields fields = http_head(reply.exchange)->fields;
     uint64_t timeout_ms = NO_TIMEOUT;
@@ -152,9 +166,11 @@ static void start_call(struct api *api, struct reply reply, const struct method 
     }
     struct call *server, *client = call_open(api->loop, method->id, NULL, &server);
     struct request *request = mem_new(struct request);
-    *request = (struct request){
-        .api = api, .call = client, .decoder = { .format = reply.format, .call = client }, .reply = reply
-    };
+    *request = (struct request){ .api = api,
+                                 .call = client,
+                                 .decoder = { .format = reply.format, .call = client },
+                                 .reply = reply,
+                                 .start_us = clock_monotonic_us() };
     LIST_INSERT_HEAD(&api->requests, request, link);
     request->first_message_timer = timer_new(api->loop, on_no_first_message, request);
     timer_start(request->first_message_timer, FIRST_MESSAGE_WAIT_MS);
@@ -165,7 +181,9 @@ static void start_call(struct api *api, struct reply reply, const struct method 
     struct forward_caller caller = { .token = admission_bearer(http_field(fields, "authorization")),
                                      .tenant = http_field(fields, "bothy-tenant"),
                                      .address = http_peer_address(reply.exchange),
-                                     .idempotency_key = http_field(fields, "idempotency-key") };
+                                     .idempotency_key = http_field(fields, "idempotency-key"),
+                                     .request_id = request->reply.request_id,
+                                     .deadline_ms = timeout_ms == NO_TIMEOUT ? 0 : clock_monotonic_ms() + timeout_ms };
     request->forward =
         forward_call(&api->options.targets, server, caller, (struct forward_events){ on_admitted, on_cut, request });
     call_watch(client, wake, request);
@@ -182,6 +200,7 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct method *method = forward_find_method(path, &unknown);
     const struct format *format = format_choose(http_field(head->fields, "content-type"), method, &err);
     struct reply reply = { .exchange = exchange, .format = format };
+    name_request(&reply, http_field(head->fields, "x-request-id"));
     bool grpc = format && format->codec == &codec_grpc;
     if (grpc && http_version(exchange) != 20) {
         err_set(&err, ERR_UNIMPLEMENTED, 0, "gRPC needs HTTP/2; use that, or Connect's content types");

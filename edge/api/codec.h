@@ -2,12 +2,14 @@
 #pragma once
 
 #include "common/net/exchange.h"
+#include "proto/observe.h"
 #include "proto/wire/method.h"
 
 /* The response as far as it has got. */
 struct reply {
     struct http_exchange *exchange;
     const struct format *format;
+    char request_id[REQUEST_ID_CHARS_MAX + 1];
     bool begun;      /* The head is sent. */
     struct buf held; /* A message that waits for the result. */
 };

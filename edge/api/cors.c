@@ -25,8 +25,9 @@ bool cors_serve(const struct map *origins, struct http_exchange *exchange) {
     if (!origin) return false;
     bool is_listed = map_get(origins, origin) || map_get(origins, "*");
     if (is_listed)
-        http_add_fields(exchange, HTTP_FIELDS({ "access-control-allow-origin", origin }, { "vary", "origin" },
-                                              { "access-control-expose-headers", REASON_FIELD ", retry-after" }));
+        http_add_fields(exchange,
+                        HTTP_FIELDS({ "access-control-allow-origin", origin }, { "vary", "origin" },
+                                    { "access-control-expose-headers", REASON_FIELD ", retry-after, x-request-id" }));
     if (!text_equal(head->method, "OPTIONS") || !http_field(head->fields, "access-control-request-method"))
         return false;
     if (is_listed) {

@@ -1,5 +1,6 @@
 #include "edge/api/forward.h"
 
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "proto/wire/field.h"
 
@@ -11,7 +12,8 @@ struct forward {
     struct forward_events events;
     const struct method *method;
     struct pass *pass;
-    const char *idempotency_key;
+    const char *idempotency_key, *request_id;
+    uint64_t deadline_ms;
     bool admitted;       /* On its head. */
     struct call *server; /* Until it is handed over. */
     const void *request; /* The first message, which `server` lends. */
@@ -64,6 +66,7 @@ static int to_bus(struct forward *forward, struct bus_client *owner) {
 static int to_workspace_node(struct forward *forward, const WorkspaceListing *workspace, struct err *err) {
     struct link_client *link = nodes_link(forward->targets->nodes, workspace->node, err);
     if (!link) return pass_miss(forward->pass, err);
+    pass_tie_to_generation(forward->pass, workspace->generation);
     pass_begin(forward->pass);
     link_client_carry(link, release(forward));
     return 1;
@@ -90,6 +93,7 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
     ask.project = (char *)message_get_string(request, "project");
     ask.image = (char *)message_get_string(request, "image");
     ask.egress = message_get_message(request, "egress");
+    ask.scheduling = message_get_message(request, "scheduling");
     ask.resources = message_get_message(request, "resources");
     struct field_values labels =
         field_values(request, protobuf_c_message_descriptor_get_field_by_name(request->descriptor, "labels"));
@@ -102,9 +106,10 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
     ask.n_mounts = mounts.count;
     size_t bytes_max = method_get(METHOD_PLACEMENT_GRANT)->request_bytes_max;
     if (protobuf_c_message_get_packed_size(&ask.base) > bytes_max)
-        return err_set(err, ERR_TOO_BIG, 0,
-                       "`project`, `image`, `labels`, `mounts` and `egress` are over %s together; shorten them",
-                       text_size(bytes_max).text);
+        return err_set(
+            err, ERR_TOO_BIG, 0,
+            "`project`, `image`, `labels`, `mounts`, `egress` and `scheduling` are over %s together; shorten them",
+            text_size(bytes_max).text);
     pass_begin(forward->pass);
     forward->grant = bus_client_call(forward->targets->scheduler, METHOD_PLACEMENT_GRANT, call_header(forward->server));
     call_send(forward->grant, &ask);
@@ -122,7 +127,13 @@ static int step(struct forward *forward, struct err *err) {
     if (rc <= 0) return rc;
     CallHeader header = admission_header(admission.token, admission.tenant);
     header.idempotency_key = (char *)forward->idempotency_key;
-    if (admission.workspace) header.workspace_id = admission.workspace->id;
+    header.request_id = (char *)forward->request_id;
+    uint64_t now_ms = clock_monotonic_ms();
+    if (forward->deadline_ms) header.timeout_ms = forward->deadline_ms > now_ms ? forward->deadline_ms - now_ms : 1;
+    if (admission.workspace) {
+        header.workspace_id = admission.workspace->id;
+        header.generation = admission.workspace->generation;
+    }
     call_set_header(forward->server, &header);
     if (admission.workspace) return to_workspace_node(forward, admission.workspace, err);
     switch (forward->method->owner) {
@@ -168,6 +179,8 @@ struct forward *forward_call(const struct forward_targets *targets, struct call 
         .method = applicant.method,
         .pass = pass_new(targets->gate, &applicant, wake, cut, forward),
         .idempotency_key = caller.idempotency_key ?: "",
+        .request_id = caller.request_id,
+        .deadline_ms = caller.deadline_ms,
         .server = server,
     };
     call_watch(server, wake, forward);

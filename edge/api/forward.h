@@ -12,9 +12,11 @@ struct forward_targets {
     struct bus_client *scheduler, *billing;
 };
 
-/* What the caller claims. Any but the address may be NULL. They last as long as the forward. */
+/* What the caller claims. Any but the address and the id may be NULL. They last as long as the forward. */
 struct forward_caller {
     const char *token, *tenant, *idempotency_key, *address;
+    const char *request_id;
+    uint64_t deadline_ms; /* Monotonic, or 0. */
 };
 
 #define IDEMPOTENCY_KEY_BYTES_MAX 128

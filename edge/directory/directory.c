@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/rate.h"
+#include "common/metric.h"
 #include "edge/directory/saver.h"
 
 #define BARRIER_WAIT_MS 2000
@@ -17,6 +18,8 @@
 
 typedef Bothy__Internal__V1__DirectoryServiceWatchRequest WatchRequest;
 typedef Bothy__Internal__V1__DirectoryServiceWatchResponse WatchResponse;
+
+METRIC(workers_in_step, gauge, "bothy_edge_connected_workers", "Workers whose routes and tokens are current.")
 
 struct directory {
     struct directory_options options;
@@ -163,6 +166,7 @@ static void adopt_snapshot(struct directory *directory) {
     directory->catalog = directory->snapshot;
     directory->snapshot = (struct catalog){ 0 };
     directory->in_step = true;
+    metric_add(&workers_in_step, 1);
     directory->options.changed(directory->options.ctx, NULL);
     become_usable(directory);
 }
@@ -213,6 +217,7 @@ static void on_closed(void *ctx) {
     TAILQ_FOREACH(query, &directory->queries, link) query->barrier = directory->barrier_sent + 1;
     if (!directory->in_step) return;
     directory->in_step = false;
+    metric_add(&workers_in_step, -1);
     directory->heard_ms = (int64_t)clock_monotonic_ms();
     await_cut_off(directory);
     mark_stale(directory);

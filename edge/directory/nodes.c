@@ -57,9 +57,6 @@ struct link_client *nodes_link_at(struct nodes *nodes, const char *name, const c
 struct link_client *nodes_link(struct nodes *nodes, const char *name, struct err *err) {
     const NodeListing *listing = catalog_node(directory_catalog(nodes->directory), name);
     if (listing && listing->address[0]) return nodes_link_at(nodes, name, listing->address);
-    /* A scheduler that has restarted lists a node only once that has attached again. It is likely where it was. */
-    struct node *node = map_get(&nodes->by_name, name);
-    if (node) return node->link;
     err_set(err, ERR_UNAVAILABLE, 0, "node %s, which holds the workspace, is away; try again when it is back", name);
     return NULL;
 }

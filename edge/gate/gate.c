@@ -41,6 +41,7 @@ struct pass {
     struct crowd *crowds[TIE_COUNT];
     LIST_ENTRY(pass) ties[TIE_COUNT], due_link;
     bool due;
+    uint64_t generation;
 
     const void *request;
     void *request_copy; /* A reading call's, for the log if its owner refuses it. These are small. */
@@ -157,12 +158,18 @@ static void leave_due(struct pass *pass) {
     pass->due = false;
 }
 
+static int check_generation(const struct pass *pass, const struct admission *found, struct err *err) {
+    if (!pass->generation || !found->workspace || found->workspace->generation == pass->generation) return 0;
+    return err_set(err, ERR_UNAVAILABLE, 0, "the workspace moved to another node during the call; try again");
+}
+
 static void review_due(struct gate *gate) {
     for (struct pass *pass; (pass = LIST_FIRST(&gate->due));) {
         leave_due(pass);
         struct admission found;
         struct err err;
-        if (only_awaits_outcome(pass) || decide(pass, &found, &err) == 0) continue;
+        if (only_awaits_outcome(pass) || (decide(pass, &found, &err) == 0 && check_generation(pass, &found, &err) == 0))
+            continue;
         /* One that waits for the scheduler is decided when that answers. */
         if (!found.unknown || pass->query.state != QUERY_WAITING) pass->cut(pass->query.ctx, &err);
     }
@@ -233,6 +240,8 @@ static struct audit_call describe(const struct pass *pass) {
         .route = pass->claim.route,
     };
 }
+
+void pass_tie_to_generation(struct pass *pass, uint64_t generation) { pass->generation = generation; }
 
 void pass_begin(struct pass *pass) {
     struct audit_call call = describe(pass);

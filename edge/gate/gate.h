@@ -59,5 +59,6 @@ int pass_hold(struct pass *pass, size_t bytes, struct err *err);
 
 /* Its first message has come: admit it again. The message is borrowed until pass_begin or pass_end. */
 void pass_present(struct pass *pass, const void *request);
-void pass_begin(struct pass *pass);                       /* Its owner is about to get it. */
-void pass_answer(struct pass *pass, struct slice packed); /* For each response. */
+void pass_tie_to_generation(struct pass *pass, uint64_t generation); /* It ends if its workspace moves on from that. */
+void pass_begin(struct pass *pass);                                  /* Its owner is about to get it. */
+void pass_answer(struct pass *pass, struct slice packed);            /* For each response. */

@@ -81,6 +81,7 @@ struct dialing *dialing_start(struct dialer *dialer, const WorkspaceListing *wor
     CallHeader header = CALL_HEADER_INIT;
     header.tenant = workspace->tenant;
     header.workspace_id = workspace->id;
+    header.generation = workspace->generation;
     header.for_route = link_client_is_remote(link);
     dialing->call = link_client_call(link, header.for_route ? METHOD_PORT_FORWARD : METHOD_PROXY_DIAL, &header);
     if (header.for_route) {

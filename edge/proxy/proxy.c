@@ -2,11 +2,21 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/metric.h"
 #include "edge/proxy/answer.h"
 #include "edge/proxy/upstream.h"
+#include <sys/param.h>
 
 #define TICK_MS 250
+#define MOVE_WAIT_MS 60000
 #define STATUS_CLIENT_LEFT 499
+
+METRIC(answers_1, counter, "bothy_route_requests_total", "Requests to routes.", "status=\"1xx\"")
+METRIC(answers_2, counter, "bothy_route_requests_total", "", "status=\"2xx\"")
+METRIC(answers_3, counter, "bothy_route_requests_total", "", "status=\"3xx\"")
+METRIC(answers_4, counter, "bothy_route_requests_total", "", "status=\"4xx\"")
+METRIC(answers_5, counter, "bothy_route_requests_total", "", "status=\"5xx\"")
+METRIC(unserved, counter, "bothy_route_failures_total", "Those that the edge could not bring to a node or a workspace.")
 
 struct proxy {
     struct loop *loop;
@@ -39,7 +49,7 @@ struct relay {
     struct upstream *upstream;
     struct flow request, response;
     int status; /* 0 until the client has been given a head. */
-    bool retried, is_endless;
+    bool retried, is_endless, awaits_move;
     uint64_t started_ms, moved_ms;
     char name[]; /* The route's, or "" if it is automatic. */
 };
@@ -72,6 +82,9 @@ static void log_visit(const struct relay *relay, int status, const struct err *e
         .response_bytes = relay->response.bytes,
         .duration_ms = loop_now_ms(relay->proxy->loop) - relay->started_ms,
     };
+    struct metric *const answers[] = { &answers_1, &answers_2, &answers_3, &answers_4, &answers_5 };
+    metric_add(answers[MIN(MAX(status / 100, 1), 5) - 1], 1);
+    if (visit.reason == ERR_UNAVAILABLE || visit.reason == ERR_WORKSPACE_MOVING) metric_add(&unserved, 1);
     if (visit.workspace) visits_note(relay->proxy->options.visits, &visit);
 }
 
@@ -174,6 +187,13 @@ static int reach_app(struct relay *relay, struct err *err) {
     }
     struct http_client *connection = NULL;
     int rc = upstream_get(relay->upstream, &connection, err);
+    /* Nothing of it has been sent, so it can wait for the new node. Each tick tries again. */
+    relay->awaits_move = rc < 0 && err->reason == ERR_WORKSPACE_MOVING && !relay->app &&
+                         loop_now_ms(relay->proxy->loop) - relay->started_ms < MOVE_WAIT_MS;
+    if (relay->awaits_move) {
+        leave_app(relay);
+        return 0;
+    }
     if (rc <= 0 || relay->app) return rc;
     scoped(passed_head_free) struct passed_head passed;
     passed_head_init(&passed);
@@ -294,6 +314,7 @@ static void on_tick(void *ctx) {
     for (struct relay *relay = LIST_FIRST(&proxy->relays), *next; relay; relay = next) {
         next = LIST_NEXT(relay, link);
         struct err err;
+        if (relay->awaits_move) task_schedule(&relay->wake);
         if (relay->app_version && now_ms - relay->moved_ms >= TICK_MS &&
             policy_check_wait(&proxy->options.patience, http_head(relay->client), relay->target.port, awaited_by(relay),
                               now_ms - relay->moved_ms, &err) < 0)

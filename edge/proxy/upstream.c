@@ -16,7 +16,8 @@
 #define IDLE_MS 4000
 #define TICK_MS 250
 
-static const struct err gone = { ERR_UNAVAILABLE, "the workspace was deleted or moved meanwhile; try again" };
+static const struct err gone = { ERR_UNAVAILABLE, "the workspace was deleted meanwhile" };
+static const struct err moved = { ERR_WORKSPACE_MOVING, "the workspace has moved to another node; try again" };
 
 struct upstream_pool {
     struct loop *loop;
@@ -41,6 +42,7 @@ struct tenant {
 struct group {
     struct tenant *tenant;
     struct attendee *attendee;
+    uint64_t generation;
     LIST_HEAD(, upstream) all;
     LIST_HEAD(, upstream) idle; /* The last used first, so that the surplus expires. */
     size_t count;
@@ -77,6 +79,7 @@ static struct group *group_new(struct upstream_pool *pool, const WorkspaceListin
     struct group *group = mem_new(struct group);
     map_put(&pool->groups, workspace->id, group);
     group->attendee = attendee_new(pool->attendance, workspace->node, workspace->id);
+    group->generation = workspace->generation;
     if (!(group->tenant = map_get(&pool->tenants, workspace->tenant))) {
         map_put(&pool->tenants, workspace->tenant, group->tenant = mem_new(struct tenant));
         group->tenant->name = mem_strdup(workspace->tenant);
@@ -151,17 +154,23 @@ static void on_tick(void *ctx) {
     if (!pool->ticking) timer_stop(pool->tick);
 }
 
-static void check_group(const struct group *group, const WorkspaceListing *workspace) {
+static void check_group(struct upstream_pool *pool, struct group *group, const WorkspaceListing *workspace) {
+    if (workspace && workspace->generation == group->generation) return;
+    if (workspace) {
+        attendee_free(group->attendee);
+        group->attendee = attendee_new(pool->attendance, workspace->node, workspace->id);
+        group->generation = workspace->generation;
+    }
     for (struct upstream *upstream = LIST_FIRST(&group->all), *next; upstream; upstream = next) {
         next = LIST_NEXT(upstream, group_link);
-        if (!workspace || !text_equal(workspace->node, upstream->node)) cut(upstream, &gone);
+        cut(upstream, workspace ? &moved : &gone);
     }
 }
 
 void upstream_pool_check_workspace(struct upstream_pool *pool, const char *workspace_id) {
     /* Ids have one length, so as a prefix one matches only itself. */
     MAP_FOREACH_PREFIX(entry, &pool->groups, workspace_id ?: "")
-        check_group(entry->value, catalog_workspace(directory_catalog(pool->directory), entry->key));
+        check_group(pool, entry->value, catalog_workspace(directory_catalog(pool->directory), entry->key));
 }
 
 /* Its app is about to close them, and a request that cannot be repeated would be lost in one. */

@@ -1,6 +1,7 @@
 #include "nodelet/calls/archive.h"
 
 #include "common/base/text.h"
+#include "nodelet/calls/snapshot.h"
 #include "nodelet/snapshot/view.h"
 #include "nodelet/tree/run.h"
 
@@ -36,6 +37,7 @@ static void finish(struct archive *archive, const struct err *err) {
 
 static void on_committed(void *ctx, const Bothy__V1__Snapshot *snapshot, const struct err *err) {
     struct archive *archive = ctx;
+    if (snapshot && !snapshot->stored) return snapshot_await_store(archive->hold, snapshot, on_committed, archive);
     Bothy__V1__SnapshotServiceImportResponse response = BOTHY__V1__SNAPSHOT_SERVICE_IMPORT_RESPONSE__INIT;
     response.snapshot = (Bothy__V1__Snapshot *)snapshot;
     if (snapshot) call_send(archive->call, &response);

@@ -12,7 +12,8 @@ typedef Bothy__V1__WorkspaceServiceStopRequest StopRequest;
 struct control {
     struct hold *hold;
     struct call *call;
-    bool begun, has_slept;
+    bool begun, has_slept, has_saved;
+    struct err failure; /* Of a save. */
     struct timer *timer;
     unsigned looks;
 };
@@ -29,6 +30,13 @@ static int begin_stop(struct control *control, const StopRequest *request, struc
     return 1;
 }
 
+static void on_saved(void *ctx, const struct err *err) {
+    struct control *control = ctx;
+    control->has_saved = true;
+    if (err) control->failure = *err;
+    wake(control);
+}
+
 /* These return 1 when done, 0 to wait, or -1. */
 
 static int begin(struct control *control, struct err *err) {
@@ -40,6 +48,7 @@ static int begin(struct control *control, struct err *err) {
     if (!request) return -1;
     control->begun = true;
     if (method->id == METHOD_WORKSPACE_START) hold_start(control->hold, method_name(method).text);
+    if (method->id == METHOD_WORKSPACE_SAVE) hold_save(control->hold, true, on_saved, control);
     return method->id == METHOD_WORKSPACE_STOP ? begin_stop(control, request, err) : 1;
 }
 
@@ -59,11 +68,14 @@ static int await_state(struct control *control, struct err *err) {
     switch (call_method(control->call)->id) {
     case METHOD_WORKSPACE_START: return hold_ready(control->hold, err);
     case METHOD_WORKSPACE_STOP: return hold_stopped(control->hold, err);
+    case METHOD_WORKSPACE_SAVE:
+        *err = control->failure;
+        return err->reason ? err_wrap(err, "cannot store the workspace") : control->has_saved;
     default: return await_sleep(control, err);
     }
 }
 
-/* The three answers have one form, so any can stand for the others. */
+/* The four answers have one form, so any can stand for the others. */
 static void answer(struct control *control) {
     hold_rest(control->hold); /* So that the answer has the deadline, and not this call as in flight. */
     PlacementStatus status = hold_status(control->hold);

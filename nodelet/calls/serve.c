@@ -81,6 +81,7 @@ static const struct route {
     [METHOD_WORKSPACE_STOP] = { .held = control_serve },
     [METHOD_WORKSPACE_SLEEP] = { .held = control_serve },
 
+    [METHOD_WORKSPACE_SAVE] = { .held = control_serve },
     [METHOD_PORT_FORWARD] = { .held = dial_serve },
     [METHOD_PROXY_ATTEND] = { .serve = attend_serve },
     [METHOD_PROXY_DIAL] = { .held = dial_serve },

@@ -5,6 +5,7 @@
 struct change {
     struct hold *hold;
     struct call *call;
+    bool stores_later;
     struct catalog_pin *pin; /* Of a restore. */
 };
 
@@ -25,7 +26,33 @@ static struct change *change_new(struct workspaces *set, struct call *call) {
     return NULL;
 }
 
-static void on_made(void *change, const Bothy__V1__Snapshot *snapshot, const struct err *err) {
+struct storing {
+    struct hold *hold;
+    Bothy__V1__Snapshot *snapshot;
+    snapshot_made_fn *made;
+    void *ctx;
+};
+
+static void on_stored(void *ctx, const struct err *err) {
+    scoped(drop_mem) struct storing *storing = ctx;
+    scoped(drop_message) Bothy__V1__Snapshot *snapshot = storing->snapshot;
+    snapshot->stored = true;
+    if (!err) return storing->made(storing->ctx, snapshot, NULL);
+    struct err failure = *err;
+    catalog_disown(hold_snapshots(storing->hold), snapshot->workspace_id, snapshot->id);
+    (void)err_wrap(&failure, "the snapshot %s is on its node, but not in the store", snapshot->name);
+    storing->made(storing->ctx, NULL, &failure);
+}
+
+void snapshot_await_store(struct hold *hold, const Bothy__V1__Snapshot *snapshot, snapshot_made_fn *made, void *ctx) {
+    hold_save(hold, false, on_stored,
+              mem_copy(&(struct storing){ hold, message_clone(snapshot), made, ctx }, sizeof(struct storing)));
+}
+
+static void on_made(void *ctx, const Bothy__V1__Snapshot *snapshot, const struct err *err) {
+    struct change *change = ctx;
+    if (snapshot && !snapshot->stored && !change->stores_later)
+        return snapshot_await_store(change->hold, snapshot, on_made, change);
     Bothy__V1__SnapshotServiceCreateResponse response = BOTHY__V1__SNAPSHOT_SERVICE_CREATE_RESPONSE__INIT;
     response.snapshot = (Bothy__V1__Snapshot *)snapshot;
     end(change, &response, err);
@@ -35,6 +62,7 @@ void snapshot_handle_create(void *set, struct call *call, const void *message) {
     const Bothy__V1__SnapshotServiceCreateRequest *request = message;
     struct change *change = change_new(set, call);
     if (!change) return;
+    change->stores_later = request->store_later;
     struct snapshot_request wanted = { .name = request->name,
                                        .labels = MESSAGE_PAIRS(request->labels),
                                        .label_count = request->n_labels,

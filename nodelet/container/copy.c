@@ -63,17 +63,14 @@ int copy_to_new_disk(const struct pool *pool, const char *source, const char *id
     return rc;
 }
 
-static int exchange(const struct pool *pool, const char *a, const char *b, struct err *err) {
-    if (renameat2(pool->root_fd, a, pool->root_fd, b, RENAME_EXCHANGE) == 0) return 0;
-    return errno == ENOSPC ? subvolume_pool_is_full(err) : err_set(err, ERR_INTERNAL, errno, "cannot replace %s", b);
-}
-
 int copy_over_disk(const struct pool *pool, const char *source, const char *id, struct err *err) {
     struct pool_path scratch = pool_path(POOL_SCRATCH, id);
     if (copy_clear(pool, id, err) < 0 ||
         subvolume_copy(pool->root_fd, source, scratch.text, SUBVOLUME_WRITABLE, err) < 0)
         return -1;
-    int rc = exchange(pool, scratch.text, pool_path(POOL_DISKS, id).text, err) < 0 ? -1 : pool_commit(pool, err);
+    int rc = subvolume_exchange(pool->root_fd, scratch.text, pool_path(POOL_DISKS, id).text, err) < 0
+                 ? -1
+                 : pool_commit(pool, err);
     clear_or_warn(pool, id);
     return rc;
 }

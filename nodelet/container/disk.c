@@ -31,12 +31,15 @@ static int write_record(const struct job *job, struct err *err) {
     return disk_write_record(&job->runtime->host.pool, job->id, buf_slice(&job->record), err);
 }
 
-static int create(const struct job *job, struct err *err) {
-    const struct pool *pool = &job->runtime->host.pool;
-    if (subvolume_create(pool->root_fd, job_path(job, POOL_DISKS).text, err) < 0 ||
-        spool_create(pool->root_fd, job_path(job, POOL_SPOOLS).text, err) < 0 || pool_commit(pool, err) < 0)
+int disk_make_empty(const struct pool *pool, const char *id, struct err *err) {
+    if (subvolume_create(pool->root_fd, pool_path(POOL_DISKS, id).text, err) < 0 ||
+        spool_create(pool->root_fd, pool_path(POOL_SPOOLS, id).text, err) < 0)
         return -1;
-    return write_record(job, err);
+    return pool_commit(pool, err);
+}
+
+static int create(const struct job *job, struct err *err) {
+    return disk_make_empty(&job->runtime->host.pool, job->id, err) < 0 ? -1 : write_record(job, err);
 }
 
 static int destroy(const struct job *job, struct err *err) {
@@ -47,6 +50,7 @@ static int destroy(const struct job *job, struct err *err) {
         return -1;
     if (unlinkat(pool->root_fd, job_path(job, POOL_RECORDS).text, 0) < 0 && errno != ENOENT)
         return err_set(err, ERR_INTERNAL, errno, "cannot remove the record of %s from the pool of disks", job->id);
+    pool_drop_receipt(pool, job->id);
     return pool_commit(pool, err);
 }
 

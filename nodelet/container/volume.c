@@ -32,6 +32,7 @@ static void finish(void *ctx, const struct err *err) {
 static int remove_both(const struct pool *pool, const char *id, struct err *err) {
     scoped(drop_mem) char *path = mem_printf(POOL_VOLUMES "/%s", id), *record = mem_printf("%s" RECORD_SUFFIX, path);
     if (subvolume_destroy(pool->root_fd, path, err) < 0) return -1;
+    pool_drop_receipt(pool, id);
     if (unlinkat(pool->root_fd, record, 0) == 0 || errno == ENOENT) return 0;
     return err_set(err, ERR_INTERNAL, errno, "cannot remove the record of the volume %s", id);
 }

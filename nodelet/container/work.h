@@ -15,6 +15,7 @@ int work_check_room(const struct runtime *runtime, struct err *err); /* ERR_NO_C
 /* ---- These block. Each change is whole or absent after a power cut, and durable once it has succeeded. ---- */
 
 bool disk_exists(const struct pool *pool, const char *id);
+int disk_make_empty(const struct pool *pool, const char *id, struct err *err); /* It has no record yet. */
 int disk_write_record(const struct pool *pool, const char *id, struct slice record, struct err *err);
 /* `source` is a subvolume's path in the pool. The first makes a disk; the second needs one that has no container. */
 int copy_to_new_disk(const struct pool *pool, const char *source, const char *id, struct slice record, struct err *err);

@@ -1,7 +1,7 @@
 #include "nodelet/gateway/gateway.h"
 
 #include "common/base/log.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "common/net/tls.h"
 #include "nodelet/gateway/border_watch.h"
 #include "nodelet/gateway/forge.h"

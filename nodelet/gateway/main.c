@@ -1,5 +1,5 @@
 #include "common/config.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "nodelet/gateway/gateway.h"
 
 #define AT(member) offsetof(struct settings, member)

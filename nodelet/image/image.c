@@ -10,7 +10,6 @@
 #include <jansson.h>
 
 #define MANIFEST_VERSION 1
-#define MANIFEST_BYTES_MAX (256 * KIB)
 #define NAME_FILE_BYTES_MAX 128
 #define DIGEST_DIGITS 64
 
@@ -26,8 +25,9 @@ struct images *images_new(const char *dir) {
     return images;
 }
 
-static void free_image(void *value) {
+void image_free(void *value) {
     struct image *image = value;
+    if (!image) return;
     for (size_t i = 0; i < image->layer_count; i++) free(image->layers[i]);
     free(image->layers);
     map_clear(&image->env, free);
@@ -38,7 +38,7 @@ static void free_image(void *value) {
 
 void images_free(struct images *images) {
     if (!images) return;
-    map_clear(&images->by_digest, free_image);
+    map_clear(&images->by_digest, image_free);
     free(images->dir);
     free(images);
 }
@@ -56,8 +56,6 @@ static int read_layers(const char *dir, const json_t *layers, struct image *imag
         const char *hex = digits_of(json_string_value(json_array_get(layers, i)));
         if (!hex) return err_set(err, ERR_FAILED_PRECONDITION, 0, "layer %zu is not a digest", i + 1);
         image->layers[image->layer_count++] = mem_printf("%s/layers/%s", dir, hex);
-        if (access(image->layers[i], F_OK) < 0)
-            return err_set(err, ERR_IMAGE_NOT_FOUND, errno, "cannot find its layer %s", image->layers[i]);
     }
     return 0;
 }
@@ -93,29 +91,57 @@ static int read_manifest(const char *dir, struct slice text, struct image *image
     return read_layers(dir, layers, image, err) < 0 ? -1 : read_env(env, image, err);
 }
 
-static int load(const char *dir, const char *digest, struct image *image, struct err *err) {
+const char *images_dir(const struct images *images) { return images->dir; }
+
+char *images_manifest_path(const struct images *images, const char *digest, struct err *err) {
     const char *hex = digits_of(digest);
-    if (!hex) return err_set(err, ERR_IMAGE_NOT_FOUND, 0, "\"%s\" is not an image's digest, sha256:HEX", digest);
-    scoped(drop_mem) char *path = mem_printf("%s/manifests/%s.json", dir, hex);
+    if (!hex) err_set(err, ERR_IMAGE_NOT_FOUND, 0, "\"%s\" is not an image's digest, sha256:HEX", digest);
+    return hex ? mem_printf("%s/manifests/%s.json", images->dir, hex) : NULL;
+}
+
+struct image *images_parse(const struct images *images, struct slice manifest, struct err *err) {
+    struct image *image = mem_new(struct image);
+    if (read_manifest(images->dir, manifest, image, err) == 0) return image;
+    image_free(image);
+    return NULL;
+}
+
+static int check_layers(const struct image *image, struct err *err) {
+    for (size_t i = 0; i < image->layer_count; i++)
+        if (access(image->layers[i], F_OK) < 0)
+            return err_set(err, ERR_IMAGE_NOT_FOUND, errno, "cannot find its layer %s", image->layers[i]);
+    return 0;
+}
+
+static struct image *load(const struct images *images, const char *digest, struct err *err) {
+    scoped(drop_mem) char *path = images_manifest_path(images, digest, err);
     scoped(buf_free) struct buf text = { 0 };
-    if (fs_read(AT_FDCWD, path, MANIFEST_BYTES_MAX, &text, err) < 0) {
-        if (err->reason != ERR_FILE_NOT_FOUND) return -1;
-        return err_set(err, ERR_IMAGE_NOT_FOUND, 0, "the node has no image %s; put it back in %s", digest, dir);
+    if (!path || fs_read(AT_FDCWD, path, IMAGE_MANIFEST_BYTES_MAX, &text, err) < 0) {
+        if (err->reason == ERR_FILE_NOT_FOUND)
+            err_set(err, ERR_IMAGE_NOT_FOUND, 0, "the node has no image %s; put it back in %s", digest, images->dir);
+        return NULL;
     }
-    if (read_manifest(dir, buf_slice(&text), image, err) == 0) return 0;
-    return err_set(err, err->reason, 0, "cannot use the image %s: %s; build it again", path, err->text);
+    struct image *image = images_parse(images, buf_slice(&text), err);
+    if (image && check_layers(image, err) == 0) return image;
+    image_free(image);
+    err_set(err, err->reason, 0, "cannot use the image %s: %s; build it again", path, err->text);
+    return NULL;
 }
 
 const struct image *images_get(struct images *images, const char *digest, struct err *err) {
     struct image *image = map_get(&images->by_digest, digest);
-    if (image) return image;
-    image = mem_new(struct image);
-    if (load(images->dir, digest, image, err) < 0) {
-        free_image(image);
-        return NULL;
-    }
-    map_put(&images->by_digest, digest, image);
+    if (!image && (image = load(images, digest, err))) map_put(&images->by_digest, digest, image);
     return image;
+}
+
+void images_list_digests(struct images *images, struct map *out) {
+    scoped(drop_mem) char *path = mem_printf("%s/manifests", images->dir);
+    DIR *manifests = opendir(path);
+    for (const struct dirent *entry; manifests && (entry = readdir(manifests));) {
+        scoped(drop_mem) char *digest = mem_printf("sha256:%.*s", DIGEST_DIGITS, entry->d_name);
+        if (images_get(images, digest, &(struct err){ 0 })) map_put(out, digest, images);
+    }
+    if (manifests) (void)closedir(manifests);
 }
 
 static int add_name(struct images *images, int names_fd, const char *name, struct map *out, struct err *err) {
@@ -133,7 +159,7 @@ void images_list(struct images *images, struct map *out) {
     scoped(drop_mem) char *path = mem_printf("%s/names", images->dir);
     DIR *names = opendir(path);
     if (!names) {
-        log_warn("this node offers no images: cannot open %s: %s", path, strerror(errno));
+        if (errno != ENOENT) log_warn("this node offers no images: cannot open %s: %s", path, strerror(errno));
         return;
     }
     for (const struct dirent *entry; (entry = readdir(names));) {

@@ -1,12 +1,14 @@
-/* The images in a directory that several nodelets may share, and none writes:
+/* The images in a directory that several nodelets may share:
  *   names/NAME           "sha256:HEX\n", the digest of a manifest
  *   manifests/HEX.json   {"version":1,"layers":["sha256:HEX",...],"env":["K=V",...],"user":"U","workdir":"/W"}
  *   layers/HEX/          a root file system; a manifest lists the lowest first
  * Owns: every image that it has read, since a digest never changes its meaning. */
 #pragma once
 
+#include "common/base/buf.h"
 #include "common/base/err.h"
 #include "common/base/map.h"
+#include "common/base/mem.h"
 
 struct image {
     char **layers; /* Directories, the lowest first. */
@@ -24,3 +26,13 @@ void images_free(struct images *images); /* Accepts NULL. */
 const struct image *images_get(struct images *images, const char *digest, struct err *err);
 /* Puts each name's digest, which the caller frees, into the map. A name whose image is unusable is logged instead. */
 void images_list(struct images *images, struct map *out);
+/* Likewise the digest of every image that is whole, as a key. */
+void images_list_digests(struct images *images, struct map *out);
+
+/* For adding an image: its layers first, and then its manifest, which is the text that has that digest. */
+const char *images_dir(const struct images *images);
+char *images_manifest_path(const struct images *images, const char *digest, struct err *err); /* For free(), or NULL. */
+/* Fills `layers`, which may be missing. The result is for image_free, or NULL. */
+struct image *images_parse(const struct images *images, struct slice manifest, struct err *err);
+void image_free(void *image); /* Accepts NULL. */
+#define IMAGE_MANIFEST_BYTES_MAX (256 * KIB)

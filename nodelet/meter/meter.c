@@ -97,6 +97,7 @@ static Bothy__Internal__V1__Placement billed_part(const Bothy__Internal__V1__Pla
     part.labels = whole->labels;
     part.create_time_us = whole->create_time_us;
     part.api_key = whole->api_key;
+    part.seal = whole->seal;
     return part;
 }
 

@@ -24,6 +24,7 @@ int catalog_admit(struct snapshots *snapshots, const char *id, struct err *err) 
 
 Snapshot *item_describe(const struct item *item) {
     Snapshot snapshot = *item->record->snapshot;
+    snapshot.stored = item_is_stored(item);
     int64_t expiry_us = rules_expiry_us(item->shelf->retention, item->record);
     Google__Protobuf__Timestamp expire_time;
     if (expiry_us != RETENTION_NEVER) {
@@ -81,4 +82,11 @@ void catalog_unpin(struct catalog_pin *pin) {
     pin->item->shelf->pin_count--;
     item_release(pin->item);
     free(pin);
+}
+
+void catalog_disown(struct snapshots *snapshots, const char *id, const char *snapshot) {
+    struct err gone;
+    const struct shelf *shelf = find_shelf(snapshots, id, &gone);
+    struct item *item = shelf ? shelf_find(shelf, snapshot, &gone) : NULL;
+    if (item) item->is_unheard = true;
 }

@@ -23,3 +23,6 @@ struct catalog_pin;
 struct catalog_pin *catalog_pin(struct snapshots *snapshots, const char *id, const char *snapshot, struct err *err);
 const char *catalog_pin_id(const struct catalog_pin *pin);
 void catalog_unpin(struct catalog_pin *pin); /* Accepts NULL. */
+
+/* The maker of that snapshot has been told that it is not stored, so its name may be used again. */
+void catalog_disown(struct snapshots *snapshots, const char *id, const char *snapshot);

@@ -48,9 +48,11 @@ int census_measure(const struct census *census, const struct pool *pool, uint64_
     scoped(drop_mem) const SnapshotRecord **survivors = mem_alloc(census->count + 1, sizeof(void *));
     uint64_t bytes = 0;
     for (size_t i = 0; i < census->count; i++)
-        bytes += census->doomed[i] ? 0 : census->records[i]->snapshot->size_bytes;
+        bytes += census->doomed[i]              ? 0
+                 : census->records[i]->tree.len ? census->records[i]->charged_bytes
+                                                : census->records[i]->snapshot->size_bytes;
     for (size_t i = 0, count = 0; i < census->count && bytes > enough_bytes; i++) {
-        if (census->doomed[i]) continue;
+        if (census->doomed[i] || census->records[i]->tree.len) continue;
         const SnapshotRecord *record = survivors[count] = census->records[i], *base = rules_base(survivors, count++);
         if (!base) continue;
         if (measure_item(census->items[i], record, base, pool, err) < 0) return -1;

@@ -83,18 +83,19 @@ static int begin_copying(struct errand *errand, struct err *err) {
     const struct batch *batch = is_batch(origin) ? map_get(&shelf->batches, origin->batch_id) : NULL;
     if (batch) {
         timer_stop(batch->patience);
-        forking->item = item_hold(batch->item);
+        errand->source = forking->item = item_hold(batch->item);
         return 0;
     }
     if (is_batch(origin) && prepare_batch(forking, err) < 0) return -1;
     if (origin->snapshot[0]) {
         struct item *named = shelf_find(shelf, origin->snapshot, err);
         if (!named) return -1;
-        forking->item = item_hold(named);
+        errand->source = forking->item = item_hold(named);
     } else if (is_batch(origin)) {
         forking->item = item_new(shelf, NULL);
         forking->takes_moment = true;
     }
+    errand->reads_disk = !errand->source;
     return 0;
 }
 
@@ -126,6 +127,7 @@ static int work_copying(struct errand *errand, const struct pool *pool, struct e
     else if (shelf_find_disk(errand->shelf, pool, &source, err) < 0)
         return -1;
     if (check_fit(pool, source.text, forking->placement->resources->disk_bytes, err) < 0) return -1;
+    receipt_share_memo(pool, errand->shelf->id, forking->placement->id);
     return copy_to_new_disk(pool, source.text, forking->placement->id, buf_slice(&forking->record), err);
 }
 

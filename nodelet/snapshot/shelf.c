@@ -11,6 +11,9 @@ struct shelf *shelf_get(struct snapshots *set, const char *id) {
     TAILQ_INIT(&shelf->items);
     STAILQ_INIT(&shelf->errands);
     map_put(&set->shelves, shelf->id, shelf);
+    shelf->ward = ward_new(set->keeper, SUBJECT_KIND(WORKSPACE), id, &cargo_owner, shelf);
+    const Head *head = ward_receipt(shelf->ward)->head;
+    shelf->revision = head ? head->revision : 0;
     return shelf;
 }
 
@@ -23,13 +26,17 @@ void shelf_free(void *ctx) {
         free(item);
     }
     timer_free(shelf->prune);
+    timer_free(shelf->uncache);
+    ward_free(shelf->ward);
+    buf_free(&shelf->note);
     message_free(shelf->origin);
     free(shelf);
 }
 
-static void forget_if_unused(struct shelf *shelf) {
-    bool has_workspace = shelf->tenant[0] && !shelf->deleted;
-    if (has_workspace || !TAILQ_EMPTY(&shelf->items) || !STAILQ_EMPTY(&shelf->errands)) return;
+void shelf_forget_if_unused(struct shelf *shelf) {
+    bool has_workspace = shelf->tenant[0] && !shelf->is_cleared;
+    if (has_workspace || !TAILQ_EMPTY(&shelf->items) || !STAILQ_EMPTY(&shelf->errands) || !ward_is_idle(shelf->ward))
+        return;
     shelf_free(map_remove(&shelf->set->shelves, shelf->id));
 }
 
@@ -44,27 +51,42 @@ static void begin_errand(struct errand *errand);
 
 static int work_errand(void *ctx, const struct pool *pool, struct err *err) {
     struct errand *errand = ctx;
-    if (!errand->refusal.reason) return errand->kind->work(errand, pool, err);
+    if (!errand->refusal.reason) return errand->kind->work ? errand->kind->work(errand, pool, err) : 0;
     *err = errand->refusal;
     return -1;
+}
+
+static int travel_errand(void *ctx, struct trip *trip, struct err *err) {
+    struct errand *errand = ctx;
+    if (absence_fetch(errand, trip, err) < 0 || (errand->kind->travel && errand->kind->travel(errand, trip, err) < 0))
+        return -1;
+    return work_errand(errand, trip->courier.pool, err);
 }
 
 static void end_errand(void *ctx, const struct err *err) {
     struct errand *errand = ctx;
     struct shelf *shelf = errand->shelf;
+    if (errand->source && errand->source->is_cached) absence_plan_uncaching(shelf, errand->source);
     errand->kind->end(errand, err); /* It is still first, so whatever this submits waits, and the shelf stays. */
     STAILQ_REMOVE_HEAD(&shelf->errands, link);
     free(errand);
-    STAILQ_EMPTY(&shelf->errands) ? forget_if_unused(shelf) : begin_errand(STAILQ_FIRST(&shelf->errands));
+    STAILQ_EMPTY(&shelf->errands) ? shelf_forget_if_unused(shelf) : begin_errand(STAILQ_FIRST(&shelf->errands));
 }
 
 static void begin_errand(struct errand *errand) {
     const struct errand_kind *kind = errand->kind;
+    struct ward *ward = errand->shelf->ward;
     struct err err;
-    if (!errand->refusal.reason && ((!kind->needs_no_workspace && shelf_check(errand->shelf, &err) < 0) ||
-                                    (kind->begin && kind->begin(errand, &err) < 0)))
+    if (!errand->refusal.reason &&
+        ((!kind->needs_no_workspace && shelf_check(errand->shelf, &err) < 0) ||
+         (kind->begin && kind->begin(errand, &err) < 0) || (errand->reads_disk && ward_check(ward, &err) < 0)))
         errand->refusal = err;
-    work_submit(errand->shelf->set->runtime, work_errand, end_errand, errand);
+    bool travels = (kind->travel && !errand->stays) || (errand->reads_disk && ward_is_absent(ward)) ||
+                   (errand->source && item_is_absent(errand->source) && !errand->source->is_cached);
+    if (travels && !errand->refusal.reason)
+        ward_submit(ward, travel_errand, end_errand, errand);
+    else
+        work_submit(errand->shelf->set->runtime, work_errand, end_errand, errand);
 }
 
 void shelf_submit(struct shelf *shelf, struct errand *errand, const struct errand_kind *kind) {
@@ -133,6 +155,7 @@ void item_release(struct item *item) {
 }
 
 void item_list(struct item *item) {
+    ward_touch(item->shelf->ward);
     survey_ask(item->shelf);
     struct shelf *shelf = item->shelf;
     struct item *newer;
@@ -148,6 +171,7 @@ void item_list(struct item *item) {
 }
 
 void item_unlist(struct item *item) {
+    ward_touch_soon(item->shelf->ward, WARD_SOON_MS);
     survey_ask(item->shelf);
     item->listed = false;
     item_release(item);

@@ -23,6 +23,9 @@ struct snapshots {
     struct surveyor surveyor;
     struct loop *loop;
     struct runtime *runtime;
+    struct keeper *keeper;
+    snapshots_stored_fn *stored;
+    void *stored_ctx;
     struct map shelves; /* By workspace id. */
 };
 
@@ -33,6 +36,10 @@ struct item {
     SnapshotRecord *record; /* NULL if it is only lent to a call. */
     size_t references;
     bool listed;
+    bool is_cached;         /* It is absent, and a copy has been fetched. Only errands use this. */
+    bool is_unheard;        /* Its maker was told that it could not be stored, so it may be made again. */
+    bool is_loaded;         /* It is on its way to the store, which has a reference. */
+    uint64_t charged_bytes; /* At the last survey. */
     /* What it holds beyond the snapshot with that number. Only an errand's `work` uses these. */
     uint64_t added_bytes, base_number;
     TAILQ_ENTRY(item) link;
@@ -42,6 +49,7 @@ struct shelf {
     struct snapshots *set;
     char id[CONTAINER_ID_MAX + 1];
     bool deleted; /* Or being deleted. */
+    bool is_cleared;
 
     /* From the placement. `tenant` is "" until there has been one. */
     char tenant[CONTAINER_ID_MAX + 1];
@@ -56,6 +64,11 @@ struct shelf {
         uint64_t signature; /* Of its family's subvolumes and their changes, at that survey. */
     } holdings;
 
+    struct ward *ward;
+    struct buf note;
+    uint64_t revision;     /* The placement's, whose recovered snapshots are listed. */
+    struct timer *uncache; /* NULL until it is needed. */
+
     TAILQ_HEAD(, item) items; /* Listed or not. Those that are listed are oldest first. */
     uint64_t last_number;
     size_t view_count, pin_count;
@@ -69,6 +82,10 @@ struct errand {
     const struct errand_kind *kind;
     struct shelf *shelf;
     struct err refusal; /* Set beforehand or by `begin`, it keeps `work` from running. */
+    /* Set by `begin`: what `work` reads, which is first fetched if it is absent. */
+    struct item *source;
+    bool reads_disk;
+    bool stays; /* It does not `travel` after all. */
     STAILQ_ENTRY(errand) link;
 };
 
@@ -77,6 +94,8 @@ struct errand_kind {
     int (*begin)(struct errand *errand, struct err *err);
     /* On another thread. It may use only what `begin` has put in the errand, the shelf's id, and items' records. */
     int (*work)(struct errand *errand, const struct pool *pool, struct err *err);
+    /* Before `work`, on its thread, for one that needs the store. Either may be NULL. */
+    int (*travel)(struct errand *errand, struct trip *trip, struct err *err);
     /* On the loop, once, and never from inside shelf_submit. */
     void (*end)(struct errand *errand, const struct err *err);
     bool needs_no_workspace;
@@ -86,6 +105,7 @@ struct errand_kind {
 
 struct shelf *shelf_get(struct snapshots *set, const char *id); /* Makes it if need be. */
 void shelf_free(void *shelf);
+void shelf_forget_if_unused(struct shelf *shelf);
 void shelf_submit(struct shelf *shelf, struct errand *errand, const struct errand_kind *kind);
 /* ERR_WORKSPACE_NOT_FOUND if it is being deleted, or has no placement. */
 int shelf_check(const struct shelf *shelf, struct err *err);
@@ -100,6 +120,7 @@ void item_release(struct item *item); /* Accepts NULL. */
 void item_list(struct item *item);    /* Takes over the caller's reference. */
 void item_unlist(struct item *item);
 struct pool_path item_path(const struct item *item);
+static inline bool item_is_absent(const struct item *item) { return item->record && item->record->tree.len; }
 /* Makes it a nameless snapshot of the disk as it is now. Blocks. */
 int item_take_moment(const struct item *item, const struct pool *pool, struct err *err);
 
@@ -127,6 +148,17 @@ void census_unlist_doomed(const struct census *census);
 /* catalog.c */
 
 Snapshot *item_describe(const struct item *item); /* For message_free. */
+
+/* cargo.c */
+
+extern const struct ward_owner cargo_owner; /* Of a shelf. */
+bool item_is_stored(const struct item *item);
+
+/* absence.c */
+
+int absence_fetch(struct errand *errand, struct trip *trip, struct err *err); /* What it reads. */
+void absence_plan_uncaching(struct shelf *shelf, const struct item *newest);
+void absence_take_recovered(struct shelf *shelf, const Bothy__Internal__V1__Placement *placement);
 
 /* prune.c */
 

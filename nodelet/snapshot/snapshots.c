@@ -7,9 +7,9 @@ static void on_found(void *snapshots, SnapshotRecord *record) {
     item_list(item);
 }
 
-struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct err *err) {
+struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct keeper *keeper, struct err *err) {
     struct snapshots *snapshots = mem_new(struct snapshots);
-    *snapshots = (struct snapshots){ .loop = loop, .runtime = runtime };
+    *snapshots = (struct snapshots){ .loop = loop, .runtime = runtime, .keeper = keeper };
     if (store_recover(work_pool(runtime), on_found, snapshots, err) == 0) return snapshots;
     snapshots_close(snapshots);
     return NULL;
@@ -35,6 +35,7 @@ void snapshots_follow(struct snapshots *snapshots, const Bothy__Internal__V1__Pl
     if (retention) (void)duration_to_ms(retention->max_age, "max_age", &shelf->retention.max_age_ms, &no_age);
     prune_schedule(shelf);
     survey_enrol(shelf, placement);
+    absence_take_recovered(shelf, placement);
 }
 
 struct restoring {
@@ -52,7 +53,7 @@ static int begin_restoring(struct errand *errand, struct err *err) {
         if (item->record && text_equal(item->id, restoring->snapshot_id)) break;
     if (!item)
         return err_set(err, ERR_SNAPSHOT_NOT_FOUND, 0, "the snapshot %s has been deleted", restoring->snapshot_id);
-    restoring->item = item_hold(item);
+    errand->source = restoring->item = item_hold(item);
     return rules_check_fit(item->record->snapshot->size_bytes, errand->shelf->disk_bytes, err);
 }
 
@@ -63,6 +64,7 @@ static int work_restoring(struct errand *errand, const struct pool *pool, struct
 static void end_restoring(struct errand *errand, const struct err *err) {
     struct restoring *restoring = (struct restoring *)errand;
     item_release(restoring->item);
+    ward_touch_soon(errand->shelf->ward, WARD_SOON_MS);
     survey_ask(errand->shelf);
     restoring->done(restoring->ctx, err);
 }
@@ -78,9 +80,20 @@ void snapshots_restore_disk(struct snapshots *snapshots, const char *id, const c
 
 struct clearing {
     struct errand errand;
+    bool salvages;
     disk_done_fn *done;
     void *ctx;
 };
+
+/* What is being stored must have ended first. */
+static int begin_clearing(struct errand *errand, struct err *err) {
+    errand->stays = !((struct clearing *)errand)->salvages && ward_is_idle(errand->shelf->ward);
+    return 0;
+}
+
+static int travel_clearing(struct errand *errand, struct trip *trip, struct err *err) {
+    return ((struct clearing *)errand)->salvages ? ward_salvage(NULL, trip, err) : 0;
+}
 
 /* Before the disk, whose record stays to the last: while that is there, the scheduler goes on asking. */
 static int work_clearing(struct errand *errand, const struct pool *pool, struct err *err) {
@@ -90,20 +103,27 @@ static int work_clearing(struct errand *errand, const struct pool *pool, struct 
 static void end_clearing(struct errand *errand, const struct err *err) {
     struct clearing *clearing = (struct clearing *)errand;
     struct shelf *shelf = errand->shelf;
+    if (err && clearing->salvages) return clearing->done(clearing->ctx, err);
     scoped(census_free) struct census census = census_take(shelf, NULL);
     for (size_t i = 0; i < census.count; i++) item_unlist(census.items[i]);
+    shelf->is_cleared = true;
     batches_end(shelf);
     timer_free(take_ptr(&shelf->prune));
     err ? clearing->done(clearing->ctx, err)
         : disk_delete(shelf->set->runtime, shelf->id, clearing->done, clearing->ctx);
 }
 
-void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx) {
-    static const struct errand_kind kind = { .work = work_clearing, .end = end_clearing, .needs_no_workspace = true };
+void snapshots_delete_disk(struct snapshots *snapshots, const char *id, bool salvages, disk_done_fn *done, void *ctx) {
+    static const struct errand_kind kind = { .begin = begin_clearing,
+                                             .travel = travel_clearing,
+                                             .work = work_clearing,
+                                             .end = end_clearing,
+                                             .needs_no_workspace = true };
     struct shelf *shelf = shelf_get(snapshots, id);
     struct clearing *clearing = mem_new(struct clearing);
-    *clearing = (struct clearing){ .done = done, .ctx = ctx };
+    *clearing = (struct clearing){ .salvages = salvages, .done = done, .ctx = ctx };
     shelf->deleted = true;
+    ward_end(shelf->ward);
     survey_withdraw(shelf);
     shelf_submit(shelf, &clearing->errand, &kind);
 }

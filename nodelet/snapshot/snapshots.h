@@ -1,14 +1,17 @@
-/* The snapshots of this node's workspaces, and the disks that are made from them. They need no scheduler.
+/* The snapshots of this node's workspaces, and the disks that are made from them. They need the scheduler only to
+ * reach the store.
  * Threads: the loop's only. Each `done` runs once, from the loop. */
 #pragma once
 
 #include "nodelet/container/container.h"
+#include "nodelet/keep/ward.h"
 #include "proto/wire/message.h"
 #include "proto/wire/method.h"
 
 struct snapshots;
-struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct err *err); /* Blocks. */
-void snapshots_close(struct snapshots *snapshots); /* After runtime_close. Accepts NULL. */
+struct snapshots *snapshots_open(struct loop *loop, struct runtime *runtime, struct keeper *keeper,
+                                 struct err *err); /* Blocks. */
+void snapshots_close(struct snapshots *snapshots); /* After keeper_stop and runtime_close. Accepts NULL. */
 
 /* A workspace's placement, whenever one comes into force and at start-up: for its retention and its limits. Copies it.
  */
@@ -24,7 +27,7 @@ struct snapshot_request {
 /* Exactly one of `snapshot` and `err` is NULL. Both last until it returns. The snapshot would survive a power cut. */
 typedef void snapshot_made_fn(void *ctx, const Bothy__V1__Snapshot *snapshot, const struct err *err);
 
-/* These four count as calls of disk.h. */
+/* These count as calls of disk.h. */
 
 /* In place of disk_create, for a placement that has an origin. If the disk is there, only its record is replaced. */
 void snapshots_fork_disk(struct snapshots *snapshots, const Bothy__Internal__V1__Placement *placement,
@@ -32,11 +35,26 @@ void snapshots_fork_disk(struct snapshots *snapshots, const Bothy__Internal__V1_
 /* Makes the disk a copy of that snapshot in one step, and keeps its record. It must have no container. */
 void snapshots_restore_disk(struct snapshots *snapshots, const char *id, const char *snapshot_id, disk_done_fn *done,
                             void *ctx);
-/* In place of disk_delete: its snapshots go too. */
-void snapshots_delete_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx);
+/* In place of disk_delete: its snapshots go too. If it `salvages`, what the store lacks of the disk is sent first. */
+void snapshots_delete_disk(struct snapshots *snapshots, const char *id, bool salvages, disk_done_fn *done, void *ctx);
+/* In place of disk_create, for one that has come from another node. Its disk and snapshots stay in the store for now.
+ */
+void snapshots_receive_disk(struct snapshots *snapshots, const char *id, const struct terms *terms, struct slice record,
+                            disk_done_fn *done, void *ctx);
+void snapshots_fetch_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx);
+/* Leaves the disk and its snapshots in the store alone. It must have no container. */
+void snapshots_evict_disk(struct snapshots *snapshots, const char *id, disk_done_fn *done, void *ctx);
 /* In place of container_resize: the disk is not lowered so far that the snapshots would be over their bound. */
 void snapshots_resize(struct snapshots *snapshots, const char *id, const struct container_limits *old_limits,
                       const struct container_limits *limits, disk_done_fn *done, void *ctx);
+
+/* That of the workspace's disk and snapshots together, until the loop next turns; or NULL if it has none. */
+struct ward *snapshots_ward(const struct snapshots *snapshots, const char *id);
+/* What is stored beside them. Returns whether that is news. */
+bool snapshots_set_note(struct snapshots *snapshots, const char *id, struct slice note);
+/* `changed` is as a ward's, and must not call back in. */
+typedef void snapshots_stored_fn(void *ctx, const char *id);
+void snapshots_watch_storage(struct snapshots *snapshots, snapshots_stored_fn *changed, void *ctx);
 
 /* What each workspace is charged for keeping. The disks and snapshots of a family, which is a workspace and all the
  * forks that descend from it, share blocks. Each block is charged once: to the oldest workspace whose disk has it, or

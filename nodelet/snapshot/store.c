@@ -85,8 +85,9 @@ int store_record(const struct pool *pool, const SnapshotRecord *record, struct e
     scoped(drop_mem) char *path = record_path(record->snapshot->workspace_id, record->snapshot->id);
     scoped(buf_free) struct buf bytes = { 0 };
     message_pack(record, &bytes);
+    if (make_folder(pool, record->snapshot->workspace_id, err) < 0) return -1;
     if (stamp_write(pool->root_fd, path, RECORD_KIND, buf_slice(&bytes), err) == 0) return 0;
-    (void)unlinkat(pool->root_fd, path, 0); /* It is there if only the last sync failed. */
+    if (!record->tree.len) (void)unlinkat(pool->root_fd, path, 0); /* It is there if only the last sync failed. */
     return err->reason == ERR_DISK_FULL ? subvolume_pool_is_full(err) : -1;
 }
 
@@ -142,14 +143,6 @@ static SnapshotRecord *read_record(const struct walk *walk, const char *id, stru
     return NULL;
 }
 
-/* Whether it is the record of a subvolume, rather than the draft of one or that of a subvolume that has gone. */
-static bool is_wanted_file(const struct walk *walk, const char *name) {
-    const char *suffix = strchr(name, '.');
-    scoped(drop_mem) char *id = mem_copy(name, (size_t)(suffix - name));
-    return text_equal(suffix, RECORD_SUFFIX) &&
-           (faccessat(walk->pool->root_fd, store_path(walk->workspace, id).text, F_OK, 0) == 0 || errno != ENOENT);
-}
-
 /* A pool too full for the clearing must not keep the node from starting. */
 static int sweep_entry(struct walk *walk, const char *name) {
     struct err err;
@@ -157,18 +150,21 @@ static int sweep_entry(struct walk *walk, const char *name) {
     return 0;
 }
 
+static bool exists(const struct walk *walk, const char *name) {
+    return faccessat(walk->pool->root_fd, store_path(walk->workspace, name).text, F_OK, 0) == 0 || errno != ENOENT;
+}
+
 static int recover_entry(void *ctx, const char *name, struct err *err) {
     struct walk *walk = ctx;
-    if (!is_subvolume(name)) return is_wanted_file(walk, name) ? 0 : sweep_entry(walk, name);
-    SnapshotRecord *record = read_record(walk, name, err);
-    if (record)
-        walk->found(walk->ctx, record);
-    else if (err->reason == ERR_FILE_NOT_FOUND)
-        sweep_entry(walk, name);
-    else if (err->reason == ERR_UNSUPPORTED_VERSION)
-        return err_wrap(err, "in the pool of disks");
-    else
-        log_error("the snapshot %s of %s is kept and not used: %s", name, walk->workspace, err->text);
+    scoped(drop_mem) char *id = mem_copy(name, strcspn(name, ".")), *record_name = mem_printf("%s" RECORD_SUFFIX, id);
+    if (!text_equal(name, record_name))
+        return is_subvolume(name) && exists(walk, record_name) ? 0 : sweep_entry(walk, name);
+    scoped(drop_message) SnapshotRecord *record = read_record(walk, id, err);
+    if (!record && err->reason == ERR_UNSUPPORTED_VERSION) return err_wrap(err, "in the pool of disks");
+    if (!(record && record->tree.len) && !exists(walk, id)) return sweep_entry(walk, name);
+    if (record && record->tree.len) sweep_entry(walk, id);
+    record ? walk->found(walk->ctx, take_ptr(&record))
+           : log_error("the snapshot %s of %s is kept and not used: %s", id, walk->workspace, err->text);
     return 0;
 }
 

@@ -4,7 +4,8 @@
  *   snapshots/WORKSPACE/ID.record   a SnapshotRecord
  *
  * A snapshot exists once its record does: that is written last, and removed first. So a subvolume without one is half
- * made, half deleted or only lent to a call, and the next nodelet destroys it. */
+ * made, half deleted or only lent to a call, and the next nodelet destroys it. A record that has a tree is of a
+ * snapshot in the store alone, whose subvolume is at most a cache. */
 #pragma once
 
 #include "nodelet/container/work.h"

@@ -27,6 +27,7 @@ struct member {
 struct subject {
     struct pool_path path;
     size_t member;
+    uint64_t charged_bytes; /* Of a snapshot. */
 };
 
 struct survey {
@@ -42,7 +43,7 @@ struct survey {
 
 static struct member *members_of(const struct survey *survey) { return (struct member *)survey->members.ptr; }
 static size_t count_members(const struct survey *survey) { return survey->members.len / sizeof(struct member); }
-static const struct subject *subjects_of(const struct survey *survey) { return (struct subject *)survey->subjects.ptr; }
+static struct subject *subjects_of(const struct survey *survey) { return (struct subject *)survey->subjects.ptr; }
 static size_t count_subjects(const struct survey *survey) { return survey->subjects.len / sizeof(struct subject); }
 
 /* ---- On the pool thread ---- */
@@ -64,7 +65,7 @@ static int sign(const struct survey *survey, uint64_t *ret_signature, struct err
 }
 
 static int measure(struct survey *survey, size_t index, struct overlap *overlap, struct err *err) {
-    const struct subject *subject = &subjects_of(survey)[index];
+    struct subject *subject = &subjects_of(survey)[index];
     struct member *member = &members_of(survey)[subject->member];
     uint64_t id, bytes, shared_bytes = 0;
     scoped(drop_fd) int fd = subvolume_open(survey->pool->root_fd, subject->path.text, &id, err);
@@ -72,7 +73,7 @@ static int measure(struct survey *survey, size_t index, struct overlap *overlap,
         (count_subjects(survey) > 1 && overlap_add(overlap, fd, bytes, &shared_bytes, err) < 0))
         return -1;
     if (index >= count_members(survey)) {
-        member->snapshot_bytes += bytes - MIN(shared_bytes, bytes);
+        member->snapshot_bytes += subject->charged_bytes = bytes - MIN(shared_bytes, bytes);
         return 0;
     }
     member->shared_bytes = shared_bytes;
@@ -103,6 +104,12 @@ static void plan(struct surveyor *surveyor, uint64_t after_ms) {
 
 static void take_results(struct survey *survey) {
     struct surveyor *surveyor = &survey->set->surveyor;
+    for (const struct subject *subject = subjects_of(survey) + count_members(survey);
+         subject < subjects_of(survey) + count_subjects(survey); subject++) {
+        const struct shelf *shelf = map_get(&survey->set->shelves, members_of(survey)[subject->member].id);
+        struct item *item = shelf ? shelf_find(shelf, strrchr(subject->path.text, '/') + 1, &(struct err){ 0 }) : NULL;
+        if (item) item->charged_bytes = subject->charged_bytes;
+    }
     for (const struct member *member = members_of(survey); member < members_of(survey) + count_members(survey);
          member++) {
         struct shelf *shelf = map_get(&survey->set->shelves, member->id);
@@ -159,7 +166,7 @@ static void on_next(void *ctx) {
     MAP_FOREACH_PREFIX(entry, &surveyor->members, prefix) {
         const struct item *item;
         TAILQ_FOREACH(item, &((struct shelf *)entry->value)->items, link)
-            if (item->listed) add_subject(survey, item_path(item), index);
+            if (item->listed && !item_is_absent(item)) add_subject(survey, item_path(item), index);
         index++;
     }
     loop_work(set->loop, work, on_done, survey);
@@ -235,6 +242,10 @@ bool snapshots_charge_disk(struct snapshots *snapshots, const char *id, const ui
     struct shelf *shelf = map_get(&snapshots->shelves, id);
     if (!shelf) return false;
     struct holdings *holdings = &shelf->holdings;
+    if (ward_is_absent(shelf->ward)) {
+        *ret_bytes = ward_receipt(shelf->ward)->head->charged_bytes;
+        return true;
+    }
     if (used_bytes) holdings->disk_bytes = *used_bytes;
     if (!holdings->surveyed && (shelf->origin || !holdings->disk_bytes)) return false;
     *ret_bytes = holdings->disk_bytes - MIN(holdings->shared_bytes, holdings->disk_bytes);
@@ -243,6 +254,10 @@ bool snapshots_charge_disk(struct snapshots *snapshots, const char *id, const ui
 
 bool snapshots_charge_snapshots(const struct snapshots *snapshots, const char *id, uint64_t *ret_bytes) {
     const struct shelf *shelf = map_get(&snapshots->shelves, id);
-    if (shelf && shelf->holdings.surveyed) *ret_bytes = shelf->holdings.snapshot_bytes;
-    return shelf && shelf->holdings.surveyed;
+    if (!shelf || !shelf->holdings.surveyed) return false;
+    const struct item *item;
+    *ret_bytes = shelf->holdings.snapshot_bytes;
+    TAILQ_FOREACH(item, &shelf->items, link)
+        if (item->listed && item_is_absent(item)) *ret_bytes += item->record->charged_bytes;
+    return true;
 }

@@ -32,7 +32,7 @@ int order_check(struct order order, struct err *err) {
     const struct item *namesake = shelf_find(shelf, name, err);
     if (namesake && !text_equal(namesake->record->snapshot->name, name))
         return err_set(err, ERR_ALREADY_EXISTS, 0, "%s is the id of another snapshot; choose another name", name);
-    if (namesake && !order.replace)
+    if (namesake && !order.replace && !namesake->is_unheard)
         return err_set(err, ERR_ALREADY_EXISTS, 0,
                        "the workspace has a snapshot %s already; choose another name, or ask to replace it", name);
     scoped(census_free) struct census census = census_take(shelf, order.item);
@@ -60,6 +60,7 @@ static int begin_taking(struct errand *errand, struct err *err) {
     record->number = errand->shelf->last_number + 1;
     *record->snapshot->create_time = timestamp_from_us(clock_wall_us());
     if (order_check(taking->order, err) < 0) return -1;
+    errand->reads_disk = !taking->draft;
     taking->disk_bytes = errand->shelf->disk_bytes;
     taking->census = census_take(errand->shelf, taking->order.item);
     return 0;

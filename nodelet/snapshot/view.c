@@ -29,10 +29,11 @@ static int begin_opening(struct errand *errand, struct err *err) {
     if (!opening->snapshot && order_check(view->order, err) < 0) return -1;
     if (!opening->snapshot || !opening->snapshot[0]) {
         view->item = item_new(errand->shelf, NULL);
+        errand->reads_disk = opening->snapshot;
         return 0;
     }
     struct item *named = shelf_find(errand->shelf, opening->snapshot, err);
-    if (named) view->item = item_hold(named);
+    if (named) errand->source = view->item = item_hold(named);
     return named ? 0 : -1;
 }
 

@@ -30,7 +30,7 @@ struct tree_run {
     struct err result;
 
     struct timer *look;
-    uint32_t cpu_limit_s;
+    struct tree_job job;
     uint64_t stall_ms, lifetime_ms, started_ms;
     uint64_t moved_ms; /* When the client was last not the one to hold things up. */
 };
@@ -44,26 +44,10 @@ static void free_run(struct tree_run *run) {
     free(run);
 }
 
-static void explain_silence(const struct tree_run *run, struct err *err) {
-    int code = WIFEXITED(run->wait_status) ? WEXITSTATUS(run->wait_status)
-                                           : TREE_EXIT_SIGNAL_BASE + WTERMSIG(run->wait_status);
-    if (code == TREE_EXIT_CPU) {
-        err_set(err, ERR_CPU_TIME_EXCEEDED, 0,
-                "the files took over %u seconds of CPU time; use fewer, or a workspace with a larger disk",
-                run->cpu_limit_s);
-    } else if (code == TREE_EXIT_MEMORY) {
-        err_set(err, ERR_OUT_OF_MEMORY, 0, "the files took over %s of memory to work on; use fewer",
-                text_size(TREE_MEMORY_BYTES_MAX).text);
-    } else {
-        err_set(err, ERR_UNAVAILABLE, 0, "bothy-tree ended with status %d before it had finished; try again", code);
-        log_warn("%s", err->text);
-    }
-}
-
 static void finish_if_over(struct tree_run *run) {
     if (run->exit_watch || run->link.fd >= 0) return;
     struct err result = run->result;
-    if (!run->has_result) explain_silence(run, &result);
+    if (!run->has_result) (void)tree_explain_silence(&run->job, run->wait_status, &result);
     tree_done_fn *done = run->done;
     void *ctx = run->ctx;
     call_watch(run->call, NULL, NULL);
@@ -173,49 +157,19 @@ static void on_look(void *ctx) {
     tree_run_stop(run, &err);
 }
 
-static int send_job(const struct tree_run *run, const struct tree_spec *spec, int stream_fd, struct err *err) {
-    struct tree_job job = spec->job;
-    job.version = TREE_JOB_VERSION;
-    job.cpu_limit_s = run->cpu_limit_s;
-    if (job.layer_count > CONTAINER_LAYERS_MAX)
-        return err_set(err, ERR_FAILED_PRECONDITION, 0, "the image has over %d layers", CONTAINER_LAYERS_MAX);
-    scoped(spawn_fds_close) struct spawn_fds layers = { 0 };
-    struct spawn_fds all = { .count = 1, .fd = { stream_fd } };
-    for (uint32_t i = 0; i < job.disk_count; i++) all.fd[all.count++] = spec->disk_fds[i];
-    for (uint32_t i = 0; i < job.layer_count; i++) {
-        int fd = open_tree(AT_FDCWD, spec->layers[i], OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-        if (fd < 0) return err_set(err, ERR_IMAGE_NOT_FOUND, errno, "cannot open the image's layer %u", i + 1);
-        all.fd[all.count++] = layers.fd[layers.count++] = fd;
-    }
-    if (spawn_send(run->control_fd, &job, sizeof job, &all) == 0) return 0;
-    return err_set(err, ERR_INTERNAL, errno, "cannot give bothy-tree its job");
-}
-
-static int make_pair(int type, int *ret_ours, int *ret_theirs, struct err *err) {
-    int pair[2];
-    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, pair) < 0)
-        return err_set(err, ERR_INTERNAL, errno, "cannot make a socket for bothy-tree");
-    *ret_ours = pair[0];
-    *ret_theirs = pair[1];
-    return 0;
-}
-
 static int launch(struct tree_run *run, const struct tree_spec *spec, struct err *err) {
     struct loop *loop = call_loop(run->call);
-    scoped(drop_mem) char *dir = spec->program_dir ? mem_strdup(spec->program_dir) : fs_program_dir(err);
-    scoped(drop_fd) int their_control = -1, their_stream = -1, our_stream = -1;
-    if (!dir || make_pair(SOCK_SEQPACKET, &run->control_fd, &their_control, err) < 0 ||
-        make_pair(SOCK_STREAM, &our_stream, &their_stream, err) < 0 || send_job(run, spec, their_stream, err) < 0 ||
-        link_socket_init(&run->link, loop, take_fd(&our_stream), on_stream, run, err) < 0)
-        return -1;
-    scoped(drop_mem) char *path = mem_printf("%s/bothy-tree", dir);
-    if ((run->pid = tool_start((const char *[]){ path, NULL }, their_control, TREE_CONTROL_FD)) < 0)
-        return err_set(err, ERR_UNSUPPORTED_MACHINE, 0, "cannot run %s (%s); install bothy's programs in one directory",
-                       path, strerror(errno));
-    if ((run->pidfd = pidfd_open(run->pid, 0)) < 0)
+    struct tree_process process;
+    if (tree_launch(spec, &process, err) < 0) return -1;
+    run->pid = process.pid;
+    run->control_fd = process.control_fd;
+    if ((run->pidfd = pidfd_open(run->pid, 0)) < 0) {
+        (void)close(process.stream_fd);
         err_set(err, ERR_INTERNAL, errno, "cannot watch bothy-tree");
-    else if ((run->exit_watch = watch_new(loop, run->pidfd, on_exit_of_program, run, err)))
+    } else if (link_socket_init(&run->link, loop, process.stream_fd, on_stream, run, err) == 0 &&
+               (run->exit_watch = watch_new(loop, run->pidfd, on_exit_of_program, run, err))) {
         return 0;
+    }
     (void)tool_finish(run->pid, 0);
     return -1;
 }
@@ -230,7 +184,7 @@ struct tree_run *tree_run_start(const struct tree_spec *spec, struct call *serve
                               .pidfd = -1,
                               .control_fd = -1,
                               .link = { .fd = -1, .fd_to_send = -1 },
-                              .cpu_limit_s = TREE_CPU_MS_BASE / 1000 + spec->job.disk_bytes / TREE_DISK_BYTES_PER_CPU_S,
+                              .job = spec->job,
                               .stall_ms = spec->stall_ms ?: TREE_STALL_MS_MAX,
                               .lifetime_ms = spec->lifetime_ms ?: TREE_RUN_MS_MAX,
                               .started_ms = now_ms,

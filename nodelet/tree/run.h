@@ -3,23 +3,12 @@
  * Threads: the loop's only. */
 #pragma once
 
-#include "nodelet/tree/job.h"
+#include "nodelet/tree/launch.h"
 #include "proto/call.h"
 
 #define TREE_RUN_MS_MAX (6 * 3600 * 1000)
 /* How long the client may leave a run without input, or without room for its output. */
 #define TREE_STALL_MS_MAX 120000
-/* CPU time grows with the disk's limit. */
-#define TREE_CPU_MS_BASE 60000
-#define TREE_DISK_BYTES_PER_CPU_S (8 * MIB)
-
-struct tree_spec {
-    struct tree_job job;            /* Without its version and its limit of CPU time. */
-    int disk_fds[TREE_DISKS_MAX];   /* Detached mounts, never attached, each with SUBVOLUME_UPPER in its root. */
-    const char *const *layers;      /* Directories, the lowest first. */
-    const char *program_dir;        /* NULL for our own. */
-    uint64_t stall_ms, lifetime_ms; /* 0 for the bounds above. */
-};
 
 /* Runs once, from the loop, when the program's processes have ended. The run is gone by then. NULL is success. */
 typedef void tree_done_fn(void *ctx, const struct err *err);

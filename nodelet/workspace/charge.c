@@ -57,7 +57,8 @@ void charge_follow(struct workspace *workspace) {
     struct lifecycle life = workspace->life;
     if (charges->container) meter_set_asleep(charges->container, life.mode == MODE_ASLEEP);
     if (life.sandbox) return;
-    bool is_kept = charges->has_run && life.disk == LIFE_DISK_RECORDED && life.goal != GOAL_DELETE;
+    bool is_kept = charges->has_run && life.disk == LIFE_DISK_RECORDED && life.goal != GOAL_DELETE &&
+                   !moving_has_halted(workspace);
     /* A container is billed from its own start, with the disk. */
     bool is_stopped = life.mode == MODE_STOPPED || life.goal == GOAL_STOP;
     keep_span(workspace, &charges->disk, is_kept && is_stopped && !charges->container,

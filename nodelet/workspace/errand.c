@@ -156,6 +156,8 @@ static void on_shut_down(void *ctx, const void *response, const struct err *err)
 
 void errand_shut_down(struct workspace *workspace) {
     Bothy__Internal__V1__InitServiceShutdownRequest request = BOTHY__INTERNAL__V1__INIT_SERVICE_SHUTDOWN_REQUEST__INIT;
-    request.grace_ms = workspace->life.goal == GOAL_HALT ? HALT_GRACE_MS : (uint32_t)workspace->rest.grace_ms;
+    request.grace_ms = moving_has_halted(workspace)        ? HOLD_GRACE_MS_DEFAULT
+                       : workspace->life.goal == GOAL_HALT ? HALT_GRACE_MS
+                                                           : (uint32_t)workspace->rest.grace_ms;
     ask(workspace, METHOD_INIT_SHUTDOWN, &request, request.grace_ms + SHUTDOWN_SLACK_MS, on_shut_down);
 }

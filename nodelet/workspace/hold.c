@@ -37,6 +37,7 @@ struct hold *hold_new_sandbox(struct workspaces *set, const Placement *grant, st
 struct hold *hold_new(struct workspaces *set, const CallHeader *header, struct err *err) {
     struct workspace *workspace = map_get(&set->by_id, header->workspace_id);
     const Placement *placement = workspace ? workspace->placement : NULL;
+    if (moving_check(workspace, header->generation, err) < 0) return NULL;
     if (placement && !placement->sandbox && text_equal(placement->tenant, header->tenant) &&
         workspace->life.goal != GOAL_DELETE)
         return hold_of(workspace);
@@ -75,6 +76,7 @@ void hold_release(struct hold *hold) {
     struct workspace *workspace = hold->workspace;
     hold_rest(hold);
     restore_free(hold);
+    saving_free(hold->saving);
     LIST_REMOVE(hold, link);
     task_cancel(&hold->wake);
     timer_free(hold->patience);
@@ -120,6 +122,7 @@ static int refuse(const struct workspace *workspace, struct err *err) {
     if (workspace->life.sandbox)
         return err_set(err, workspace->cause.reason ? workspace->cause.reason : ERR_UNAVAILABLE, 0,
                        "the sandbox is not running: %s", workspace->cause.text);
+    if (moving_check(workspace, 0, err) < 0) return -1;
     bool look_failed = workspace->life.failed && workspace->life.mode == MODE_STOPPED && !workspace->reason;
     return err_set(err, ERR_WORKSPACE_NOT_RUNNING, 0, "the workspace %s is not running: %s", workspace->placement->name,
                    look_failed ? workspace->cause.text : workspace_standing(workspace).message);

@@ -54,6 +54,9 @@ int hold_stopped(const struct hold *hold, struct err *err);
 /* Ends the processes, makes the disk a copy of that snapshot (by id), and starts the workspace again unless it was
  * stopped. `done` runs once, from the loop, after that start; keep the hold until then. */
 void hold_restore(struct hold *hold, const char *snapshot_id, disk_done_fn *done, void *ctx);
+/* `done` runs once, from the loop, when the store has all that was written before or has failed to take it; unless the
+ * hold is released first. Once for each hold. */
+void hold_save(struct hold *hold, bool with_volumes, disk_done_fn *done, void *ctx);
 struct snapshots *hold_snapshots(const struct hold *hold);
 
 /* `wake` runs from the loop whenever hold_ready or hold_is_frozen may have a new answer. Set it before asking. */

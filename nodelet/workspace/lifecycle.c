@@ -118,7 +118,8 @@ static struct lifecycle after_success(struct lifecycle life, enum lifecycle_acti
         break;
     case ACTION_RESTORE: life.restoring = false; break;
     case ACTION_DELETE_DISK: life.disk = LIFE_DISK_DELETED; break;
-    default: assert(action == ACTION_NOTE);
+    case ACTION_FETCH: life.failed = false; break;
+    default: assert(action == ACTION_NOTE || action == ACTION_EVICT);
     }
     return life;
 }
@@ -134,6 +135,7 @@ static struct lifecycle after_failure(struct lifecycle life, enum lifecycle_acti
     case ACTION_BOOT:
         if (is_usable(life)) life.container = LIFE_CONTAINER_DOOMED;
         break;
+    case ACTION_FETCH:
     case ACTION_DELETE_DISK: break;
     default: return after_success(life, action, now_ms); /* Whoever asked is told, and the workspace goes on. */
     }
@@ -190,27 +192,33 @@ enum lifecycle_action lifecycle_decide(struct lifecycle life, uint64_t now_ms) {
     if (life.restoring) return ACTION_RESTORE;
     if (life.goal == GOAL_LEAVE || life.goal == GOAL_HALT) return ACTION_NONE;
     if (life.ordered && may_retry) return ACTION_RECORD;
+    bool wanted = life.goal == GOAL_RUN && (life.mode == MODE_AWAKE || life.looked_at);
+    if (life.unused && !wanted && life.container == LIFE_NO_CONTAINER) return ACTION_EVICT;
     if (life.goal == GOAL_STOP) return ACTION_NONE;
     if (life.container == LIFE_CONTAINER_BARE && life.mode == MODE_AWAKE) return ACTION_BOOT;
-    bool wanted = life.mode == MODE_AWAKE || life.looked_at;
-    return wanted && may_retry && life.container == LIFE_NO_CONTAINER ? ACTION_START : ACTION_NONE;
+    if (!wanted || !may_retry || life.container != LIFE_NO_CONTAINER) return ACTION_NONE;
+    return life.absent ? ACTION_FETCH : ACTION_START;
 }
+
+static bool has_deadline(struct lifecycle life) { return life.busy != ACTION_NONE && life.busy != ACTION_FETCH; }
 
 struct lifecycle lifecycle_begin(struct lifecycle life, enum lifecycle_action action, uint64_t now_ms) {
     if (action == ACTION_NONE || action == ACTION_FORGET) {
-        life.overdue = life.busy != ACTION_NONE && now_ms - life.busy_since_ms >= LIFE_ACTION_MS_MAX;
+        life.overdue = has_deadline(life) && now_ms - life.busy_since_ms >= LIFE_ACTION_MS_MAX;
         return life;
     }
     life.busy = action;
     life.busy_since_ms = now_ms;
     if (action == ACTION_RECORD) life.ordered = false;
     if (action == ACTION_NOTE) life.unnoted = false;
+    if (action == ACTION_EVICT) life.unused = false;
     if (action == ACTION_KILL) life.container = LIFE_CONTAINER_DOOMED;
     return life;
 }
 
 uint64_t lifecycle_due_ms(struct lifecycle life, uint64_t now_ms) {
-    if (life.busy != ACTION_NONE) return life.overdue ? 0 : life.busy_since_ms + LIFE_ACTION_MS_MAX;
+    if (life.busy != ACTION_NONE)
+        return life.overdue || !has_deadline(life) ? 0 : life.busy_since_ms + LIFE_ACTION_MS_MAX;
     uint64_t due_ms = life.retry_at_ms > now_ms ? life.retry_at_ms : 0;
     bool lingers = life.container == LIFE_CONTAINER_BARE && life.linger_until_ms > now_ms;
     return lingers && (!due_ms || life.linger_until_ms < due_ms) ? life.linger_until_ms : due_ms;

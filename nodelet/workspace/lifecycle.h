@@ -24,7 +24,7 @@ enum lifecycle_goal {
     GOAL_STOP,   /* No container, at once; the disk stays. */
     GOAL_RUN,    /* The mode decides. */
     GOAL_LEAVE,  /* The nodelet is exiting: what runs goes on, and nothing starts. */
-    GOAL_HALT,   /* The node is going down: as GOAL_STOP, but the processes are told first. */
+    GOAL_HALT,   /* The node is going down, or it is moving: as GOAL_STOP, but the processes are told first. */
     GOAL_DELETE, /* Final. */
 };
 
@@ -35,8 +35,10 @@ enum lifecycle_action {
     ACTION_NONE,
     ACTION_RECORD, /* Deals with the latest order: makes or resizes it, and stores its record. */
     ACTION_NOTE,   /* Stores durably whether it is stopped. */
-    ACTION_START,  /* Makes a container in which only init runs. */
-    ACTION_BOOT,   /* Gives that its volumes, and starts its services. */
+    ACTION_FETCH,  /* Its image or its disk, from the store. It takes as long as it takes. */
+    ACTION_EVICT,
+    ACTION_START, /* Makes a container in which only init runs. */
+    ACTION_BOOT,  /* Gives that its volumes, and starts its services. */
     ACTION_SHUT_DOWN,
     ACTION_KILL, /* Finishes with EVENT_ENDED. */
     ACTION_REMOVE_CONTAINER,
@@ -71,6 +73,8 @@ struct lifecycle {
     bool unnoted;   /* ACTION_NOTE is due. */
     bool stopping;  /* A stop that has begun is finished, even if something wakes the workspace meanwhile. */
     bool restoring; /* Until its disk has been replaced. */
+    bool absent;    /* ACTION_FETCH must come before a start. */
+    bool unused;    /* ACTION_EVICT is due. */
     bool looked_at; /* A call needs its init, whatever the mode. */
     bool sandbox;   /* Has no disk of its own, and never starts twice. */
     bool failed;    /* The last attempt did, and none has succeeded since. */

@@ -10,6 +10,7 @@ typedef Bothy__Internal__V1__Placement Placement;
 /* An id becomes the name of files and cgroups. */
 int placement_check_id(const char *id, struct err *err);
 int placement_check(const Placement *placement, bool sandbox, struct err *err);
+static inline bool placement_has_moved(uint64_t generation) { return (uint32_t)generation > 1; }
 bool placement_same_attachments(const Placement *a, const Placement *b);
 struct container_limits placement_limits(const Placement *placement);
 /* Its limits beside what has been counted against them by that time. Init learns its limits only from this. */

@@ -82,7 +82,8 @@ void rest_tell_listeners(struct workspace *workspace) {
     for (struct workspaces_listener *listener = LIST_FIRST(&workspace->set->listeners), *next; listener;
          listener = next) {
         next = LIST_NEXT(listener, link);
-        listener->resting(listener->ctx, workspace->id, workspace->life.stopping || workspace->held);
+        listener->resting(listener->ctx, workspace->id,
+                          workspace->life.stopping || workspace->held || moving_has_halted(workspace));
     }
 }
 
@@ -222,6 +223,24 @@ int rest_recover(struct workspace *workspace, struct err *err) {
     bool overdue = rest->policy.stop_ms && idle_ms(workspace) >= rest->policy.stop_ms;
     if (overdue && !workspace->container && workspace->life.mode == MODE_AWAKE) rest_stop(workspace, REST_IDLE, 0);
     return 0;
+}
+
+void rest_pack_for_store(const struct workspace *workspace, uint8_t out[NOTE_BYTES]) {
+    enum lifecycle_mode mode = workspace->life.mode;
+    note_pack(&(struct note){ .mode = mode,
+                              .reason = mode == MODE_AWAKE ? REST_IDLE : workspace->rest.reason,
+                              .activity.time_us = 1 },
+              out);
+}
+
+/* Its idle time starts anew, since the stored one may be far too long, and would then have it expire. */
+void rest_arrive(struct workspace *workspace, struct slice stored) {
+    struct note note = { 0 };
+    (void)note_unpack(stored, &note, &(struct err){ 0 });
+    workspace->life = lifecycle_recover(workspace->life, note.mode, false, false);
+    workspace->life.unnoted = true;
+    workspace->rest.reason = note.mode == MODE_ASLEEP ? REST_MEMORY_LOST : note.reason;
+    rest_touch(workspace, CAUSE_STARTED, "it moved to another node");
 }
 
 struct standing rest_standing(const struct workspace *workspace) {

@@ -11,7 +11,12 @@ void revision_order(struct workspace *workspace, const Placement *placement) {
     struct revisions *revisions = &workspace->revisions;
     const Placement *known = revisions->latest ?: workspace->placement;
     if (workspace->life.goal == GOAL_DELETE || (known && placement->revision <= known->revision)) return;
-    if (!known) {
+    if (known && known->generation != placement->generation)
+        return log_error("%s was placed here anew while this node has an earlier copy; that order is ignored",
+                         workspace->id);
+    if (!known && placement_has_moved(placement->generation)) {
+        workspace_explain(workspace, "MOVED", "it was started on another node, from its last stored state");
+    } else if (!known) {
         workspace_explain(workspace, "CREATED", "it was created");
     } else if (known->stop_reason[0] && !placement->stop_reason[0]) {
         workspace_explain(workspace, "RESUMED", "it was started from its disk, as the reason for stopping it has gone");
@@ -53,7 +58,7 @@ static void finish(struct workspace *workspace, const struct err *err) {
         bool resized = is_resize(workspace) && workspace->life.container == LIFE_CONTAINER_BOOTED;
         revisions->recorded = revisions->under_way;
         workspace_set_placement(workspace, take_ptr(&revisions->working));
-        snapshots_follow(set->snapshots, workspace->placement);
+        keeping_begin(workspace);
         if (resized && set->resized) set->resized(set->resized_ctx, workspace->placement);
     }
     message_free(take_ptr(&revisions->working));
@@ -103,13 +108,25 @@ static void on_stored(void *ctx, const struct err *err) {
                           : take_limits_back(workspace);
 }
 
+static void on_arrived(void *ctx, const struct err *err) {
+    struct workspace *workspace = ctx;
+    if (workspace->set->closed) return;
+    const Head *head = err ? NULL : ward_receipt(snapshots_ward(workspace->set->snapshots, workspace->id))->head;
+    if (head) rest_arrive(workspace, slice_of_bytes(head->note));
+    workspace->charges.has_run = head != NULL;
+    finish(workspace, err);
+}
+
 static void store(struct workspace *workspace) {
     struct workspaces *set = workspace->set;
     const Placement *placement = workspace->revisions.working;
     scoped(buf_free) struct buf record = { 0 };
+    struct terms terms = keeping_terms(placement);
     placement_record_pack(placement, &record);
     if (is_recorded(workspace))
         disk_replace_record(set->runtime, workspace->id, buf_slice(&record), on_stored, workspace);
+    else if (placement_has_moved(placement->generation))
+        snapshots_receive_disk(set->snapshots, workspace->id, &terms, buf_slice(&record), on_arrived, workspace);
     else if (placement->origin)
         snapshots_fork_disk(set->snapshots, placement, buf_slice(&record), on_stored, workspace);
     else

@@ -16,6 +16,7 @@ struct workspace *workspace_new(struct workspaces *set, const char *id, Placemen
         placement ? placement->revision : 0;
     workspace->announced = workspace->life;
     workspace->timer = timer_new(set->loop, workspace_advance, workspace);
+    workspace->keeping.look_again = (struct task){ .loop = set->loop, .run = workspace_advance, .ctx = workspace };
     map_put(&set->by_id, id, workspace);
     return workspace;
 }
@@ -23,6 +24,8 @@ struct workspace *workspace_new(struct workspaces *set, const char *id, Placemen
 void workspace_free(void *ctx) {
     struct workspace *workspace = ctx;
     errand_free(&workspace->errand);
+    task_cancel(&workspace->keeping.look_again);
+    saving_free(workspace->keeping.saving);
     link_client_free(workspace->init);
     passage_free(workspace->passage);
     timer_free(workspace->timer);
@@ -43,6 +46,9 @@ struct standing workspace_standing(const struct workspace *workspace) {
     const Placement *wanted = workspace->revisions.latest ?: workspace->placement;
     struct lifecycle life = workspace->life;
     if (lifecycle_state(life) != WORKSPACE_STATE(FAILED)) {
+        if (moving_has_halted(workspace)) return (struct standing){ "MOVING", "it is moving to another node" };
+        if (life.busy == ACTION_FETCH && life.mode == MODE_AWAKE)
+            return (struct standing){ "FETCHING", "its files are being fetched from the store" };
         if (life.goal == GOAL_STOP && wanted && wanted->stop_reason[0])
             return (struct standing){ wanted->stop_reason, wanted->stop_message };
         if (life.goal != GOAL_DELETE && (life.mode != MODE_AWAKE || life.stopping)) return rest_standing(workspace);
@@ -259,6 +265,8 @@ static void act(struct workspace *workspace, enum lifecycle_action action) {
     case ACTION_NONE: break;
     case ACTION_RECORD: revision_record(workspace); break;
     case ACTION_NOTE: rest_commit_note(workspace); break;
+    case ACTION_FETCH: keeping_fetch(workspace); break;
+    case ACTION_EVICT: keeping_evict(workspace); break;
     case ACTION_START:
         if (start(workspace, &err) < 0) workspace_action_done(workspace, &err);
         break;
@@ -269,7 +277,9 @@ static void act(struct workspace *workspace, enum lifecycle_action action) {
     case ACTION_FLUSH: container_flush(set->runtime, workspace->id, workspace_action_done, workspace); break;
     case ACTION_RESTORE: restore_disk(workspace); break;
     case ACTION_DELETE_DISK:
-        snapshots_delete_disk(set->snapshots, workspace->id, workspace_action_done, workspace);
+        snapshots_delete_disk(set->snapshots, workspace->id,
+                              workspace->keeping.is_dismissed && workspace->life.disk == LIFE_DISK_RECORDED,
+                              workspace_action_done, workspace);
         break;
     case ACTION_FORGET: forget(workspace); break;
     }
@@ -312,7 +322,8 @@ static void tell_of_changes(struct workspace *workspace) {
     workspace->announced = life;
     bool settles = lifecycle_is_settled(life) && revisions->settled.revision != revisions->recorded.revision;
     if (settles) revisions->settled = revisions->recorded;
-    if (settles || lifecycle_state(life) != lifecycle_state(before))
+    if (settles || lifecycle_state(life) != lifecycle_state(before) ||
+        (life.busy == ACTION_FETCH) != (before.busy == ACTION_FETCH))
         workspace_announce(workspace);
     else if (life.container != before.container || life.stopping != before.stopping || life.goal != before.goal)
         wake_holds(workspace);
@@ -328,12 +339,14 @@ void workspace_advance(void *ctx) {
     workspace->life = lifecycle_look(workspace->life, may_be_looked_at && workspace->rest.looking_holds > 0, now_ms);
     freeze_or_thaw(workspace); /* First, since a request may be waiting. */
     finish_stop(workspace);
+    keeping_follow(workspace);
+    moving_follow(workspace);
     if (lifecycle_is_impatient(workspace->life)) errand_hurry(workspace, 0);
     enum lifecycle_action action = lifecycle_decide(workspace->life, now_ms);
     workspace->life = lifecycle_begin(workspace->life, action, now_ms);
     uint64_t due_ms = lifecycle_due_ms(workspace->life, now_ms);
     due_ms ? timer_start(workspace->timer, due_ms - now_ms) : timer_stop(workspace->timer);
-    count_busy(workspace, workspace->life.busy != ACTION_NONE);
+    count_busy(workspace, workspace->life.busy != ACTION_NONE && workspace->life.busy != ACTION_FETCH);
     tell_of_changes(workspace);
     restore_check(workspace);
     errand_boot_if_due(workspace);

@@ -21,6 +21,9 @@ struct workspaces {
     struct images *images;
     struct snapshots *snapshots;
     struct volumes *volumes;
+    struct keeper *keeper;
+    uint64_t evict_after_ms;
+    struct timer *eviction;
     struct notes *notes;
     struct reclaimer *reclaimer;
     struct map by_id;
@@ -32,7 +35,7 @@ struct workspaces {
     LIST_HEAD(, workspaces_listener) listeners;
     size_t busy_count; /* Workspaces with an action under way or due. */
     size_t hold_count;
-    bool halting;
+    bool halting, is_draining;
     bool closed; /* The runtime's last callbacks are ignored. */
 };
 
@@ -47,6 +50,7 @@ struct hold {
     bool waited_too_long;
     unsigned earlier_stops;
     struct restore *restore;
+    struct saving *saving;
     LIST_ENTRY(hold) link;
 };
 
@@ -107,6 +111,19 @@ struct charges {
     bool began_as_look;     /* Its container was made only to look at it while it was stopped. */
 };
 
+/* How it stands with the store, beyond what its ward knows. */
+struct keeping {
+    struct task look_again;
+    int64_t used_ms; /* When its disk was last needed here. */
+    bool is_in_use, was_absent, was_stopped;
+    bool is_dismissed;
+    /* While it is leaving: it is copied as it runs, and then halted and copied again. */
+    enum { MOVE_STAYING, MOVE_COPYING, MOVE_HALTING, MOVE_FINISHING, MOVE_FINISHED } move;
+    uint64_t move_retry_at_ms;
+    struct saving *saving;
+    struct storage_report report;
+};
+
 struct workspace {
     struct workspaces *set;
     char *id;
@@ -116,6 +133,7 @@ struct workspace {
     struct rest rest;
     struct timer *timer;
     struct charges charges;
+    struct keeping keeping;
     bool held; /* By a budget, as of its last advance. */
     bool counted_busy;
     bool forgotten; /* Out of the set, and freed with its last hold. */
@@ -172,6 +190,30 @@ void workspace_set_placement(struct workspace *workspace, Placement *placement);
 void revision_order(struct workspace *workspace, const Placement *placement);
 void revision_record(struct workspace *workspace); /* ACTION_RECORD. */
 
+/* keeping.c */
+
+struct terms keeping_terms(const Placement *placement);
+void keeping_begin(struct workspace *workspace);  /* Its disk has a record with that placement. */
+void keeping_follow(struct workspace *workspace); /* For workspace_advance, before it decides. */
+void keeping_fetch(struct workspace *workspace);  /* ACTION_FETCH. */
+void keeping_evict(struct workspace *workspace);  /* ACTION_EVICT. */
+void keeping_report(struct workspace *workspace, PlacementStatus *status);
+void keeping_on_changed(void *set, const char *id);
+void keeping_look_for_unused(void *set);
+
+/* saving.c */
+
+/* Stores its disk and its writable volumes. `done` runs once, from the loop, and must free it. */
+struct saving *saving_new(struct workspace *workspace, bool with_volumes, disk_done_fn *done, void *ctx);
+void saving_free(struct saving *saving); /* Accepts NULL. */
+
+/* moving.c */
+
+void moving_follow(struct workspace *workspace); /* For workspace_advance, before it decides. */
+bool moving_has_halted(const struct workspace *workspace);
+/* ERR_WORKSPACE_MOVING if a call for that generation, or for any if it is 0, should go elsewhere or wait. */
+int moving_check(const struct workspace *workspace, uint64_t generation, struct err *err);
+
 /* charge.c */
 
 /* When nothing more can keep its container from serving. That is charged from its start. */
@@ -198,6 +240,9 @@ void errand_free(struct errand *errand);
 
 /* Takes up an earlier nodelet's note, once the container has been adopted or found missing. */
 int rest_recover(struct workspace *workspace, struct err *err);
+/* Its mode as the store keeps it, and the reverse for one that has come from another node. */
+void rest_pack_for_store(const struct workspace *workspace, uint8_t out[NOTE_BYTES]);
+void rest_arrive(struct workspace *workspace, struct slice stored);
 void rest_follow(struct workspace *workspace); /* Its placement has changed. */
 /* Moves the idle clock, and wakes nothing. */
 void rest_touch(struct workspace *workspace, enum activity_cause cause, const char *detail);

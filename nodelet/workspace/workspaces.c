@@ -2,9 +2,12 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "nodelet/container/work.h"
 #include "nodelet/workspace/workspace.h"
+#include <sys/param.h>
 
 #define DRAIN_MS_MAX 20000
+#define EVICTION_LOOK_MS 60000
 /* An edge repeats several times a second that a request is in flight, so one that dies keeps nothing awake. */
 #define REQUEST_LEASE_MS 2000
 
@@ -36,7 +39,7 @@ static void on_disk_found(void *ctx, const char *id, struct slice record) {
     struct workspace *workspace = recover(ctx, id, record);
     if (!workspace->placement) return;
     workspace->life.disk = LIFE_DISK_RECORDED;
-    snapshots_follow(workspace->set->snapshots, workspace->placement);
+    keeping_begin(workspace);
 }
 
 static int recover_all(struct workspaces *set, struct err *err) {
@@ -70,8 +73,9 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
     set->reclaimer = reclaimer_new(set);
     if (!(set->runtime = runtime_open(loop, &options->runtime, err)) ||
         !(set->notes = notes_open(loop, options->runtime.state_dir, err)) ||
-        !(set->snapshots = snapshots_open(loop, set->runtime, err)) ||
-        !(set->volumes = volumes_open(loop, set->runtime, err)) ||
+        !(set->keeper = keeper_open(loop, set->runtime, &options->keeper, err)) ||
+        !(set->snapshots = snapshots_open(loop, set->runtime, set->keeper, err)) ||
+        !(set->volumes = volumes_open(loop, set->runtime, set->keeper, err)) ||
         !(set->meter = meter_new(loop, options->journal_dir, options->billing, err)) ||
         !(set->egress = egress_open(loop, options->gateway, options->runtime.state_dir, set->meter, err)) ||
         recover_all(set, err) < 0) {
@@ -80,6 +84,10 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
     }
     volumes_meter(set->volumes, set->meter);
     snapshots_watch_surveys(set->snapshots, on_surveyed, set);
+    snapshots_watch_storage(set->snapshots, keeping_on_changed, set);
+    set->eviction = timer_new(loop, keeping_look_for_unused, set);
+    if ((set->evict_after_ms = options->evict_after_ms))
+        timer_repeat(set->eviction, MIN(set->evict_after_ms, EVICTION_LOOK_MS));
     MAP_FOREACH(entry, &set->by_id) {
         struct workspace *workspace = entry->value;
         bool runs = workspace->placement && !workspace->placement->stop_reason[0];
@@ -92,10 +100,13 @@ struct workspaces *workspaces_open(struct loop *loop, const struct workspaces_op
 static void raise_flag(void *flag) { *(bool *)flag = true; }
 
 void workspaces_drain(struct workspaces *set) {
+    set->is_draining = true;
+    timer_stop(set->eviction);
     MAP_FOREACH(entry, &set->by_id) {
         struct workspace *workspace = entry->value;
         if (workspace->life.goal == GOAL_RUN) workspace_want(workspace, GOAL_LEAVE);
     }
+    keeper_stop(set->keeper);
     bool late = false;
     struct timer *timer = timer_new(set->loop, raise_flag, &late);
     timer_start(timer, DRAIN_MS_MAX);
@@ -115,12 +126,15 @@ void workspaces_close(struct workspaces *set) {
     if (set->volumes) volumes_meter(set->volumes, NULL);
     if (set->meter && set->halting) meter_halt(set->meter);
     meter_free(set->meter);
+    timer_free(set->eviction);
+    keeper_stop(set->keeper);
     runtime_close(set->runtime);
     notes_close(set->notes);
     reclaimer_free(set->reclaimer);
     snapshots_close(set->snapshots);
-    volumes_close(set->volumes);
     map_clear(&set->by_id, workspace_free);
+    volumes_close(set->volumes);
+    keeper_close(set->keeper);
     message_free(set->holds);
     free(set);
 }
@@ -141,6 +155,15 @@ int workspaces_delete(struct workspaces *set, const char *id, struct err *err) {
     return 0;
 }
 
+int workspaces_dismiss(struct workspaces *set, const char *id, struct err *err) {
+    struct workspace *workspace = map_get(&set->by_id, id);
+    if (workspace && workspace->life.goal != GOAL_DELETE) {
+        log_info("%s runs on another node now, so its copy here is ended", id);
+        workspace->keeping.is_dismissed = true;
+    }
+    return workspaces_delete(set, id, err);
+}
+
 void workspaces_watch(struct workspaces *set, workspaces_changed_fn *changed, void *ctx) {
     set->changed = changed;
     set->changed_ctx = ctx;
@@ -159,6 +182,10 @@ bool workspaces_settled(const struct workspaces *set) { return set->busy_count =
 
 struct volumes *workspaces_volumes(struct workspaces *set) { return set->volumes; }
 
+struct keeper *workspaces_keeper(struct workspaces *set) { return set->keeper; }
+
+int workspaces_check_room(const struct workspaces *set, struct err *err) { return work_check_room(set->runtime, err); }
+
 struct egress *workspaces_egress(struct workspaces *set) { return set->egress; }
 
 const char *workspaces_next(const struct workspaces *set, const char *after) {
@@ -176,6 +203,7 @@ PlacementStatus workspace_status(struct workspace *workspace) {
     status.message = (char *)standing.message;
     status.activity = rest_report(workspace);
     status.expired = workspace->rest.expired;
+    keeping_report(workspace, &status);
     struct revisions *revisions = &workspace->revisions;
     status.revision = revisions->settled.revision;
     status.resources = workspace->placement ? workspace->placement->resources : NULL;

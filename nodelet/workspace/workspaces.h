@@ -1,10 +1,11 @@
 /* Every workspace and sandbox of this node. It needs no scheduler: what is recorded runs, and only an order deletes.
- * Owns: the runtime, the meter and egress. Threads: the loop's only. */
+ * Owns: the runtime, the meter, the keeper and egress. Threads: the loop's only. */
 #pragma once
 
 #include "nodelet/container/runtime.h"
 #include "nodelet/egress/egress.h"
 #include "nodelet/image/image.h"
+#include "nodelet/keep/keeper.h"
 #include "nodelet/workspace/placement.h"
 #include "proto/bus/bus.h"
 #include "proto/wire/selection.h"
@@ -17,7 +18,9 @@ struct workspaces_options {
     const char *gateway;
     struct images *images;      /* Borrowed. */
     struct bus_client *billing; /* Borrowed. May be NULL. */
-    bool halting;               /* Stop the workspaces that run, rather than start those that do not. */
+    struct keeper_options keeper;
+    uint64_t evict_after_ms; /* 0 for never. */
+    bool halting;            /* Stop the workspaces that run, rather than start those that do not. */
 };
 
 struct workspaces;
@@ -31,7 +34,8 @@ void workspaces_close(struct workspaces *set); /* What runs goes on running. Acc
 /* The scheduler's orders. Each may be repeated, and comes in any state; each leads to a `changed`. */
 int workspaces_run(struct workspaces *set, const Placement *placement, struct err *err);
 int workspaces_delete(struct workspaces *set, const char *id, struct err *err);
-void workspaces_set_holds(struct workspaces *set, const BudgetHolds *holds); /* All of them. Copies them. */
+int workspaces_dismiss(struct workspaces *set, const char *id, struct err *err); /* It runs elsewhere now. */
+void workspaces_set_holds(struct workspaces *set, const BudgetHolds *holds);     /* All of them. Copies them. */
 
 /* The status of `id` has changed; or, with a NULL id, the set has become settled. It must not call back in. */
 typedef void workspaces_changed_fn(void *ctx, const char *id, bool sandbox);
@@ -52,6 +56,8 @@ bool workspaces_settled(const struct workspaces *set);
 
 struct volumes *workspaces_volumes(struct workspaces *set); /* Valid until workspaces_close. */
 
+struct keeper *workspaces_keeper(struct workspaces *set); /* Likewise. */
+int workspaces_check_room(const struct workspaces *set, struct err *err);
 struct egress *workspaces_egress(struct workspaces *set); /* Likewise. */
 
 /* The first id after that one (NULL: the first of all), or NULL. */

@@ -12,7 +12,7 @@
 /* Who is calling, as proved by their key. */
 struct bus_peer {
     enum role role;
-    const char *name; /* Lasts as long as the server. */
+    const char *name, *key; /* They last as long as the server. */
 };
 
 /* A server's end of a new call, which the callee now holds. The method table admits this peer to this method. */
@@ -21,8 +21,9 @@ typedef void bus_accept_fn(void *ctx, struct call *call, struct bus_peer peer);
 struct bus_server_options {
     const char *address;
     const char *secret_key_file;
-    const struct map *edges, *nodes; /* Name to public key, in hex. No other key gets in. */
-    const char *billing_key;         /* The same for billing, where it calls. May be NULL. */
+    const struct map *edges; /* Name to public key, in hex. */
+    const char *billing_key; /* The same for billing, where it calls. May be NULL. */
+    uint32_t epoch;          /* Of several servers, clients take the one with the highest. */
     bus_accept_fn *accept;
     void *ctx;
 };
@@ -31,11 +32,17 @@ struct bus_server;
 struct bus_server *bus_server_new(struct loop *loop, const struct bus_server_options *options, struct err *err);
 void bus_server_free(struct bus_server *server); /* Cancels its calls. Accepts NULL. */
 
+/* These nodes get in from now on, and the sessions of any other end. The map is from public key, in hex, to name. */
+void bus_server_set_nodes(struct bus_server *server, const struct map *names);
+
+#define BUS_SERVERS_MAX 5
+
 struct bus_client_options {
-    const char *address;
+    const char *address;     /* With commas between, if there are several servers, of which one leads. */
     const char *server_name; /* For errors: "the scheduler". */
     const char *server_key;  /* Public, in hex. */
     const char *secret_key_file;
+    const char *epoch_file; /* Keeps the highest epoch seen, below which no server is heeded. May be NULL. */
 };
 
 /* Connects in the background, and again after any break. */

@@ -4,7 +4,9 @@
 #include "proto/bus/session.h"
 #include "proto/bus/socket.h"
 
+#include "proto/observe.h"
 #include <errno.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 
 /* Without it CURVE admits every key whenever no handler is bound. Its macro is in the draft API only. */
@@ -15,6 +17,8 @@
 struct identity {
     struct bus_peer peer;
     unsigned session_count;
+    char key[2 * BUS_KEY_BYTES + 1];
+    SLIST_ENTRY(identity) link;
     char name[];
 };
 
@@ -32,7 +36,9 @@ struct bus_server {
     struct bus_socket *zap, *router;
     struct timer *tick;
     struct map identities; /* By public key. */
-    struct map peers;      /* By route_hex. */
+    SLIST_HEAD(, identity) retired;
+    uint32_t epoch;
+    struct map peers; /* By route_hex. */
     bus_accept_fn *accept;
     void *ctx;
 };
@@ -51,7 +57,7 @@ static void on_handshake(void *ctx, zmq_msg_t *parts, size_t count) {
                              none,
                              known ? slice_str(key) : none,
                              none };
-    if (!known) log_warn("refused the unknown key %s; list it under `edges` or `nodes` to admit it", key);
+    if (!known) log_warn("refused the unknown key %s; list an edge's under `edges`, or invite the node", key);
     (void)bus_socket_send(server->zap, reply, COUNT_OF(reply));
 }
 
@@ -71,6 +77,7 @@ static bool transmit(void *ctx, struct slice frame) {
 static void on_call(void *ctx, struct call *call) {
     struct peer *peer = ctx;
     const struct method *method = call_method(call);
+    call_observe(call, observe_call);
     if (method->role & peer->identity->peer.role)
         peer->server->accept(peer->server->ctx, call, peer->identity->peer);
     else
@@ -87,7 +94,7 @@ static struct peer *peer_new(struct bus_server *server, struct identity *identit
     static const struct session_events events = { transmit, on_call, on_broken };
     struct peer *peer = mem_new(struct peer);
     *peer = (struct peer){ .server = server, .identity = identity };
-    peer->session = session_new(server->loop, id, &events, peer);
+    peer->session = session_new(server->loop, id, server->epoch, &events, peer);
     buf_append(&peer->route, route);
     text_hex(route, peer->route_hex);
     map_put(&server->peers, peer->route_hex, peer);
@@ -142,7 +149,8 @@ static int admit_one(struct bus_server *server, const char *name, const char *pu
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s shares its key with another program; give each its own", name);
     size_t size = strlen(name) + 1;
     struct identity *identity = mem_alloc(1, sizeof *identity + size);
-    identity->peer = (struct bus_peer){ role, memcpy(identity->name, name, size) };
+    identity->peer = (struct bus_peer){ role, memcpy(identity->name, name, size), identity->key };
+    text_copy(identity->key, hex);
     map_put(&server->identities, hex, identity);
     return 0;
 }
@@ -152,6 +160,23 @@ static int admit(struct bus_server *server, const struct map *keys, enum role ro
     MAP_FOREACH(entry, keys)
         if (admit_one(server, entry->key, entry->value, role, err) < 0) return -1;
     return 0;
+}
+
+void bus_server_set_nodes(struct bus_server *server, const struct map *names) {
+    MAP_FOREACH(entry, &server->identities) {
+        struct identity *identity = entry->value;
+        if (identity->peer.role != ROLE_NODELET || text_equal(map_get(names, entry->key) ?: "", identity->name))
+            continue;
+        MAP_FOREACH(each, &server->peers)
+            if (((struct peer *)each->value)->identity == identity) peer_free(each->value);
+        map_remove(&server->identities, identity->key);
+        SLIST_INSERT_HEAD(&server->retired, identity, link);
+    }
+    struct err err;
+    MAP_FOREACH(entry, names)
+        if (!map_get(&server->identities, entry->key) &&
+            admit_one(server, entry->value, entry->key, ROLE_NODELET, &err) < 0)
+            log_warn("%s", err.text);
 }
 
 static int listen_on(struct bus_server *server, const struct bus_server_options *options, struct err *err) {
@@ -180,9 +205,10 @@ struct bus_server *bus_server_new(struct loop *loop, const struct bus_server_opt
     *server = (struct bus_server){ .loop = loop,
                                    .context = zmq_ctx_new(),
                                    .tick = timer_new(loop, on_tick, server),
+                                   .epoch = options->epoch,
                                    .accept = options->accept,
                                    .ctx = options->ctx };
-    if (admit(server, options->edges, ROLE_EDGE, err) < 0 || admit(server, options->nodes, ROLE_NODELET, err) < 0 ||
+    if (admit(server, options->edges, ROLE_EDGE, err) < 0 ||
         (options->billing_key && admit_one(server, "billing", options->billing_key, ROLE_BILLING, err) < 0) ||
         listen_on(server, options, err) < 0) {
         bus_server_free(server);
@@ -196,6 +222,8 @@ void bus_server_free(struct bus_server *server) {
     if (!server) return;
     MAP_FOREACH(entry, &server->peers) peer_free(entry->value);
     map_clear(&server->identities, free);
+    for (struct identity *identity; (identity = SLIST_FIRST(&server->retired)); free(identity))
+        SLIST_REMOVE_HEAD(&server->retired, link);
     timer_free(server->tick);
     bus_socket_free(server->router);
     bus_socket_free(server->zap);

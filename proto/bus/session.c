@@ -17,6 +17,7 @@
 struct session {
     struct loop *loop;
     uint64_t id;
+    uint32_t epoch;
     const struct session_events *events;
     void *ctx;
     uint64_t sent_number, received_number, last_call;
@@ -51,6 +52,7 @@ static void mark_broken(struct session *session, const char *cause) {
 static void transmit(struct session *session, BusFrame *frame) {
     if (session->break_cause) return;
     frame->session = session->id;
+    frame->epoch = session->epoch;
     frame->number = ++session->sent_number;
     scoped(buf_free) struct buf packed = { 0 };
     message_pack(frame, &packed);
@@ -190,15 +192,19 @@ void session_tick(struct session *session) {
     session_heartbeat(session);
 }
 
-struct session *session_new(struct loop *loop, uint64_t id, const struct session_events *events, void *ctx) {
+struct session *session_new(struct loop *loop, uint64_t id, uint32_t epoch, const struct session_events *events,
+                            void *ctx) {
     struct session *session = mem_new(struct session);
     *session = (struct session){ .loop = loop,
                                  .id = id,
+                                 .epoch = epoch,
                                  .events = events,
                                  .ctx = ctx,
                                  .report_break = { .loop = loop, .run = report_break, .ctx = session } };
     return session;
 }
+
+bool session_is_silent(const struct session *session) { return session->silent_ticks > SILENT_TICKS_MAX; }
 
 uint64_t session_id(const struct session *session) { return session->id; }
 

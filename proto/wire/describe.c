@@ -30,6 +30,9 @@ Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *p
     view.activity = status->activity;
     view.retention = placement->retention;
     view.egress = placement->egress;
+    view.scheduling = placement->scheduling;
+    view.storage = status->storage;
+    view.generation = (uint32_t)placement->generation;
     view.n_mounts = placement->n_attachments;
     view.mounts = mounts;
     if (placement->origin) {

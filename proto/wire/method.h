@@ -36,10 +36,14 @@
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
 
+#include "bothy/internal/v1/tree.pb-c.h"
+#include "bothy/v1/cluster.pb-c.h"
+#include "bothy/v1/webhook.pb-c.h"
 #include <stdbool.h>
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
- * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels`, `mounts` and `egress`. */
+ * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels`, `mounts`, `egress` and
+ * `scheduling`. */
 enum owner { OWNER_SCHEDULER, OWNER_BILLING, OWNER_WORKSPACE_NODE, OWNER_GRANTED_NODE, OWNER_NODE };
 
 /* What a token may do, which follows from its principal's role. Edges store these: add bits, but renumber none. */
@@ -127,6 +131,7 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(WORKSPACE_START,     workspace, "Start",         WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(WORKSPACE_STOP,      workspace, "Stop",          WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(WORKSPACE_SLEEP,     workspace, "Sleep",         WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(WORKSPACE_SAVE,      workspace, "Save",          WORKSPACE_NODE, WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(WORKSPACE_FORK,      workspace, "Fork",          SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
     X(WORKSPACE_DELETE,    workspace, "Delete",        SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(VOLUME_CREATE,       volume,    "Create",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
@@ -196,7 +201,24 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(TENANT_SUSPEND,      tenant,    "Suspend",       SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(TENANT_RESUME,       tenant,    "Resume",        SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(TENANT_DELETE,       tenant,    "Delete",        SCHEDULER,      OPERATE, ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
-    X(NODE_LIST,           node,      "List",          SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB)
+    X(NODE_LIST,           node,      "List",          SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(NODE_GET,            node,      "Get",           SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(NODE_UPDATE,         node,      "Update",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 16 * KIB) \
+    X(NODE_CORDON,         node,      "Cordon",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_UNCORDON,       node,      "Uncordon",      SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_DRAIN,          node,      "Drain",         SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_INVITE,         node,      "Invite",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 16 * KIB) \
+    X(NODE_JOIN,           node,      "Join",          SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_ROTATE_KEY,     node,      "RotateKey",     SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_REVOKE,         node,      "Revoke",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(NODE_DELETE,         node,      "Delete",        SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(CLUSTER_EXPLAIN,     cluster,   "Explain",       SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(CLUSTER_BACKUP,      cluster,   "Backup",        SCHEDULER,      OPERATE, ANY,   TENANT,    SERVER_STREAM, READS,   4 * KIB) \
+    X(CLUSTER_RESTORE,     cluster,   "Restore",       SCHEDULER,      OPERATE, ANY,   TENANT,    CLIENT_STREAM, CHANGES, 1 * MIB) \
+    X(CLUSTER_COLLECT,     cluster,   "Collect",       SCHEDULER,      OPERATE, ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(WEBHOOK_CREATE,      webhook,   "Create",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
+    X(WEBHOOK_LIST,        webhook,   "List",          SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         READS,   4 * KIB) \
+    X(WEBHOOK_DELETE,      webhook,   "Delete",        SCHEDULER,      MANAGE,  ANY,   TENANT,    UNARY,         CHANGES, 4 * KIB)
 
 #define INTERNAL_METHODS(X) \
     /*id                service    rpc              owner      role     shape        effect   limit */ \
@@ -206,6 +228,9 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(CHARTER_SIGN,     charter,   "Sign",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(CHARTER_FIND_PEER, charter,  "FindPeer",      SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(CHARTER_PUBLISH,  charter,   "Publish",       SCHEDULER, EDGE,    SERVER_STREAM, READS, 4 * KIB) \
+    X(TREE_LOOK,        tree,      "Look",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
+    X(TREE_SIGN,        tree,      "Sign",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
+    X(TREE_COMMIT,      tree,      "Commit",        SCHEDULER, NODELET, UNARY,       CHANGES, 4 * KIB) \
     X(HOLD_PUBLISH,     hold,      "Publish",       SCHEDULER, BILLING, BOTH_STREAM, CHANGES, 8 * MIB) \
     X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   SENDER,  BOTH_STREAM, CHANGES, 4 * MIB) \
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \

@@ -12,12 +12,6 @@
 #define IDENTITY_LIFETIME_S 300
 #define CLOCK_SLACK_S 30
 
-struct asker {
-    struct scheduler *scheduler;
-    const struct node *node;
-    struct call *call;
-};
-
 /* It borrows from the state. */
 static bool identify(const struct node *node, char *id, Placement *ret_who) {
     const struct workspace *workspace = map_get(&node->workspaces, id);
@@ -71,27 +65,14 @@ static void find_peer(const struct scheduler *scheduler, struct call *call, cons
     call_reply(call, &response);
 }
 
-static void on_request(void *ctx) {
-    struct asker *asker = ctx;
-    const void *request;
-    struct err err = { ERR_MALFORMED, "the request has no message" };
-    enum call_event event = call_receive(asker->call, &request, &err);
-    if (event == CALL_WAIT) return;
+void api_charter_ask(struct scheduler *scheduler, const struct node *node, struct call *call, const void *request) {
     Placement who;
-    if (event != CALL_MESSAGE || call_peer_closed(asker->call))
-        call_close(asker->call, &err);
-    else if (!identify(asker->node, call_header(asker->call)->workspace_id, &who))
-        call_refuse(asker->call, ERR_WORKSPACE_NOT_FOUND, "the scheduler does not know of it on that node; try again");
-    else if (call_method(asker->call)->id == METHOD_CHARTER_SIGN)
-        sign(asker->scheduler, asker->call, &who, message_get_string(request, "audience"));
+    if (!identify(node, call_header(call)->workspace_id, &who))
+        call_refuse(call, ERR_WORKSPACE_NOT_FOUND, "the scheduler does not know of it on that node; try again");
+    else if (call_method(call)->id == METHOD_CHARTER_SIGN)
+        sign(scheduler, call, &who, message_get_string(request, "audience"));
     else
-        find_peer(asker->scheduler, asker->call, &who, message_get_string(request, "workspace"));
-    free(asker);
-}
-
-void api_charter_ask(struct scheduler *scheduler, struct call *call, const char *node_name) {
-    struct asker asker = { scheduler, state_node(&scheduler->state, node_name), call };
-    call_watch(call, on_request, mem_copy(&asker, sizeof asker));
+        find_peer(scheduler, call, &who, message_get_string(request, "workspace"));
 }
 
 static void close_when_over(void *call) {

@@ -31,10 +31,10 @@ int draft_add_mount(struct draft *draft, const struct state *state, const Mount 
 
 static struct node *find_node(struct draft *draft, const struct state *state, const struct node *only,
                               struct err *err) {
-    const struct node *required = draft->mounting.required, *preferred = draft->mounting.preferred;
-    struct node *node = NULL;
-    if (!required && !only && preferred) node = place(state, &draft->placement, preferred, err);
-    if (!node) node = place(state, &draft->placement, required ?: only, err);
+    const struct node *required = draft->mounting.required;
+    draft->only = required ?: only;
+    struct node *node = place(state, &draft->placement, draft->only, draft->mounting.preferred, err);
+    draft->awaits_room = !node && place_is_full(err);
     if (!node && required) err_prefix(err, "it must run on %s, which holds its volume", required->name);
     return node;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/call.h"
+#include "scheduler/scheduler.h"
 #include "scheduler/state/egress.h"
 #include "scheduler/state/mounting.h"
 #include "scheduler/state/policy.h"
@@ -13,6 +14,10 @@ struct draft {
     Bothy__V1__Resources resources;
     struct policies policies;
     struct mounting mounting;
+    Scheduling scheduling;
+    uint64_t patience_ms;    /* How long it may wait in the queue. */
+    bool awaits_room;        /* That is all that draft_admit refused it for, */
+    const struct node *only; /* on this node, or on any. */
 };
 
 /* With a new id, who asks, and when. It borrows from the state and the call's header, and is for free(). */
@@ -24,3 +29,9 @@ int draft_add_mount(struct draft *draft, const struct state *state, const Mount 
  * See spec_complete and place. */
 struct node *draft_admit(struct draft *draft, struct state *state, Mount *const *mounts, size_t mount_count,
                          const struct node *only, struct err *err);
+
+/* These are in queue.c. */
+int draft_set_scheduling(struct draft *draft, const struct call *call, const void *request, struct err *err);
+/* After draft_admit has failed: closes the call, or puts it into the queue. */
+void draft_refuse(struct draft *draft, struct scheduler *scheduler, struct call *call, const void *request,
+                  const struct err *why);

@@ -69,6 +69,7 @@ static void inherit(struct draft *draft, const Placement *origin) {
     copy.api_key = draft->placement.api_key;
     copy.create_time_us = draft->placement.create_time_us;
     copy.stop_reason = copy.stop_message = "";
+    copy.n_recovered = 0;
     for (size_t i = 0; i < origin->n_attachments; i++)
         if (origin->attachments[i]->volume->cache || origin->attachments[i]->mount->read_only)
             mounting_keep(&draft->mounting, origin->attachments[i]);
@@ -96,6 +97,7 @@ void api_workspace_fork(void *ctx, struct call *call, const void *message) {
     const struct workspace *source = state_find_workspace(state, call_header(call), request->workspace, &err);
     if (!source || check_request(state, source->stored->placement->tenant, request, &err) < 0)
         return call_close(call, &err);
+    if (api_refuse_moving(call, source)) return;
     if (!source->status || !source->stored->acknowledged || !source->node->ready)
         return call_refuse(call, ERR_WORKSPACE_NOT_RUNNING, "the workspace cannot be forked now: %s",
                            lifecycle_standing(source).message);

@@ -4,6 +4,7 @@
 #include "scheduler/api/api.h"
 #include "scheduler/api/draft.h"
 #include "scheduler/charters.h"
+#include "scheduler/sealing.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 
@@ -83,6 +84,7 @@ typedef Bothy__Internal__V1__PlacementServiceGrantRequest GrantRequest;
  * are the repeat's too. */
 static struct node *admit(struct state *state, struct draft *draft, const GrantRequest *request,
                           const struct granted *earlier, struct err *err) {
+    if (earlier && !earlier->node->ready) earlier = NULL; /* Its sandboxes ended with it. */
     const struct sandbox *first = earlier ? map_get(&earlier->node->sandboxes, earlier->id) : NULL;
     if (first) place_count_sandbox(first, -1);
     struct node *node =
@@ -109,10 +111,11 @@ void api_placement_grant(void *ctx, struct call *call, const void *message) {
     struct err err;
     scoped(drop_message) EgressPolicy *egress = NULL;
     if (spec_confine(&placement->project, call_header(call), &err) < 0 ||
-        draft_set_egress(draft, request->egress, &egress, &err) < 0)
+        draft_set_egress(draft, request->egress, &egress, &err) < 0 ||
+        draft_set_scheduling(draft, call, request, &err) < 0)
         return call_close(call, &err);
     struct node *node = admit(&scheduler->state, draft, request, earlier, &err);
-    if (!node) return call_close(call, &err);
+    if (!node) return draft_refuse(draft, scheduler, call, request, &err);
     place_hold_sandbox(&scheduler->state, node, placement, clock_monotonic_ms() + GRANT_LIFETIME_MS);
     scheduler_flush(scheduler); /* Its project or a cache may be new. The sandbox does not wait for that to be saved. */
     charters_give(scheduler, node, placement->tenant, placement->project);
@@ -120,7 +123,8 @@ void api_placement_grant(void *ctx, struct call *call, const void *message) {
 
     Bothy__Internal__V1__PlacementServiceGrantResponse response =
         BOTHY__INTERNAL__V1__PLACEMENT_SERVICE_GRANT_RESPONSE__INIT;
-    response.placement = placement;
+    struct sealing sealing;
+    response.placement = sealing_of_placement(&sealing, &scheduler->state, placement);
     response.node_address = node->info->address;
     call_send(call, &response);
     struct lease *lease = mem_new(struct lease);

@@ -3,11 +3,21 @@
 #include "scheduler/api/waiter.h"
 #include "scheduler/state/lifecycle.h"
 
+bool api_refuse_moving(struct call *call, const struct workspace *workspace) {
+    const StoredWorkspace *stored = workspace->stored;
+    if (!workspace->node->ready || !(stored->placement->leaving || (stored->arriving && !workspace->status)))
+        return false;
+    call_refuse(call, ERR_WORKSPACE_MOVING, "the workspace is moving to another node; try again");
+    return true;
+}
+
 struct workspace *api_find_revisable(struct scheduler *scheduler, struct call *call, const char *name_or_id) {
     struct err err;
     struct workspace *workspace = state_find_workspace(&scheduler->state, call_header(call), name_or_id, &err);
     if (!workspace)
         call_close(call, &err);
+    else if (api_refuse_moving(call, workspace))
+        return NULL;
     else if (!workspace->status)
         call_refuse(call, ERR_WORKSPACE_NOT_RUNNING, "the workspace cannot be changed now: %s",
                     lifecycle_standing(workspace).message);

@@ -29,6 +29,13 @@ static Volume *describe(const struct state *state, const Volume *volume) {
         user->read_only = mount->read_only;
         view.n_users++;
     }
+    const StoredVolume *stored = state_get(state, KIND_VOLUME, volume->id);
+    const struct node *node = volume->cache ? NULL : map_get(&state->nodes, volume->node);
+    const VolumeStatus *status = node ? map_get(&node->volume_statuses, volume->id) : NULL;
+    struct storage_view storage;
+    if (node)
+        view.storage = api_describe_storage(&storage, status ? status->storage : NULL, stored->custody,
+                                            volume->create_time ? timestamp_us(volume->create_time) : 0);
     return message_clone(&view);
 }
 

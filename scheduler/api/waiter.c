@@ -61,7 +61,7 @@ static void add_reply(struct scheduler *scheduler, struct call *call, const void
                       const ProtobufCFieldDescriptor *unconfirmed) {
     scheduler_flush(scheduler);
     struct waiter waiter = { .call = call,
-                             .overdue = "Redis has not saved the change",
+                             .overdue = "the change has not been saved",
                              .response = message_clone(response),
                              .change_number = scheduler->state.change_number };
     if ((waiter.unconfirmed = unconfirmed)) {
@@ -94,10 +94,11 @@ static bool try_reply(struct scheduler *scheduler, const struct waiter *waiter) 
     const ProtobufCMessage *kept = waiter->response;
     scoped(drop_mem) ProtobufCMessage *response = mem_copy(kept, kept->descriptor->sizeof_message);
     const struct settings *settings = scheduler->settings;
-    scoped(drop_mem) char **silent = mem_alloc(settings->edges.count + settings->nodes.count, sizeof *silent);
+    const struct map *nodes = &scheduler->state.tables[KIND_NODE];
+    scoped(drop_mem) char **silent = mem_alloc(settings->edges.count + nodes->count + 1, sizeof *silent);
     if (waiter->unconfirmed) {
         size_t count = 0;
-        MAP_FOREACH(peer, asks_nodes(waiter) ? &settings->nodes : &settings->edges)
+        MAP_FOREACH(peer, asks_nodes(waiter) ? nodes : &settings->edges)
             if (!has_confirmed(scheduler, waiter, peer->key)) silent[count++] = peer->key;
         if (count && clock_monotonic_ms() < waiter->confirm_deadline_ms) return false;
         *(char ***)field_at(response, waiter->unconfirmed->offset) = silent;

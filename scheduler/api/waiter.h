@@ -9,7 +9,7 @@ typedef bool waiter_fn(struct scheduler *scheduler, struct call *call, const str
                        const void *memo);
 
 /* Takes the call, and `memo`, which is NULL or for free(). Runs `try_answer` now, and after each change to the subject:
- * a workspace's id, or a batch's. `overdue` says what is still to happen, for the error at the deadline. */
+ * a workspace's id, a batch's, or a node's. `overdue` says what is still to happen, for the error at the deadline. */
 void waiter_add(struct scheduler *scheduler, struct call *call, const char *subject, waiter_fn *try_answer, void *memo,
                 const char *overdue);
 /* Takes the call, flushes the state, and sends the response once all that it holds now is durable. If the response

@@ -17,6 +17,9 @@ Bothy__V1__Workspace *api_describe_workspace(const struct workspace *workspace, 
     status.reason = (char *)standing.reason;
     status.message = (char *)standing.message;
     status.activity = workspace->status ? workspace->status->activity : NULL;
+    struct storage_view storage;
+    status.storage = api_describe_storage(&storage, workspace->status ? workspace->status->storage : NULL,
+                                          workspace->stored->custody, workspace->stored->placement->create_time_us);
     return describe_workspace(workspace->stored->placement, &status, call_header(call));
 }
 
@@ -79,13 +82,15 @@ void api_workspace_create(void *ctx, struct call *call, const void *message) {
     scoped(drop_message) EgressPolicy *egress = NULL;
     if (spec_confine(&placement->project, call_header(call), &err) < 0 ||
         draft_set_egress(draft, request->egress, &egress, &err) < 0 ||
+        draft_set_scheduling(draft, call, request, &err) < 0 ||
         policy_apply(placement, request->idle, request->retention, &draft->policies, &err) < 0)
         return call_close(call, &err);
     const struct workspace *existing =
         state_find_workspace(state, call_header(call), placement->name, &err)
             ?: map_get(&state->names, state_key(placement->tenant, placement->name).text);
     if (existing) return get_instead(scheduler, call, placement, request, existing->stored->placement);
-    if (!draft_admit(draft, state, request->mounts, request->n_mounts, NULL, &err)) return call_close(call, &err);
+    if (!draft_admit(draft, state, request->mounts, request->n_mounts, NULL, &err))
+        return draft_refuse(draft, scheduler, call, request, &err);
     lifecycle_create(state, placement);
     scheduler_flush(scheduler);
     await_creation(scheduler, call, draft->id, true);
@@ -116,21 +121,42 @@ void api_workspace_get(void *ctx, struct call *call, const void *message) {
                "the workspace's node has not answered");
 }
 
+/* So that one which waits for a lost node can give that up. */
+static void reschedule_lost(struct scheduler *scheduler, struct call *call, struct workspace *workspace,
+                            const Scheduling *wanted) {
+    Placement amended = *workspace->stored->placement;
+    Scheduling scheduling;
+    struct err err;
+    if (spec_schedule(&amended, wanted, &scheduling, &err) < 0) return call_close(call, &err);
+    lifecycle_amend(&scheduler->state, workspace, amended);
+    Bothy__V1__WorkspaceServiceUpdateResponse response = BOTHY__V1__WORKSPACE_SERVICE_UPDATE_RESPONSE__INIT;
+    scoped(drop_message) Bothy__V1__Workspace *view = response.workspace = api_describe_workspace(workspace, call);
+    waiter_reply_when_saved(scheduler, call, &response);
+}
+
 void api_workspace_update(void *ctx, struct call *call, const void *message) {
     struct scheduler *scheduler = ctx;
     struct state *state = &scheduler->state;
     const Bothy__V1__WorkspaceServiceUpdateRequest *request = message;
-    struct workspace *workspace = api_find_revisable(scheduler, call, request->workspace);
-    if (!workspace) return;
-    if (!request->resources && !request->idle && !request->retention && !request->n_labels && !request->n_remove_labels)
-        return call_refuse(call, ERR_INVALID_ARGUMENT,
-                           "there is nothing to change; give new `resources`, `idle`, `retention` or `labels`");
+    bool needs_node = (request->resources && protobuf_c_message_get_packed_size(&request->resources->base)) ||
+                      request->idle || request->retention || request->n_labels || request->n_remove_labels;
+    struct workspace *workspace =
+        state_find_workspace(state, call_header(call), request->workspace, &(struct err){ 0 });
+    if (workspace && !workspace->node->ready && !needs_node && request->scheduling)
+        return reschedule_lost(scheduler, call, workspace, request->scheduling);
+    if (!(workspace = api_find_revisable(scheduler, call, request->workspace))) return;
+    if (!needs_node && !request->resources && !request->scheduling)
+        return call_refuse(
+            call, ERR_INVALID_ARGUMENT,
+            "there is nothing to change; give new `resources`, `idle`, `retention`, `labels` or `scheduling`");
     Placement revised = *workspace->stored->placement;
     Bothy__V1__Resources resources;
     struct policies policies;
     struct err err;
-    scoped(drop_mem) void *labels = spec_relabel(&revised, request, &err);
-    if (!labels || spec_resize(revised.resources, request->resources, &resources, &err) < 0 ||
+    Scheduling scheduling;
+    scoped(drop_mem) void *labels = revised.labels = spec_relabel(revised.labels, &revised.n_labels, request, &err);
+    if (!labels || spec_schedule(&revised, request->scheduling, &scheduling, &err) < 0 ||
+        spec_resize(revised.resources, request->resources, &resources, &err) < 0 ||
         policy_apply(&revised, request->idle, request->retention, &policies, &err) < 0 ||
         place_check_resize(state, workspace, &resources, &err) < 0 ||
         tenancy_admit_resize(state, &revised, &resources, &err) < 0)
@@ -166,7 +192,9 @@ void api_workspace_list(void *ctx, struct call *call, const void *message) {
 /* A node that is away carries the deletion out when it returns, so the record of it is enough. */
 static bool answer_delete(struct scheduler *scheduler, struct call *call, const struct workspace *workspace,
                           const void *memo) {
-    if (workspace && (workspace->node->ready || !state_is_saved(&scheduler->state, workspace))) return false;
+    bool has_left = workspace && workspace->stored->custody && workspace->stored->custody->vacated;
+    if (workspace && ((workspace->node->ready && !has_left) || !state_is_saved(&scheduler->state, workspace)))
+        return false;
     call_reply(call, &(Bothy__V1__WorkspaceServiceDeleteResponse)BOTHY__V1__WORKSPACE_SERVICE_DELETE_RESPONSE__INIT);
     return true;
 }

@@ -6,14 +6,20 @@
 
 typedef Bothy__Internal__V1__PlacementStatus PlacementStatus;
 
-void lifecycle_attach(struct node *node, const Bothy__Internal__V1__NodeInfo *info); /* Its opening list follows. */
+void lifecycle_attach(struct node *node, const Bothy__Internal__V1__NodeInfo *info);   /* Its opening list follows. */
+void lifecycle_describe(struct node *node, const Bothy__Internal__V1__NodeInfo *info); /* Anew. */
+void lifecycle_listed(struct node *node);                                              /* That list is complete. */
 void lifecycle_detach(struct node *node);
 /* Fails, changing nothing, if the node speaks of what is not its own. */
 int lifecycle_report(struct state *state, struct node *node, const PlacementStatus *status, struct err *err);
 
 void lifecycle_create(struct state *state, Placement *placement);
+void lifecycle_set_leaving(struct state *state, struct workspace *workspace, bool leaving);
+bool lifecycle_waits_for_node(const Placement *placement);
 /* Takes a copy of its placement with other limits, policies or attachments. Its node may refuse them. */
 void lifecycle_revise(struct state *state, struct workspace *workspace, Placement revised);
+/* The same for a change that its node cannot refuse, and need not have heard of. */
+void lifecycle_amend(struct state *state, struct workspace *workspace, Placement amended);
 /* Has it run, stop or go, as its tenant is active, suspended or deleted. */
 void lifecycle_follow_tenant(struct state *state, struct workspace *workspace);
 void lifecycle_delete(struct state *state, struct workspace *workspace);

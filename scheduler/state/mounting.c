@@ -93,6 +93,7 @@ static int find_volume(struct mounting *mounting, struct mounting_item *item, co
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "%s is a %s; mount it as one", name, cache ? "volume" : "cache");
     item->attachment.fresh = !stored || !stored->made;
     if (stored) {
+        item->attachment.generation = stored->generation;
         item->volume = *stored->volume;
         text_copy(item->id, item->volume.id);
         return 0;
@@ -136,6 +137,8 @@ void mounting_commit(struct mounting *mounting, struct state *state, Placement *
         if (!item->attachment.volume) continue; /* It was kept. */
         volume_settle_on(state, state_get(state, KIND_VOLUME, item->id) ?: volume_create(state, &item->volume),
                          holder->node);
+        VolumeStatus *status = map_get(&state_node(state, holder->node)->volume_statuses, item->id);
+        if (status) status->handed_over = false; /* Until its node has said so anew. */
         /* That freed what the item had borrowed. */
         item->volume = *((const StoredVolume *)state_get(state, KIND_VOLUME, item->id))->volume;
         item->volume.used_bytes = 0;

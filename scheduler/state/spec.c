@@ -2,6 +2,7 @@
 
 #include "common/base/mem.h"
 
+#include "proto/wire/field.h"
 #include <inttypes.h>
 
 int spec_check_principal_name(const char *name, struct err *err) {
@@ -91,6 +92,13 @@ bool spec_has_all(struct message_pair **have, size_t have_count, struct message_
     return true;
 }
 
+static bool has_scheduling(const Scheduling *have, const Scheduling *want) {
+    return (!want->spread[0] || text_equal(want->spread, have->spread)) &&
+           (!want->on_node_loss || want->on_node_loss == have->on_node_loss) &&
+           spec_has_all(MESSAGE_PAIRS(have->node_labels), have->n_node_labels, MESSAGE_PAIRS(want->node_labels),
+                        want->n_node_labels);
+}
+
 const char *spec_difference(const Placement *draft, const Placement *existing) {
     const Bothy__V1__Resources *want = draft->resources, *have = existing->resources;
     if (draft->project[0] && !text_equal(draft->project, existing->project)) return "project";
@@ -106,6 +114,8 @@ const char *spec_difference(const Placement *draft, const Placement *existing) {
     if (!spec_has_all(MESSAGE_PAIRS(existing->labels), existing->n_labels, MESSAGE_PAIRS(draft->labels),
                       draft->n_labels))
         return "set of labels";
+    if (draft->scheduling && (!existing->scheduling || !has_scheduling(existing->scheduling, draft->scheduling)))
+        return "scheduling";
     return NULL;
 }
 
@@ -120,16 +130,32 @@ void *spec_merge(void *own_entries, size_t *count, void *added_entries, size_t a
     return merged;
 }
 
-void *spec_relabel(Placement *placement, const Bothy__V1__WorkspaceServiceUpdateRequest *request, struct err *err) {
-    scoped(drop_mem) struct message_pair **labels =
-        spec_merge(placement->labels, &placement->n_labels, request->labels, request->n_labels);
+static struct field_values values_of(const ProtobufCMessage *message, const char *name) {
+    return field_values(message, protobuf_c_message_descriptor_get_field_by_name(message->descriptor, name));
+}
+
+void *spec_relabel(void *own_entries, size_t *count, const void *request, struct err *err) {
+    struct field_values added = values_of(request, "labels"), removed = values_of(request, "remove_labels");
+    scoped(drop_mem) struct message_pair **labels = spec_merge(own_entries, count, added.first, added.count);
     size_t kept = 0;
-    for (size_t i = 0; i < placement->n_labels; i++) {
-        bool removed = false;
-        for (size_t k = 0; k < request->n_remove_labels; k++)
-            removed |= text_equal(request->remove_labels[k], labels[i]->key);
-        if (!removed) labels[kept++] = labels[i];
+    for (size_t i = 0; i < *count; i++) {
+        bool goes = false;
+        for (size_t k = 0; k < removed.count; k++) goes |= text_equal(((char **)removed.first)[k], labels[i]->key);
+        if (!goes) labels[kept++] = labels[i];
     }
-    if (name_check_labels(labels, placement->n_labels = kept, err) < 0) return NULL;
-    return placement->labels = (void *)take_ptr(&labels);
+    return name_check_labels(labels, *count = kept, err) < 0 ? NULL : take_ptr(&labels);
+}
+
+int spec_schedule(Placement *draft, const Scheduling *wanted, Scheduling *room, struct err *err) {
+    if (!wanted) return 0;
+    if (name_check_labels(MESSAGE_PAIRS(wanted->node_labels), wanted->n_node_labels, err) < 0 ||
+        (wanted->spread[0] && name_check("a spread's name", wanted->spread, err) < 0))
+        return -1;
+    if (!protobuf_c_enum_descriptor_get_value(&bothy__v1__node_loss__descriptor, (int)wanted->on_node_loss))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "`on_node_loss` must be RESTART or WAIT");
+    *room = *wanted;
+    room->base.n_unknown_fields = 0;
+    room->queue_timeout = NULL;
+    draft->scheduling = protobuf_c_message_get_packed_size(&room->base) ? room : NULL;
+    return 0;
 }

@@ -22,5 +22,8 @@ const char *spec_difference(const Placement *draft, const Placement *existing);
 
 /* Returns the entries of two maps, for free(), and sets *count. Where a key is in both, the added one wins. */
 void *spec_merge(void *own_entries, size_t *count, void *added_entries, size_t added_count);
-/* Gives it the labels that the request leaves it with. Returns their array, for free(), or NULL. */
-void *spec_relabel(Placement *placement, const Bothy__V1__WorkspaceServiceUpdateRequest *request, struct err *err);
+/* The labels that a request's `labels` and `remove_labels` leave of those. Returns their array, for free(), or NULL. */
+void *spec_relabel(void *own_entries, size_t *count, const void *request, struct err *err);
+
+/* Checks what is wanted, which may be NULL, and gives it to the draft without its `queue_timeout`. */
+int spec_schedule(Placement *draft, const Scheduling *wanted, Scheduling *room, struct err *err);

@@ -26,17 +26,26 @@ static struct key key_of(enum kind kind, const void *message) {
     case KIND_TENANT: text_copy(key.text, ((const Tenant *)message)->name); return key;
     case KIND_WORKSPACE: text_copy(key.text, ((const StoredWorkspace *)message)->placement->id); return key;
     case KIND_VOLUME: text_copy(key.text, ((const StoredVolume *)message)->volume->id); return key;
-    case KIND_NAME: text_copy(key.text, ((const StoredName *)message)->name); return key;
+    case KIND_NAME:
+    case KIND_NODE:
+    case KIND_IMAGE:
+    case KIND_CLUSTER: text_copy(key.text, message_get_string(message, "name")); return key;
     case KIND_TOKEN: return state_key(stored->token->tenant, state_key(stored->token->id, stored->hash).text);
     default: return state_key(message_get_string(message, "tenant"), message_get_string(message, "name"));
     }
 }
+
+static const StoredNode blank_node = BOTHY__INTERNAL__V1__STORED_NODE__INIT;
 
 struct node *state_node(struct state *state, const char *name) {
     struct node *node = map_get(&state->nodes, name);
     if (node) return node;
     node = mem_new(struct node);
     text_copy(node->name, name);
+    node->stored = &blank_node;
+    node->index = state->nodes.count;
+    state->node_list = mem_resize(state->node_list, node->index + 1, sizeof *state->node_list);
+    state->node_list[node->index] = node;
     map_put(&state->nodes, name, node);
     return node;
 }
@@ -74,14 +83,38 @@ void state_index_attachments(struct map *volume_users, const Placement *placemen
                   placement->attachments[i], sign);
 }
 
+static void index_formers(struct state *state, const char *id, const Custody *custody, int sign) {
+    for (size_t i = 0; custody && i < custody->n_formers; i++) {
+        struct node *node = state_node(state, custody->formers[i]->node);
+        set_entry(&node->formers, id, custody->formers[i], sign);
+        node->errand_number = state->change_number;
+    }
+}
+
+static void index_spread(struct state *state, const Placement *placement, const struct node *node, int sign) {
+    if (!placement->scheduling || !placement->scheduling->spread[0]) return;
+    struct key key = state_key(state_spread_key(placement).text, node->name);
+    struct spread *spread = map_get(&state->spreads, key.text);
+    if (!spread) map_put(&state->spreads, key.text, spread = mem_copy(&(struct spread){ node }, sizeof *spread));
+    if (!(spread->count += (size_t)sign)) free(map_remove(&state->spreads, key.text));
+}
+
+struct key state_spread_key(const Placement *placement) {
+    return state_key(placement->tenant, state_key(placement->project, placement->scheduling->spread).text);
+}
+
 static void index_workspace(struct state *state, const StoredWorkspace *stored, int sign) {
     const Placement *placement = stored->placement;
     struct workspace *workspace = state_workspace(state, placement->id);
     workspace->node = state_node(state, placement->node);
+    index_formers(state, placement->id, stored->custody, sign);
+    if (stored->custody && stored->custody->vacated) return;
     set_entry(&workspace->node->workspaces, placement->id, workspace, sign);
     Bothy__V1__Resources held = held_by(workspace);
     load_add(&workspace->node->workspace_load, &held, sign);
     if (stored->deleting) return;
+    if (placement->leaving) workspace->node->leaving_count += (size_t)sign;
+    index_spread(state, placement, workspace->node, sign);
     set_entry(&state->names, state_key(placement->tenant, placement->name).text, workspace, sign);
     load_add(&state_account(state, placement->tenant)->workspace_load, &held, sign);
     if (workspace->before) state_index_attachments(&state->volume_users, workspace->before, sign);
@@ -90,6 +123,8 @@ static void index_workspace(struct state *state, const StoredWorkspace *stored, 
 
 static void index_volume(struct state *state, const StoredVolume *stored, int sign) {
     const Volume *volume = stored->volume;
+    index_formers(state, volume->id, stored->custody, sign);
+    if (stored->custody && stored->custody->vacated) return;
     if (stored->deleting) {
         struct volume_deletion deletion = { .change_number = state->change_number };
         free(sign > 0 ? map_put(&state->volume_deletions, volume->id, mem_copy(&deletion, sizeof deletion))
@@ -101,6 +136,25 @@ static void index_volume(struct state *state, const StoredVolume *stored, int si
     struct account *account = state_account(state, volume->tenant);
     account->volume_bytes += (uint64_t)sign * volume->size_bytes;
     account->counts[KIND_VOLUME] += (size_t)sign;
+    if (volume->cache || !volume->node[0]) return;
+    struct node *node = state_node(state, volume->node);
+    set_entry(&node->volumes, volume->id, stored, sign);
+    if (stored->made || !stored->generation) return;
+    set_entry(&node->arriving, volume->id, stored, sign);
+    node->errand_number = state->change_number;
+}
+
+static void index_node(struct state *state, const StoredNode *stored, int sign) {
+    struct node *node = state_node(state, stored->name);
+    node->stored = sign > 0 ? stored : &blank_node;
+    node->errand_number = state->change_number;
+    if (stored->tenant[0]) state_account(state, stored->tenant)->dedicated_count += (size_t)sign;
+}
+
+static void index_image(struct state *state, const StoredImage *image, int sign) {
+    const StoredImage *other = map_get(&state->image_aliases, image->alias);
+    if (sign > 0 ? image->alias[0] && (!other || other->commit->time_us <= image->commit->time_us) : other == image)
+        set_entry(&state->image_aliases, image->alias, image, sign);
 }
 
 void state_set_revising(struct state *state, struct workspace *workspace, bool revising) {
@@ -113,6 +167,9 @@ void state_set_revising(struct state *state, struct workspace *workspace, bool r
 static void index_message(struct state *state, enum kind kind, const void *message, int sign) {
     if (kind == KIND_WORKSPACE) return index_workspace(state, message, sign);
     if (kind == KIND_VOLUME) return index_volume(state, message, sign);
+    if (kind == KIND_NODE) return index_node(state, message, sign);
+    if (kind == KIND_IMAGE) return index_image(state, message, sign);
+    if (kind == KIND_CLUSTER) return;
     if (kind == KIND_TENANT) {
         const Tenant *tenant = message;
         if (tenant->external_id[0]) set_entry(&state->external_ids, tenant->external_id, tenant, sign);
@@ -177,6 +234,39 @@ void state_remove(struct state *state, enum kind kind, const void *message) {
     (kind == KIND_WORKSPACE ? workspace_free : message_free)(map_remove(&state->tables[kind], key.text));
 }
 
+static bool is_whole(enum kind kind, const void *message) {
+    static const char *const needed[KIND_COUNT] = {
+        [KIND_TOKEN] = "token",   [KIND_BOUND] = "bound",  [KIND_WORKSPACE] = "placement",
+        [KIND_VOLUME] = "volume", [KIND_IMAGE] = "commit", [KIND_WEBHOOK] = "webhook",
+    };
+    const void *part = needed[kind] ? message_get_message(message, needed[kind]) : message;
+    const Placement *placement = kind == KIND_WORKSPACE ? part : NULL;
+    return part && (!placement || (placement->resources &&
+                                   state_attachments_are_whole(placement->attachments, placement->n_attachments)));
+}
+
+void *state_unpack(enum kind kind, const char *key, struct slice packed, struct err *err) {
+    static const ProtobufCMessageDescriptor *const descriptors[KIND_COUNT] = {
+        [KIND_TENANT] = &bothy__v1__tenant__descriptor,
+        [KIND_PROJECT] = &bothy__v1__project__descriptor,
+        [KIND_PRINCIPAL] = &bothy__v1__principal__descriptor,
+        [KIND_TOKEN] = &bothy__internal__v1__stored_token__descriptor,
+        [KIND_WORKSPACE] = &bothy__internal__v1__stored_workspace__descriptor,
+        [KIND_VOLUME] = &bothy__internal__v1__stored_volume__descriptor,
+        [KIND_NAME] = &bothy__internal__v1__stored_name__descriptor,
+        [KIND_BOUND] = &bothy__internal__v1__stored_bound__descriptor,
+        [KIND_SECRET] = &bothy__internal__v1__stored_secret__descriptor,
+        [KIND_NODE] = &bothy__internal__v1__stored_node__descriptor,
+        [KIND_IMAGE] = &bothy__internal__v1__stored_image__descriptor,
+        [KIND_WEBHOOK] = &bothy__internal__v1__stored_webhook__descriptor,
+        [KIND_CLUSTER] = &bothy__internal__v1__stored_cluster__descriptor,
+    };
+    scoped(drop_message) void *message = kind < KIND_COUNT ? message_unpack(descriptors[kind], packed, err) : NULL;
+    if (message && is_whole(kind, message) && text_equal(key_of(kind, message).text, key)) return take_ptr(&message);
+    err_set(err, ERR_DATA_LOSS, 0, "the record %.200s is damaged", key);
+    return NULL;
+}
+
 struct short_text state_event_id(const struct state *state) {
     struct short_text id;
     (void)snprintf(id.text, sizeof id.text, "%08" PRIx32 "%012" PRIx64, state->epoch, state->change_number);
@@ -221,7 +311,9 @@ void sandbox_free(void *sandbox) {
 static void node_free(void *value) {
     struct node *node = value;
     message_free(node->info);
-    map_clear(&node->workspaces, NULL);
+    struct map *indexes[] = { &node->workspaces, &node->volumes, &node->formers, &node->arriving, &node->told };
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
+    map_clear(&node->volume_statuses, message_free);
     map_clear(&node->sandboxes, sandbox_free);
     free(node);
 }
@@ -233,11 +325,13 @@ void state_free(struct state *state) {
         map_clear(&state->changes[kind], NULL);
     }
     map_clear(&state->nodes, node_free);
+    free(take_ptr(&state->node_list));
+    map_clear(&state->spreads, free);
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
     map_clear(&state->volume_deletions, free);
-    struct map *indexes[] = { &state->names,         &state->external_ids,    &state->token_ids,
-                              &state->children,      &state->volume_names,    &state->volume_users,
-                              &state->tenant_routes, &state->workspace_routes };
+    struct map *indexes[] = { &state->names,         &state->external_ids,     &state->token_ids,
+                              &state->children,      &state->volume_names,     &state->volume_users,
+                              &state->tenant_routes, &state->workspace_routes, &state->image_aliases };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

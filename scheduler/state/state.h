@@ -16,24 +16,33 @@
 
 typedef Bothy__Internal__V1__Attachment Attachment;
 typedef Bothy__Internal__V1__CallHeader CallHeader;
+typedef Bothy__Internal__V1__Commit Commit;
+typedef Bothy__Internal__V1__Custody Custody;
+typedef Bothy__Internal__V1__Former Former;
 typedef Bothy__Internal__V1__Placement Placement;
 typedef Bothy__Internal__V1__PortListing PortListing;
 typedef Bothy__Internal__V1__StoredBound StoredBound;
 typedef Bothy__Internal__V1__StoredSecret StoredSecret;
+typedef Bothy__Internal__V1__StoredCluster StoredCluster;
+typedef Bothy__Internal__V1__StoredImage StoredImage;
 typedef Bothy__Internal__V1__StoredName StoredName;
+typedef Bothy__Internal__V1__StoredNode StoredNode;
+typedef Bothy__Internal__V1__StoredWebhook StoredWebhook;
 typedef Bothy__Internal__V1__StoredToken StoredToken;
 typedef Bothy__Internal__V1__StoredVolume StoredVolume;
 typedef Bothy__Internal__V1__StoredWorkspace StoredWorkspace;
 typedef Bothy__V1__Event Event;
 typedef Bothy__V1__Principal Principal;
 typedef Bothy__V1__Project Project;
+typedef Bothy__V1__Scheduling Scheduling;
 typedef Bothy__V1__Tenant Tenant;
 typedef Bothy__V1__Token Token;
 typedef Bothy__V1__Volume Volume;
 #define WORKSPACE_STATE(name) BOTHY__V1__WORKSPACE_STATE__WORKSPACE_STATE_##name
 #define TENANT_STATE(name) BOTHY__V1__TENANT_STATE__TENANT_STATE_##name
 
-/* What is stored, with the key and message of each. The operator's own principals and tokens have the tenant "". */
+/* What is stored, with the key and message of each. The operator's own principals and tokens have the tenant "".
+ * The store holds these numbers: add, but renumber none. */
 enum kind {
     KIND_TENANT,    /* "name": Tenant. A deleted one stays, to keep its name out of use. */
     KIND_PROJECT,   /* "tenant/name": Project */
@@ -44,16 +53,25 @@ enum kind {
     KIND_NAME,      /* "name": StoredName */
     KIND_BOUND,     /* "tenant/name": StoredBound */
     KIND_SECRET,    /* "tenant/project/name": StoredSecret */
+    KIND_NODE,      /* "name": StoredNode */
+    KIND_IMAGE,     /* "digest": StoredImage */
+    KIND_WEBHOOK,   /* "tenant/name": StoredWebhook */
+    KIND_CLUSTER,   /* CLUSTER_KEY: StoredCluster */
     KIND_COUNT
 };
+
+#define CLUSTER_KEY "cluster"
 
 struct load {
     uint64_t cpu_millicores, memory_bytes, disk_bytes;
     uint32_t count;
 };
 
+/* It lasts as long as the state, even if its record is removed. */
 struct node {
     char name[NAME_CHARS_MAX + 1];
+    size_t index;                        /* In the state's list. */
+    const StoredNode *stored;            /* A blank one if it has no record. */
     Bothy__Internal__V1__NodeInfo *info; /* NULL until it first attaches. */
     bool ready;                          /* Attached, and its opening list is complete. */
     uint64_t attach_count;
@@ -61,6 +79,20 @@ struct node {
     struct map workspaces; /* By id; borrowed. */
     struct map sandboxes;  /* By id: struct sandbox. */
     struct load workspace_load, sandbox_load;
+    struct map volumes; /* By id: StoredVolume. No caches, and none that is being deleted. */
+    size_t leaving_count;
+
+    /* What it is to be told besides its workspaces' orders: see state/errand.h. */
+    struct map formers;         /* By id: Former. */
+    struct map arriving;        /* By id: StoredVolume. */
+    uint64_t errand_number;     /* Of the last change to those two, or to its record. */
+    struct map told;            /* Since it attached. */
+    struct map volume_statuses; /* By id, as it last reported them. */
+
+    uint64_t since_ms; /* When it became ready, or ceased to be. 0 until the next tick. */
+    bool restarting;   /* It said so as it left. */
+    bool has_gaps;     /* It is ready, and may lack something that it should have. */
+    bool announced_lost;
 };
 
 /* What a tenant has, for its quota and our own bounds. */
@@ -69,6 +101,7 @@ struct account {
     uint64_t volume_bytes;
     size_t counts[KIND_COUNT];
     struct rate creates;
+    size_t dedicated_count; /* Of nodes. */
 };
 
 struct sandbox {
@@ -100,12 +133,23 @@ struct volume_deletion {
     uint64_t ordered_in; /* The node's attach_count when it last had the order. */
 };
 
+/* The workspaces of one spread on one node. */
+struct spread {
+    const struct node *node;
+    size_t count;
+};
+
 struct state {
     uint32_t epoch;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
+    uint64_t node_loss_delay_ms;
+    bool is_cold; /* No scheduler was running before this one, so the nodes may be starting too. */
+    bool stores_images;
 
     struct map tables[KIND_COUNT]; /* The messages; for workspaces, struct workspace, those being deleted too. */
     struct map nodes, accounts;    /* By name. */
+    struct node **node_list;       /* The same nodes, for going through them quickly. */
+    const struct node *reserved;   /* Kept free for a request in the queue, or NULL. */
 
     /* Indexes, which borrow. */
     struct map names;            /* "tenant/name": struct workspace, unless it is being deleted. */
@@ -117,6 +161,8 @@ struct state {
     struct map tenant_routes;    /* "tenant/name": StoredName */
     struct map workspace_routes; /* "workspace id/name": StoredName */
 
+    struct map image_aliases;    /* StoredImage: the newest that has that alias. */
+    struct map spreads;          /* "tenant/project/spread/node": struct spread, which it owns. */
     struct map volume_deletions; /* By id. */
     BudgetHolds *holds;          /* NULL until billing has sent them. */
 
@@ -131,12 +177,17 @@ struct key {
 };
 struct key state_key(const char *tenant, const char *name); /* "tenant/name". One that is too long matches nothing. */
 
+struct key state_spread_key(const Placement *placement); /* "tenant/project/spread" */
+
 void state_free(struct state *state); /* Frees what it holds. */
 
 /* Adds a copy of the message, or replaces the one with its key, and notes the change. Returns the copy. */
 const void *state_put(struct state *state, enum kind kind, const void *message);
 void state_remove(struct state *state, enum kind kind, const void *message);       /* One that the state holds. */
 const void *state_get(const struct state *state, enum kind kind, const char *key); /* The message, or NULL. */
+/* From Redis, the store or a backup. It returns the message for message_free, or NULL if it is damaged. */
+void *state_unpack(enum kind kind, const char *key, struct slice packed, struct err *err);
+
 /* Fills in the id, and queues a copy. */
 void state_emit(struct state *state, Event event);
 struct short_text state_event_id(const struct state *state); /* Sorts after every event so far, and before the next. */

@@ -105,7 +105,7 @@ void tenancy_delete(struct state *state, const Tenant *tenant) {
     access_revoke_all(state, tenant->name, NULL, NULL);
     struct key prefix = state_key(tenant->name, "");
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
-    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL, KIND_BOUND, KIND_SECRET };
+    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL, KIND_BOUND, KIND_SECRET, KIND_WEBHOOK };
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         MAP_FOREACH_PREFIX(entry, &state->tables[kinds[i]], prefix.text) state_remove(state, kinds[i], entry->value);
 }

@@ -1,6 +1,8 @@
 #include "scheduler/state/volume.h"
 
 #include "common/crypto.h"
+#include "scheduler/state/custody.h"
+#include "scheduler/state/errand.h"
 #include "scheduler/state/spec.h"
 
 const StoredVolume *volume_find(const struct state *state, const char *tenant, const char *project,
@@ -38,7 +40,7 @@ const char *volume_difference(const Volume *draft, const Volume *existing) {
     return NULL;
 }
 
-static void emit(struct state *state, const Volume *volume, const char *type) {
+void volume_announce(struct state *state, const Volume *volume, const char *type) {
     Event event = BOTHY__V1__EVENT__INIT;
     event.type = (char *)type;
     event.tenant = volume->tenant;
@@ -48,14 +50,15 @@ static void emit(struct state *state, const Volume *volume, const char *type) {
 }
 
 static const StoredVolume *put(struct state *state, Volume volume, bool made) {
-    StoredVolume stored = BOTHY__INTERNAL__V1__STORED_VOLUME__INIT;
+    const StoredVolume *known = state_get(state, KIND_VOLUME, volume.id);
+    StoredVolume stored = known ? *known : (StoredVolume)BOTHY__INTERNAL__V1__STORED_VOLUME__INIT;
     stored.volume = &volume;
     stored.made = made;
     return state_put(state, KIND_VOLUME, &stored);
 }
 
 const StoredVolume *volume_create(struct state *state, const Volume *draft) {
-    emit(state, draft, "volume.created");
+    volume_announce(state, draft, "volume.created");
     return put(state, *draft, false);
 }
 
@@ -77,49 +80,75 @@ int volume_check_unused(const struct state *state, const Volume *volume, struct 
 }
 
 void volume_delete(struct state *state, const StoredVolume *stored) {
-    emit(state, stored->volume, "volume.deleted");
+    volume_announce(state, stored->volume, "volume.deleted");
     if (!stored->volume->node[0]) return state_remove(state, KIND_VOLUME, stored);
     StoredVolume doomed = *stored;
     doomed.deleting = true;
     state_put(state, KIND_VOLUME, &doomed);
 }
 
-int volume_adopt(struct state *state, const struct node *node, const Volume *listed, struct err *err) {
-    if (state_get(state, KIND_VOLUME, listed->id)) return 0;
+int volume_adopt(struct state *state, const struct node *node, const Volume *listed, uint64_t generation,
+                 struct err *err) {
+    const StoredVolume *known = state_get(state, KIND_VOLUME, listed->id);
+    if (known && known->generation >= generation) return 0;
     Volume volume = *listed;
     if (strlen(volume.id) > ID_CHARS) return err_set(err, ERR_MALFORMED, 0, "a volume's id is too long");
     if (name_check("a volume's id", volume.id, err) < 0 || name_check("a tenant's name", volume.tenant, err) < 0 ||
         volume_complete(&volume, err) < 0)
         return -1;
     struct err free_name;
-    if (volume_find(state, volume.tenant, volume.project, volume.name, &free_name)) volume.name = volume.id;
+    if (known) volume = *known->volume;
+    if (!known && volume_find(state, volume.tenant, volume.project, volume.name, &free_name)) volume.name = volume.id;
     volume.node = (char *)node->name;
-    const StoredVolume *stored = put(state, volume, false);
-    const Tenant *tenant = state_get(state, KIND_TENANT, volume.tenant);
-    if (tenant && tenant->state == TENANT_STATE(DELETED)) volume_delete(state, stored);
+    StoredVolume adopted = known ? *known : (StoredVolume)BOTHY__INTERNAL__V1__STORED_VOLUME__INIT;
+    adopted.volume = &volume;
+    adopted.generation = generation;
+    const StoredVolume *stored = state_put(state, KIND_VOLUME, &adopted);
+    const Tenant *tenant = state_get(state, KIND_TENANT, stored->volume->tenant);
+    if (!stored->deleting && tenant && tenant->state == TENANT_STATE(DELETED)) volume_delete(state, stored);
     return 0;
 }
 
-int volume_report(struct state *state, const struct node *node, const VolumeStatus *status, struct err *err) {
+/* Of a volume that is recorded on another node, or on none. */
+static int report_stranger(struct state *state, const struct node *node, const StoredVolume *stored,
+                           const VolumeStatus *status, struct err *err) {
+    if (stored->volume->cache || !status->volume || status->volume->cache) return 0;
+    if (!text_equal(status->volume->tenant, stored->volume->tenant))
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "%s reports the volume %s, which is not its own", node->name,
+                       status->id);
+    stored->volume->node[0] ? custody_add_former(state, status->id, node, status->generation)
+                            : volume_settle_on(state, stored, node->name);
+    return 0;
+}
+
+int volume_report(struct state *state, struct node *node, const VolumeStatus *status, struct err *err) {
     const Volume *listed = status->volume;
     if (listed && !text_equal(listed->id, status->id))
         return err_set(err, ERR_MALFORMED, 0, "%s lists one volume as another", node->name);
-    if (listed && !listed->cache && volume_adopt(state, node, listed, err) < 0) return -1;
+    message_free(map_remove(&node->volume_statuses, status->id));
+    if (map_get(&node->formers, status->id)) {
+        if (!listed) errands_forget(node, status->id);
+        if (!listed) custody_release(state, status->id, node);
+        return 0;
+    }
+    if (listed && !listed->cache && volume_adopt(state, node, listed, status->generation, err) < 0) return -1;
     const StoredVolume *stored = state_get(state, KIND_VOLUME, status->id);
     if (!stored) return listed != NULL;
-    if (!text_equal(stored->volume->node, node->name)) {
-        if (stored->volume->cache || !listed) return 0;
-        /* Redis may have lost the choice of its node. */
-        if (stored->volume->node[0] || !text_equal(listed->tenant, stored->volume->tenant))
-            return err_set(err, ERR_PERMISSION_DENIED, 0, "%s reports the volume %s, which is not its own", node->name,
-                           status->id);
-        volume_settle_on(state, stored, node->name);
-        stored = state_get(state, KIND_VOLUME, status->id);
+    if (!text_equal(stored->volume->node, node->name) && report_stranger(state, node, stored, status, err) < 0)
+        return -1;
+    stored = state_get(state, KIND_VOLUME, status->id);
+    if (!text_equal(stored->volume->node, node->name)) return 0;
+    if (stored->deleting) {
+        if (!listed) custody_release(state, status->id, node);
+        return 0;
     }
-    if (!listed && stored->deleting && !stored->volume->cache) state_remove(state, KIND_VOLUME, stored);
-    if (!listed || stored->deleting) return 0;
-    if (!stored->made) stored = put(state, *stored->volume, true);
-    stored->volume->used_bytes = status->used_bytes; /* Not worth a write to Redis of its own. */
+    if (!listed || status->generation != stored->generation) return 0;
+    map_put(&node->volume_statuses, status->id, message_clone(status));
+    errands_forget(node, status->id);
+    if (!stored->made) put(state, *stored->volume, true);
+    custody_catch_up(state, status->id, status->commit);
+    stored = state_get(state, KIND_VOLUME, status->id);
+    stored->volume->used_bytes = status->used_bytes; /* Not worth a write of its own. */
     return 0;
 }
 

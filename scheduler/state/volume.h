@@ -20,13 +20,16 @@ const char *volume_difference(const Volume *draft, const Volume *existing);
 const StoredVolume *volume_create(struct state *state, const Volume *draft);
 /* It is mounted on that node, which for a cache is then where its next user goes by preference. */
 void volume_settle_on(struct state *state, const StoredVolume *stored, const char *node);
+void volume_announce(struct state *state, const Volume *volume, const char *type);
+
 int volume_check_unused(const struct state *state, const Volume *volume, struct err *err);
 void volume_delete(struct state *state, const StoredVolume *stored);
 
-/* Takes back one that Redis has forgotten. A known one is left as it is. */
-int volume_adopt(struct state *state, const struct node *node, const Volume *listed, struct err *err);
+/* Takes back one that a restored state lacks. A known one is left as it is. */
+int volume_adopt(struct state *state, const struct node *node, const Volume *listed, uint64_t generation,
+                 struct err *err);
 /* Returns 1 if the node is to delete its copy. Fails, changing nothing, if it speaks of what is not its own. */
-int volume_report(struct state *state, const struct node *node, const VolumeStatus *status, struct err *err);
+int volume_report(struct state *state, struct node *node, const VolumeStatus *status, struct err *err);
 
 /* Calls `order` for each deletion that is durable, and that a ready node has not had since it attached. */
 typedef void volume_order_fn(void *ctx, const struct node *node, const char *id);

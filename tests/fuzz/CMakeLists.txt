@@ -44,7 +44,7 @@ bothy_fuzzer(http2_client 3000)
 bothy_fuzzer(edge_fields 20000 LINK bothy_edge)
 bothy_fuzzer(edge_body 30000 LINK bothy_edge)
 bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
-  WRAP directory_publish saver_add_event saver_is_up saver_note waiter_add waiter_reply_when_saved
+  WRAP directory_publish saver_add_event saver_trouble saver_note waiter_add waiter_reply_when_saved
        waiter_reply_unconfirmed proof_look_up)
 bothy_fuzzer(gateway 40000 LINK bothy_gateway_judge)
 bothy_fuzzer(billing 20000 LINK bothy_price

@@ -3,6 +3,8 @@ foreach(name start exec wake disks neighbours policy)
   add_executable(bothy-bench-${name} ${name}.c)
   target_link_libraries(bothy-bench-${name} PRIVATE bothy_measure bothy_net)
 endforeach()
+add_executable(bothy-bench-placement placement.c)
+target_link_libraries(bothy-bench-placement PRIVATE bothy_scheduler)
 # They run in a workspace, whose libraries are not this machine's.
 if(NOT BOTHY_SANITIZE)
   foreach(name origin dial)

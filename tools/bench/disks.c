@@ -13,6 +13,13 @@ static bool take_snapshot(const char *const *name) {
     return measure_made(bothy_snapshot_create(measure_client(), MEASURE_WORKSPACE, *name, NULL, &error), &error);
 }
 
+static bool take_unstored_snapshot(const char *const *name) {
+    struct bothy_error error;
+    return measure_made(bothy_snapshot_create(measure_client(), MEASURE_WORKSPACE, *name,
+                                              BOTHY_OPTIONS(bothy_snapshot_options, .store_later = true), &error),
+                        &error);
+}
+
 static bool make_fork(const char *const *names) {
     struct bothy_error error;
     return measure_made(bothy_workspace_fork(measure_client(), MEASURE_WORKSPACE,
@@ -43,6 +50,7 @@ int main(int argc, char **argv) {
         { "WorkspaceService/Fork", make_fork, copy, clear_away },
         { "cp -a", measure_command, sharing, clear_away },
         { "cp -a --reflink=never", measure_command, copying, clear_away },
+        { "A snapshot with store_later", take_unstored_snapshot, copy, clear_away },
     };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("1 GiB in 15,000 files by", series, COUNT_OF(series));

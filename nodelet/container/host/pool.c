@@ -86,7 +86,8 @@ static int make_file(const char *file, uint64_t size_bytes, struct err *err) {
 /* The stamp goes in last, so a pool that was left half furnished is finished next time. */
 static int furnish(const struct pool *pool, struct err *err) {
     static const char *const folders[] = { POOL_DISKS,     POOL_RECORDS, POOL_SPOOLS,  POOL_SANDBOXES,
-                                           POOL_SNAPSHOTS, POOL_SCRATCH, POOL_VOLUMES, POOL_TRASH };
+                                           POOL_SNAPSHOTS, POOL_SCRATCH, POOL_VOLUMES, POOL_TRASH,
+                                           POOL_RECEIPTS,  POOL_MEMOS,   POOL_MOMENTS };
     scoped(buf_free) struct buf rest = { 0 };
     bool stamped = stamp_read(pool->root_fd, "format", POOL_KIND, &rest, err) == 0;
     if (!stamped && err->reason != ERR_FILE_NOT_FOUND) return err_wrap(err, "in the pool of disks");
@@ -210,4 +211,9 @@ bool pool_is_at_quota(const struct pool *pool, uint64_t subvolume_id, int usage_
     bytes +=
         quota_counter(pool, subvolume_id, "rsv_meta_prealloc") + quota_counter(pool, subvolume_id, "rsv_meta_pertrans");
     return bytes + QUOTA_SLACK_BYTES >= quota_bytes;
+}
+
+void pool_drop_receipt(const struct pool *pool, const char *id) {
+    (void)unlinkat(pool->root_fd, pool_path(POOL_MEMOS, id).text, 0);
+    (void)unlinkat(pool->root_fd, pool_path(POOL_RECEIPTS, id).text, 0);
 }

@@ -12,7 +12,10 @@
 #define POOL_SNAPSHOTS "snapshots" /* A folder for each workspace that has had one. */
 #define POOL_SCRATCH "scratch"     /* What a fork or a restore has in hand. */
 #define POOL_VOLUMES "volumes"
-#define POOL_TRASH "trash" /* See trash.h. */
+#define POOL_RECEIPTS "receipts" /* What the store has of each disk and volume, */
+#define POOL_MEMOS "memos"       /* and what bothy-tree remembers of that. */
+#define POOL_MOMENTS "moments"   /* Subvolumes on their way to or from the store. */
+#define POOL_TRASH "trash"       /* See trash.h. */
 
 struct pool {
     int root_fd;
@@ -46,3 +49,6 @@ int pool_read_quota(const struct pool *pool, uint64_t subvolume_id, uint64_t *re
 int pool_open_usage(const struct pool *pool, uint64_t subvolume_id, struct err *err);
 int pool_read_usage(const struct pool *pool, uint64_t subvolume_id, int usage_fd, uint64_t *ret_bytes, struct err *err);
 bool pool_is_at_quota(const struct pool *pool, uint64_t subvolume_id, int usage_fd); /* False if that is unknown. */
+
+/* Removes the receipt and the memo of a disk or volume that is gone. */
+void pool_drop_receipt(const struct pool *pool, const char *id);

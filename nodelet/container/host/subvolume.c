@@ -9,6 +9,7 @@
 #include <linux/btrfs.h>
 #include <linux/btrfs_tree.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
@@ -98,6 +99,7 @@ int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret
     struct btrfs_ioctl_get_subvol_info_args info = { 0 };
     if (ioctl(fd, BTRFS_IOC_GET_SUBVOL_INFO, &info) < 0) return failed("examine", path, err);
     ret_facts->generation = info.otransid;
+    ret_facts->last_change = info.ctransid;
     text_hex(slice_of(info.uuid, BTRFS_UUID_SIZE), ret_facts->uuid);
     text_hex(slice_of(info.parent_uuid, BTRFS_UUID_SIZE), ret_facts->origin_uuid);
     return 0;
@@ -123,6 +125,10 @@ int subvolume_revise_quota(int subvolume_fd, subvolume_quota_fn *decide, void *c
     if (rc > 0) rc = limit(subvolume_fd, bytes, err);
     (void)pthread_rwlock_unlock(&limiting);
     return rc;
+}
+
+int subvolume_exchange(int dir_fd, const char *a, const char *b, struct err *err) {
+    return renameat2(dir_fd, a, dir_fd, b, RENAME_EXCHANGE) < 0 ? failed("replace", b, err) : 0;
 }
 
 int subvolume_empty(int dir_fd, const char *path, struct err *err) {

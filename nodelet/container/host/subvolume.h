@@ -24,6 +24,7 @@ int subvolume_copy(int dir_fd, const char *source, const char *path, enum subvol
 struct subvolume_facts {
     uint64_t id;
     uint64_t generation;            /* The transaction that made it. */
+    uint64_t last_change;           /* The last committed one that changed a file of it, or of its origin before. */
     char uuid[33], origin_uuid[33]; /* The second is of what it is a copy of, or all zeros. */
 };
 int subvolume_describe(int dir_fd, const char *path, struct subvolume_facts *ret_facts, struct err *err);
@@ -36,6 +37,8 @@ int subvolume_set_quota(int subvolume_fd, uint64_t bytes, struct err *err);
 /* The same with a figure from `decide`, during which no other thread sets a quota. That returns 1 for a change. */
 typedef int subvolume_quota_fn(void *ctx, uint64_t *ret_bytes, struct err *err);
 int subvolume_revise_quota(int subvolume_fd, subvolume_quota_fn *decide, void *ctx, struct err *err);
+/* Swaps two in one step. */
+int subvolume_exchange(int dir_fd, const char *a, const char *b, struct err *err);
 /* Leaves it as if new, one file at a time. Nothing else may be using it. */
 int subvolume_empty(int dir_fd, const char *path, struct err *err);
 /* Quick whatever it holds: the kernel frees the space afterwards. A missing one is no error. */

@@ -60,13 +60,13 @@ static int furnish(const struct tree_job *job, const int *mount_fds, int user_fd
     if (mounts_add("tmpfs", "mode=755,size=1m", INERT, "/proc", err) < 0) return -1;
     if (chdir("/proc") < 0 || mkdir("own", 0755) < 0) return err_set(err, ERR_INTERNAL, errno, "cannot make a root");
     for (uint32_t i = 0; i < job->disk_count; i++) {
-        int upper_fd = narrow(mount_fds[i], err);
+        int upper_fd = job->bare ? mount_fds[i] : narrow(mount_fds[i], err);
         if (upper_fd < 0) return -1;
-        if ((cell->disk_fds[i] = attach(upper_fd, user_fd, job->task == TREE_IMPORT, "disk", i, err)) < 0) return -1;
+        if ((cell->disk_fds[i] = attach(upper_fd, user_fd, tree_task_writes(job->task), "disk", i, err)) < 0) return -1;
     }
     int fd = rootfs_make_own_layer(job->hostname, err) < 0 ? -1 : open_place("own", err);
     if (fd < 0) return -1;
-    stack_add_image_layer(&cell->image, fd);
+    if (!job->bare) stack_add_image_layer(&cell->image, fd);
     for (uint32_t i = job->layer_count; i-- > 0;) {
         if ((fd = attach(mount_fds[job->disk_count + i], user_fd, false, "layer", i, err)) < 0) return -1;
         stack_add_image_layer(&cell->image, fd);

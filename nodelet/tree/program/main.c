@@ -7,6 +7,8 @@
 #include "nodelet/tree/program/diff/diff.h"
 #include "nodelet/tree/program/diff/patch.h"
 
+#include "common/crypto.h"
+#include "nodelet/tree/program/traffic.h"
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
@@ -55,9 +57,8 @@ static const struct {
     uint32_t disk_count;
     int (*run)(const struct tree_job *job, const struct cell *cell, struct channel *channel, struct err *err);
 } tasks[] = {
-    [TREE_DIFF] = { 2, run_diff },
-    [TREE_EXPORT] = { 1, run_export },
-    [TREE_IMPORT] = { 1, run_import },
+    [TREE_DIFF] = { 2, run_diff },       [TREE_EXPORT] = { 1, run_export },   [TREE_IMPORT] = { 1, run_import },
+    [TREE_STORE] = { 1, traffic_store }, [TREE_FETCH] = { 1, traffic_fetch },
 };
 
 static int serve(const struct tree_job *job, const struct spawn_fds *fds, struct channel *channel, struct err *err) {
@@ -65,8 +66,9 @@ static int serve(const struct tree_job *job, const struct spawn_fds *fds, struct
         job->disk_count != tasks[job->task].disk_count || fds->count != 1 + job->disk_count + job->layer_count)
         return err_set(err, ERR_UNSUPPORTED_VERSION, 0,
                        "bothy-tree serves only a bothy-nodelet of its own version; restart the nodelet");
-    /* Both read the system's files, which the cell lacks. pack.h and unpack.h say why their locales differ. */
-    if (job->task == TREE_EXPORT) (void)setlocale(LC_CTYPE, "C.UTF-8");
+    /* These read the system's files, which the cell lacks. pack.h and unpack.h say why their locales differ. */
+    if (job->task == TREE_EXPORT || job->task == TREE_STORE) (void)setlocale(LC_CTYPE, "C.UTF-8");
+    if (job->task >= TREE_STORE) (void)crypto_sha256_hex(slice_str("starts OpenSSL"));
     if (job->patches && patch_prepare(err) < 0) return -1;
     struct cell cell;
     if (cell_enter(job, channel->fd, fds->fd + 1, &cell, err) < 0) return -1;

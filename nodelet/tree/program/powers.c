@@ -40,14 +40,14 @@ static int keep_capabilities(uint32_t kept, struct err *err) {
 }
 
 /* Returns libseccomp's code. */
-static int add_rules(scmp_filter_ctx filter, const char *names, bool maps_extents) {
+static int add_rules(scmp_filter_ctx filter, const char *names, unsigned long ioctl_request) {
     scoped(drop_mem) char *copy = mem_strdup(names);
     char *rest = copy;
     const struct scmp_arg_cmp no_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
     int code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, no_code)
                    ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, no_code);
-    if (code == 0 && maps_extents)
-        code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, FS_IOC_FIEMAP, 0));
+    if (code == 0 && ioctl_request)
+        code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, ioctl_request, 0));
     for (const char *name; code == 0 && (name = strsep(&rest, " "));) {
         int call = seccomp_syscall_resolve_name(name);
         if (call >= 0) code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
@@ -56,15 +56,15 @@ static int add_rules(scmp_filter_ctx filter, const char *names, bool maps_extent
 }
 
 /* Sets no_new_privs too. Any other call fails with ENOSYS, on which a newer C library falls back. */
-static int allow_only(const char *names, bool maps_extents, struct err *err) {
+static int allow_only(const char *names, unsigned long ioctl_request, struct err *err) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int code = filter ? add_rules(filter, names, maps_extents) ?: seccomp_load(filter) : -ENOMEM;
+    int code = filter ? add_rules(filter, names, ioctl_request) ?: seccomp_load(filter) : -ENOMEM;
     seccomp_release(filter);
     return code == 0 ? 0 : err_set(err, ERR_INTERNAL, -code, "cannot load bothy-tree's seccomp filter");
 }
 
 int powers_of_keeper(struct err *err) {
-    return keep_capabilities(1U << CAP_SYS_ADMIN, err) < 0 ? -1 : allow_only(KEEPER_CALLS, false, err);
+    return keep_capabilities(1U << CAP_SYS_ADMIN, err) < 0 ? -1 : allow_only(KEEPER_CALLS, 0, err);
 }
 
 /* Pid 1 ignores a signal that it does not handle. mem.h aborts straight after the allocation that failed. */
@@ -79,7 +79,7 @@ static int set_limits(const struct tree_job *job, struct err *err) {
         rlim_t soft, hard;
     } limits[] = {
 #ifndef __SANITIZE_ADDRESS__ /* It reserves terabytes. */
-        { RLIMIT_AS, TREE_MEMORY_BYTES_MAX, TREE_MEMORY_BYTES_MAX },
+        { RLIMIT_AS, tree_memory_bytes(job), tree_memory_bytes(job) },
 #endif
         { RLIMIT_CPU, job->cpu_limit_s, job->cpu_limit_s + 1 },
         { RLIMIT_CORE, 1, 1 },           /* Unlike 0, this also stops a core_pattern that pipes to the host. */
@@ -99,11 +99,12 @@ static int set_limits(const struct tree_job *job, struct err *err) {
 }
 
 int powers_of_worker(const struct tree_job *job, struct err *err) {
-    bool writes = job->task == TREE_IMPORT;
+    bool writes = tree_task_writes(job->task);
 #ifndef __SANITIZE_ADDRESS__ /* Standard error is the nodelet's log, which only a sanitizer's report may reach. */
     (void)dup2(STDOUT_FILENO, STDERR_FILENO);
 #endif
     if (set_limits(job, err) < 0 || keep_capabilities(writes ? WRITER_CAPABILITIES : READER_CAPABILITIES, err) < 0)
         return -1;
-    return allow_only(writes ? WRITER_CALLS : READER_CALLS, job->task == TREE_DIFF, err);
+    unsigned long ioctl_request = job->task == TREE_DIFF ? FS_IOC_FIEMAP : job->task == TREE_FETCH ? FICLONE : 0;
+    return allow_only(writes ? WRITER_CALLS : READER_CALLS, ioctl_request, err);
 }

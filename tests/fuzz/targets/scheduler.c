@@ -1,14 +1,22 @@
 /* The scheduler's handlers, with their checks of names, cursors and page tokens, on a state with two tenants. Redis,
- * DNS, edges and nodes are cut away. Input: pairs of lines, a method and its request in JSON. The calls are the first
- * tenant's, except those that only an operator may make. */
-#include "scheduler/scheduler.c" /* NOLINT(bugprone-suspicious-include): its table of handlers is private. */
+ * the store, DNS, edges and nodes are cut away. Input: pairs of lines, a method and its request in JSON. The calls are
+ * the first tenant's, except those that only an operator may make. */
+#include "scheduler/scheduler.h"
 
 #include "common/base/fs.h"
 #include "common/crypto.h"
 #include "proto/json.h"
+#include "scheduler/api/api.h"
 #include "scheduler/api/proof.h"
+#include "scheduler/api/waiter.h"
+#include "scheduler/events.h"
+#include "scheduler/state/access.h"
 #include "scheduler/state/egress.h"
+#include "scheduler/state/lifecycle.h"
+#include "scheduler/state/member.h"
+#include "scheduler/state/spec.h"
 #include "scheduler/state/tenancy.h"
+#include "scheduler/vault.h"
 #include "tests/fuzz/support/schema.h"
 #include <sys/mman.h>
 
@@ -18,7 +26,7 @@
 
 void __wrap_directory_publish(struct directory *directory, enum kind kind, const char *key);
 void __wrap_saver_add_event(struct saver *saver, Event *event);
-bool __wrap_saver_is_up(const struct saver *saver);
+const char *__wrap_saver_trouble(const struct saver *saver);
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key);
 void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
                        const char *overdue);
@@ -33,13 +41,12 @@ void __wrap_directory_publish(struct directory *directory, enum kind kind, const
 
 void __wrap_saver_add_event(struct saver *saver, Event *event) { message_free(event); }
 
-bool __wrap_saver_is_up(const struct saver *saver) { return true; }
+const char *__wrap_saver_trouble(const struct saver *saver) { return NULL; }
 
 /* Keys are joined with slashes, and become parts of Redis's keys and of paths. */
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
-    static const size_t slashes[KIND_COUNT] = {
-        [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2, [KIND_BOUND] = 1, [KIND_SECRET] = 2
-    };
+    static const size_t slashes[KIND_COUNT] = { [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2,
+                                                [KIND_BOUND] = 1,   [KIND_SECRET] = 2,    [KIND_WEBHOOK] = 1 };
     const char *own_name = strchr(key, ':');
     if (kind != KIND_BOUND || !own_name ||
         !(text_equal(own_name, BOUND_OPERATOR) || text_equal(own_name, BOUND_TENANT)))
@@ -86,6 +93,9 @@ static void add_node(struct state *state) {
     info.memory_bytes = 64 * GIB;
     info.n_images = 1;
     info.images = (__typeof__(image) *[]){ &image };
+    scoped(map_drop) struct map keys = { 0 };
+    map_put(&keys, "n1", "00");
+    member_configure(state, &keys);
     lifecycle_attach(state_node(state, "n1"), &info);
     state_node(state, "n1")->ready = true;
 }
@@ -109,7 +119,7 @@ static void add_tenant(struct state *state, char *name, char *word) {
     draft.tenant = name;
     draft.name = draft.project = word;
     Bothy__V1__Resources resources;
-    require(spec_complete(&draft, &resources, &err) == 0 && place(state, &draft, NULL, &err) &&
+    require(spec_complete(&draft, &resources, &err) == 0 && place(state, &draft, NULL, NULL, &err) &&
             tenancy_admit(state, &draft, 1, 0, 0, &err) == 0);
     lifecycle_create(state, &draft);
 }
@@ -122,9 +132,10 @@ static void make_call(struct scheduler *scheduler, const struct method *method, 
     header.scopes = header.by_operator ? ~0U : ~(unsigned)SCOPE_OPERATE;
     struct call *server, *client = call_open(fuzz_loop(), method->id, &header, &server);
     calling = &header;
-    handle(scheduler, server, request);
+    scheduler_handle(scheduler, server, request);
     scheduler_flush(scheduler);
     events_free(scheduler);
+    api_empty_queue(scheduler);
     calling = NULL;
 
     struct slice response;
@@ -147,7 +158,8 @@ static void take_call(struct scheduler *scheduler, struct slice *input) {
     scoped(drop_mem) char *json = take_line(input);
     scoped(buf_free) struct buf packed = { 0 };
     struct err err;
-    if (!method || method->owner != OWNER_SCHEDULER ||
+    if (!method || method->owner != OWNER_SCHEDULER || method->id == METHOD_CLUSTER_COLLECT ||
+        method->id == METHOD_CLUSTER_RESTORE || method->id == METHOD_CLUSTER_BACKUP ||
         json_to_protobuf(method_request(method), slice_str(json), &packed, &err) < 0 ||
         (packed.len && memmem(packed.ptr, packed.len, SECRET, strlen(SECRET))))
         return;
@@ -169,6 +181,7 @@ void fuzz(struct slice input) {
     struct scheduler scheduler = {
         .settings = &(struct settings){ .workspace_domain = "bothy.localhost" },
         .vault = the_vault(),
+        .serve_queue = { .loop = fuzz_loop(), .run = api_serve_queue },
         .state = { .epoch = 1, .cpu_overcommit_permille = 1000, .memory_overcommit_permille = 1000 },
     };
     access_install_operator(&scheduler.state, "hash", FUZZ_NOW_US);
@@ -177,5 +190,6 @@ void fuzz(struct slice input) {
     add_tenant(&scheduler.state, NEIGHBOUR, SECRET);
     scheduler_flush(&scheduler);
     while (input.len) take_call(&scheduler, &input);
+    task_cancel(&scheduler.serve_queue);
     state_free(&scheduler.state);
 }

@@ -6,7 +6,7 @@
 #define S 1000000LL
 #define HOUR (SECONDS_PER_HOUR * S)
 /* The format, the seal and the node's hash. */
-#define LASTING_KEYS 3
+#define LASTING_KEYS 4
 
 static struct sender *sender;
 
@@ -113,7 +113,7 @@ static void records_replayed_after_redis_has_lost_all_add_only_what_the_store_la
 static void damage_in_the_store_is_an_error_that_names_the_file(void **state) {
     send_busy_life("x");
     rig_archive(2 * HOUR);
-    scoped(drop_mem) char *path = mem_printf("%s/usage/acme/2026-03/00492325-0-0", settings.store);
+    scoped(drop_mem) char *path = mem_printf("%s/usage/acme/2026-03/00492325-0-0", settings.store.address);
     scoped(drop_fd) int fd = open(path, O_RDWR | O_CLOEXEC);
     assert_true(fd >= 0);
     const off_t in_table = 30, in_chunk = lseek(fd, -3, SEEK_END), places[] = { in_table, in_chunk };

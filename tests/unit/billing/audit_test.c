@@ -138,8 +138,9 @@ static void old_entries_go_in_batches_and_leave_no_key(void **state) {
     for (int i = 0; i < 1000 && ask_redis("HLEN", KEY_AUDIT_ITEMS) > 1; i++) {
     }
     assert_string_equal(page(""), "86400 ");
-    /* The format, the seal, the edge's cursor, the entries, and the three indexes of the one that is left. */
-    assert_int_equal(ask_redis("DBSIZE"), 7);
+    /* The format, the seal, the nodes, the edge's cursor, the entries, and the three indexes of the one that is left.
+     */
+    assert_int_equal(ask_redis("DBSIZE"), 8);
 }
 
 static void an_edge_and_a_node_of_one_name_have_their_own_cursors_and_kinds(void **state) {

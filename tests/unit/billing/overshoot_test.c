@@ -37,7 +37,7 @@ static void set_cap(size_t index, char *workspace, char *amount, int64_t start_s
 
 static struct decimal total_under(size_t cap_count) {
     static atomic_bool cancelled;
-    struct ledger *ledger = ledger_new(settings.redis, billing->store, &cancelled);
+    struct ledger *ledger = ledger_new(&settings.redis, billing->store, &cancelled);
     scoped(terms_free) struct terms terms = books_terms(billing->books, "acme");
     terms.only_plan = "p";
     struct drafting drafting = { ledger, &terms, MARCH, (Cap *[]){ &caps[0], &caps[1] }, cap_count };

@@ -37,7 +37,7 @@ void rig_archive(int64_t us) {
 }
 
 static void start(void) {
-    assert_non_null(billing = billing_start(loop, &settings, &failure));
+    assert_non_null(billing = billing_start(loop, &settings, NULL, &failure));
     while (!billing->is_ready) {
         assert_int_equal(waitpid(redis_pid, NULL, WNOHANG), 0);
         loop_turn(loop);
@@ -58,8 +58,8 @@ void rig_restart(void) {
 int rig_set_up(void **state) {
     (void)snprintf(dir, sizeof dir, "/tmp/bothy-billing-XXXXXX");
     assert_non_null(mkdtemp(dir));
-    settings = (struct settings){ .redis = mem_printf("unix:%s/redis.sock", dir),
-                                  .store = mem_printf("%s/store", dir),
+    settings = (struct settings){ .redis = { mem_printf("unix:%s/redis.sock", dir), "" },
+                                  .store = { mem_printf("%s/store", dir) },
                                   .audit_retention_ms = CENTURY_MS,
                                   .audit_entries = 10000,
                                   .archive_delay_ms = CENTURY_MS,
@@ -68,17 +68,19 @@ int rig_set_up(void **state) {
                                   .issuer_address = "",
                                   .issuer_tax_id = "",
                                   .stripe_key_file = "" };
-    map_put(&settings.nodes, "n1", "");
     zones_start();
     if ((redis_pid = fork()) == 0) {
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-        execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", text_after(settings.redis, "unix:"),
-               "--dir", dir, "--appendonly", "yes", "--appendfsync", "always", "--logfile", "log", NULL);
+        execlp("redis-server", "redis-server", "--port", "0", "--unixsocket",
+               text_after(settings.redis.address, "unix:"), "--dir", dir, "--appendonly", "yes", "--appendfsync",
+               "always", "--logfile", "log", NULL);
         perror("cannot run redis-server");
         _exit(1);
     }
     loop = loop_new(&failure);
     start();
+    (void)ask_redis("HSET", "cluster:nodes", "n1", "00");
+    rig_restart();
     levels = (Reading)BOTHY__INTERNAL__V1__READING__INIT;
     test_life_init(&described);
     limits = (CallHeader)CALL_HEADER_INIT;
@@ -87,9 +89,8 @@ int rig_set_up(void **state) {
 
 int rig_tear_down(void **state) {
     stop();
-    map_drop(&settings.nodes);
-    free(settings.redis);
-    free(settings.store);
+    free(settings.redis.address);
+    free(settings.store.address);
     loop_free(loop);
     buf_free(&rows);
     (void)kill(redis_pid, SIGKILL);

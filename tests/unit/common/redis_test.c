@@ -38,7 +38,8 @@ static void an_absent_server_is_reported_once_and_a_long_transaction_passes(void
     assert_non_null(mkdtemp(dir));
     scoped(drop_mem) char *address = mem_printf("unix:%s/socket", dir);
     struct loop *loop = loop_new(&last);
-    struct redis *redis = redis_new(loop, address, &events, NULL);
+    struct redis_settings settings = { address, "" };
+    struct redis *redis = redis_new(loop, &settings, &events, NULL);
     for (int i = 0; i < 5; i++) loop_turn(loop);
     assert_err(&last, ERR_UNAVAILABLE, "cannot reach Redis");
     pid_t pid = start_server(dir);

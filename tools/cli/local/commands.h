@@ -6,4 +6,4 @@
 extern const struct command *const local_commands[]; /* Ends with NULL. */
 
 extern const struct command up_command, env_command, status_command, down_command, doctor_command, trust_command,
-    supervise_command;
+    join_command, keygen_command, supervise_command;

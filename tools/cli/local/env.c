@@ -3,6 +3,7 @@
 #include "tools/cli/local/cluster/cluster.h"
 #include "tools/cli/local/commands.h"
 
+#include "common/base/fs.h"
 #include <stdio.h>
 
 /* The line is meant for `eval`, so the value is quoted unless no shell could misread it. */
@@ -16,8 +17,8 @@ static void print_export(const char *name, const char *value) {
 static int run_env(const struct args *args, struct err *err) {
     scoped(cluster_close) struct cluster cluster = { 0 };
     if (cluster_open_existing(args, &cluster, err) < 0) return -1;
-    scoped(drop_mem) char *token = cluster_read_line(TENANT_TOKEN_FILE, err);
-    scoped(drop_mem) char *admin_token = token ? cluster_read_line(OPERATOR_TOKEN_FILE, err) : NULL;
+    scoped(drop_mem) char *token = fs_read_line(TENANT_TOKEN_FILE, err);
+    scoped(drop_mem) char *admin_token = token ? fs_read_line(OPERATOR_TOKEN_FILE, err) : NULL;
     if (!admin_token) return err_wrap(err, "the cluster in %s lacks a token, which `bothy up` will make", cluster.dir);
     scoped(drop_mem) char *ca = mem_printf("%s/" CA_FILE, cluster.dir);
     struct short_text url = cluster_url(&cluster.settings);

@@ -3,7 +3,7 @@
 /* clang-format off */
 const struct command *const workspace_commands[] = {
     &run_command, &create_command, &ls_command, &get_command, &update_command, &resize_command, &start_command,
-    &stop_command, &sleep_command, &fork_command, &rm_command,
+    &stop_command, &sleep_command, &save_command, &fork_command, &rm_command,
     NULL,
 };
 
@@ -49,7 +49,10 @@ const struct command *const access_commands[] = {
     NULL,
 };
 
-const struct command *const history_commands[] = { &events_command, &audit_command, NULL };
+const struct command *const history_commands[] = {
+    &events_command, &webhook_create_command, &webhook_ls_command, &webhook_rm_command, &audit_command,
+    NULL,
+};
 
 const struct command *const billing_commands[] = {
     &usage_export_command, &billing_cost_command, &billing_compare_command,
@@ -68,7 +71,11 @@ const struct command *const operator_commands[] = {
     &admin_principal_create_command, &admin_principal_ls_command, &admin_principal_update_command,
     &admin_principal_rm_command,
     &admin_token_create_command, &admin_token_mint_command, &admin_token_ls_command, &admin_token_revoke_command,
-    &admin_egress_bound_command, &node_ls_command, &admin_whoami_command,
+    &admin_egress_bound_command, &admin_whoami_command,
+    &node_ls_command, &node_get_command, &node_invite_command, &node_update_command, &node_cordon_command,
+    &node_uncordon_command, &node_drain_command, &node_rotate_command, &node_revoke_command, &node_rm_command,
+    &explain_command, &backup_command, &admin_restore_command, &collect_command,
+    &admin_webhook_create_command, &admin_webhook_ls_command, &admin_webhook_rm_command,
     NULL,
 };
 /* clang-format on */

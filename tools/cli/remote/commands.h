@@ -16,7 +16,7 @@ extern const struct command *const operator_commands[];
 
 extern const struct command run_command, exec_command, shell_command, attach_command;
 extern const struct command create_command, ls_command, get_command, update_command, resize_command, fork_command;
-extern const struct command start_command, stop_command, sleep_command, rm_command;
+extern const struct command start_command, stop_command, sleep_command, save_command, rm_command;
 extern const struct command ps_command, logs_command, wait_command, send_command, kill_command;
 extern const struct command service_create_command, service_ls_command, service_get_command, service_logs_command,
     service_start_command, service_stop_command, service_restart_command, service_rm_command;
@@ -49,4 +49,9 @@ extern const struct command budget_set_command, budget_ls_command, budget_rm_com
     account_credit_command, billing_stripe_command;
 extern const struct command tenant_create_command, tenant_get_command, tenant_ls_command, tenant_update_command,
     tenant_suspend_command, tenant_resume_command, tenant_rm_command, quota_command;
-extern const struct command node_ls_command;
+extern const struct command node_ls_command, node_get_command, node_invite_command, node_update_command,
+    node_cordon_command, node_uncordon_command, node_drain_command, node_rotate_command, node_revoke_command,
+    node_rm_command;
+extern const struct command explain_command, backup_command, admin_restore_command, collect_command;
+extern const struct command webhook_create_command, webhook_ls_command, webhook_rm_command,
+    admin_webhook_create_command, admin_webhook_ls_command, admin_webhook_rm_command;

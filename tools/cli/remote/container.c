@@ -109,7 +109,11 @@ int container_from_args(const struct args *args, struct container *container, st
     options->env = args_values(args, "env");
     options->labels = args_values(args, "label");
     options->egress = &container->egress;
-    if (egress_from_args(args, &container->egress, err) < 0) return -1;
+    options->scheduling = &container->scheduling;
+    container->scheduling = (struct bothy_scheduling){ sizeof container->scheduling, args_values(args, "node-label") };
+    if (egress_from_args(args, &container->egress, err) < 0 ||
+        duration_or_never_from_args(args, "queue", &container->scheduling.queue_timeout_ms, err) < 0)
+        return -1;
     return mounts_from_args(args, container, err) < 0 ? -1 : limits_from_args(args, options, err);
 }
 
@@ -118,5 +122,6 @@ void container_free(struct container *container) {
     free((void *)container->options.labels);
     for (struct bothy_mount **mount = container->mounts; mount && *mount; mount++) free(*mount);
     free(container->mounts);
+    free((void *)container->scheduling.node_labels);
     egress_free(&container->egress);
 }

@@ -18,6 +18,10 @@
     { "expire-after", "TIME", "delete it when idle this long" DEFAULT(" (default never)"), 0 }, \
     { "keep-snapshots", "N", "delete all but its newest N snapshots, or keep `all`" DEFAULT(" (the default)"), 0 }, \
     { "snapshots-expire-after", "TIME", "delete its snapshots at this age" DEFAULT(" (default never)"), 0 }
+#define NODE_LABEL_OPTION { "node-label", "KEY=VALUE", "run it only on a node that has this label; may be repeated", 0 }
+#define MOVE_OPTIONS(DEFAULT) \
+    { "spread", "GROUP", "keep it on another node than the project's others of this group, if there is one", 0 }, \
+    { "on-node-loss", "restart|wait", "start it elsewhere from the store, or wait for its node" DEFAULT(" (default restart)"), 0 }
 #define EGRESS_OPTIONS \
     { "allow", "RULE", "let it reach a host, a range or a preset, such as pypi; may be repeated", 0 }, \
     { "deny", "RULE", "keep it from one, whatever is allowed; may be repeated", 0 }, \
@@ -36,6 +40,8 @@
     { "volume", "VOLUME:PATH[:ro]", "mount a volume there; may be repeated", 'v' }, \
     { "cache", "CACHE:PATH[:ro]", "mount one of the project's caches, made if it is new; may be repeated", 0 }, \
     EGRESS_OPTIONS, \
+    NODE_LABEL_OPTION, \
+    { "queue", "TIME", "wait this long for room in a full cluster, or `never` (default 1m)", 0 }, \
     { "project", "NAME", "the project that it belongs to (default `default`)", 0 }, \
     LABEL_OPTION
 /* clang-format on */
@@ -50,6 +56,7 @@ struct container {
     struct bothy_retention retention;
     struct bothy_mount **mounts;
     struct bothy_egress_policy egress;
+    struct bothy_scheduling scheduling;
 };
 
 int container_from_args(const struct args *args, struct container *container, struct err *err);

@@ -28,7 +28,9 @@ static int print_event(void *context, const struct bothy_event *event, const cha
         scoped(drop_mem) char *workspace = event->route[0]
                                                ? mem_printf("%s:%u (%s)", event->workspace, event->port, event->route)
                                            : event->port ? mem_printf("%s:%u", event->workspace, event->port)
-                                                         : mem_strdup(event->workspace[0] ? event->workspace : "-");
+                                                         : mem_strdup(event->workspace[0] ? event->workspace
+                                                                      : event->node[0]    ? event->node
+                                                                                          : "-");
         print_event_line(session, (const char *[]){ event->tenant, cursor, time.text, event->type, workspace },
                          event->message[0]  ? event->message
                          : event->reason[0] ? event->reason

@@ -1,4 +1,4 @@
-/* `bothy start`, `stop`, `sleep` and `rm`. */
+/* `bothy start`, `stop`, `sleep`, `save` and `rm`. */
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/session.h"
 #include "tools/cli/remote/values.h"
@@ -58,6 +58,21 @@ const struct command sleep_command = {
     .details = "Their processes and memory are kept. A command, a file call or an HTTP request wakes one.\n",
     EACH_WORKSPACE,
     .call = put_to_sleep,
+};
+
+static int save_one(struct session *session, const struct args *args, const char *name) {
+    return session_show(session, ASK(session, bothy_workspace_save, name), NULL);
+}
+
+static int save(struct session *session, const struct args *args) { return each(session, args, save_one); }
+
+const struct command save_command = {
+    .name = "save",
+    .summary = "put workspaces' disks and volumes in the store now",
+    .details = "Returns when losing the node would lose nothing that was written before. That also happens by itself\n"
+               "at each stop, and each minute.\n",
+    EACH_WORKSPACE,
+    .call = save,
 };
 
 static int rm_one(struct session *session, const struct args *args, const char *name) {

@@ -25,12 +25,17 @@ static struct bothy_snapshot_options options_from_args(const struct args *args, 
 static int create(struct session *session, const struct args *args) {
     scoped(drop_mem) const char **labels = args_values(args, "label");
     struct bothy_snapshot_options options = options_from_args(args, labels);
+    options.store_later = args_flag(args, "store-later");
     if (refuse_empty_words(args, session->err) < 0) return -1;
     return session_show(session, ASK(session, bothy_snapshot_create, args->words[0], args->words[1], &options),
                         print_name);
 }
 
-static const struct command_option create_options[] = { NEW_SNAPSHOT_OPTIONS, { 0 } };
+static const struct command_option create_options[] = {
+    NEW_SNAPSHOT_OPTIONS,
+    { "store-later", NULL, "return as soon as its node has it, rather than once it is in the store", 0 },
+    { 0 }
+};
 
 const struct command snapshot_command = {
     .name = "snapshot",
@@ -59,12 +64,13 @@ static void add_row(struct table *table, const void *item) {
     table_add(table, "%s", time_text(snapshot->create_time_us).text);
     table_add(table, "%s", snapshot->keep ? "kept" : expiry_text(snapshot->expire_time_us, clock_wall_us()).text);
     table_add(table, "%s", text_size(snapshot->size_bytes).text);
+    table_add(table, "%s", snapshot->stored ? "yes" : "no");
     table_add_list(table, snapshot->labels);
 }
 
 static int ls(struct session *session, const struct args *args) {
     return session_list(session, ASK(session, bothy_snapshot_list, args->words[0]),
-                        "NAME ID CREATED EXPIRES SIZE LABELS", add_row);
+                        "NAME ID CREATED EXPIRES SIZE STORED LABELS", add_row);
 }
 
 const struct command snapshot_ls_command = {

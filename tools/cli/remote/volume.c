@@ -3,6 +3,7 @@
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/container.h"
 #include "tools/cli/remote/session.h"
+#include "tools/cli/remote/storage.h"
 
 /* clang-format off */
 #define PROJECT_OPTION { "project", "NAME", "the project that it belongs to (default `default`)", 0 }
@@ -88,6 +89,7 @@ static void print_volume(const void *result) {
     output_field("project", "%s", volume->project);
     output_field("used", "%s of %s", text_size(volume->used_bytes).text, text_size(volume->size_bytes).text);
     output_field("node", "%s", volume->node);
+    storage_print(volume->storage);
     output_field("created", "%s", time_text(volume->create_time_us).text);
     for (const char *const *pair = volume->labels; *pair; pair++) output_field("label", "%s", *pair);
     for (const struct bothy_volume_user *const *user = volume->users; *user; user++)

@@ -5,12 +5,15 @@
 #include "tools/cli/remote/container.h"
 #include "tools/cli/remote/egress.h"
 #include "tools/cli/remote/session.h"
+#include "tools/cli/remote/storage.h"
 #include "tools/cli/remote/values.h"
 
 static int create(struct session *session, const struct args *args) {
     scoped(container_free) struct container container = { 0 };
     if (container_from_args(args, &container, session->err) < 0 || policy_from_args(args, &container, session->err) < 0)
         return -1;
+    container.scheduling.spread = args_value(args, "spread", NULL);
+    container.scheduling.on_node_loss = args_value(args, "on-node-loss", NULL);
     const struct bothy_workspace *workspace = ASK(session, bothy_workspace_create, args->words[0], &container.options);
     if (!workspace) return -1;
     args->json ? output_json(result_json(workspace)) : output_line("%s", workspace->name);
@@ -25,7 +28,9 @@ const struct command create_command = {
     .summary = "make a workspace, whose files and processes last",
     .details = "Prints its name once it is running. Without NAME, it is named after its id. If the name is taken\n"
                "by a workspace that has what the options ask for, that one is kept.\n\n" IDLE_HELP,
-    .options = (const struct command_option[]){ CONTAINER_OPTIONS, POLICY_OPTIONS(WITH_DEFAULT), { 0 } },
+    .options =
+        (const struct command_option[]){
+            CONTAINER_OPTIONS, POLICY_OPTIONS(WITH_DEFAULT), MOVE_OPTIONS(WITH_DEFAULT), { 0 } },
     .words_max = 1,
     .call = create,
     .audience = FOR_A_TENANT,
@@ -78,6 +83,10 @@ static void print_settings(const void *result) {
     if (retention->max_count) output_field("snapshots", "the newest %u are kept", retention->max_count);
     if (retention->max_age_ms)
         output_field("snapshots", "each is kept for %s", duration_text(retention->max_age_ms).text);
+    for (const char *const *pair = workspace->scheduling->node_labels; *pair; pair++)
+        output_field("node label", "%s", *pair);
+    output_field("spread", "%s", workspace->scheduling->spread);
+    output_field("on node loss", "%s", workspace->scheduling->on_node_loss);
     for (const char *const *pair = workspace->labels; *pair; pair++) output_field("label", "%s", *pair);
 }
 
@@ -109,6 +118,7 @@ static void print_workspace(const struct bothy_workspace *workspace, const struc
                  workspace->origin_snapshot);
     print_settings(workspace);
     output_field("node", "%s", workspace->node);
+    storage_print(workspace->storage);
     output_field("created", "%s", time_text(workspace->create_time_us).text);
     for (const char *const *pair = workspace->env; *pair; pair++) output_field("env", "%s", *pair);
     for (const struct bothy_mount *const *at = workspace->mounts; *at; at++) {
@@ -164,11 +174,27 @@ static int complete_retention(struct session *session, const struct args *args, 
     return 0;
 }
 
+/* Likewise its scheduling. */
+static int complete_scheduling(struct session *session, const struct args *args, const char *const *node_labels,
+                               struct container *changes) {
+    bool forgets = args_flag(args, "any-node");
+    if (!forgets && !node_labels[0] && !args_flag(args, "spread") && !args_flag(args, "on-node-loss")) return 0;
+    const struct bothy_workspace *workspace = ASK(session, bothy_workspace_get, args->words[0]);
+    if (!workspace) return -1;
+    const struct bothy_scheduling *old = workspace->scheduling;
+    changes->scheduling =
+        (struct bothy_scheduling){ sizeof *old, forgets || node_labels[0] ? node_labels : old->node_labels,
+                                   args_value(args, "spread", forgets ? "" : old->spread),
+                                   args_value(args, "on-node-loss", old->on_node_loss) };
+    changes->options.scheduling = &changes->scheduling;
+    return 0;
+}
+
 static int change(struct session *session, const struct args *args, const struct bothy_container *changes,
                   void (*print)(const void *result)) {
     if (!(changes->cpu_millicores | changes->memory_bytes | changes->disk_bytes | changes->processes |
           changes->shm_bytes | changes->output_bytes) &&
-        !changes->idle && !changes->retention && !changes->labels && !changes->remove_labels)
+        !changes->idle && !changes->retention && !changes->scheduling && !changes->labels && !changes->remove_labels)
         return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
                        "there is nothing to change; give an option, such as --memory 2G");
     return session_show(session, ASK(session, bothy_workspace_update, args->words[0], changes), print);
@@ -180,6 +206,8 @@ static int update(struct session *session, const struct args *args) {
         policy_from_args(args, &changes, session->err) < 0 || complete_retention(session, args, &changes.retention) < 0)
         return -1;
     scoped(drop_mem) const char **labels = args_values(args, "label"), **removed = args_values(args, "unlabel");
+    scoped(drop_mem) const char **node_labels = args_values(args, "node-label");
+    if (complete_scheduling(session, args, node_labels, &changes) < 0) return -1;
     changes.options.labels = labels[0] ? labels : NULL;
     changes.options.remove_labels = removed[0] ? removed : NULL;
     return change(session, args, &changes.options, print_settings);
@@ -187,10 +215,13 @@ static int update(struct session *session, const struct args *args) {
 
 const struct command update_command = {
     .name = "update",
-    .summary = "change a workspace's limits, idle times, retention or labels",
+    .summary = "change a workspace's limits, idle times, retention, labels or scheduling",
     .details = "In any state. Prints them once they are in force. Those that are not given stay.\n\n" IDLE_HELP,
     .options = (const struct command_option[]){ LIMIT_OPTIONS(WITHOUT_DEFAULT),
                                                 POLICY_OPTIONS(WITHOUT_DEFAULT),
+                                                MOVE_OPTIONS(WITHOUT_DEFAULT),
+                                                NODE_LABEL_OPTION,
+                                                { "any-node", NULL, "forget its node labels and its spread", 0 },
                                                 LABEL_OPTION,
                                                 { "unlabel", "KEY", "remove a label; may be repeated", 0 },
                                                 { 0 } },

@@ -27,8 +27,9 @@ struct linked_file {
 
 struct pack {
     struct archive *tar;
-    struct squeezer *squeezer;
-    struct err failure; /* Once it is set, nothing more is written. */
+    struct sink sink;
+    const struct pack_listing *listing; /* NULL for an archive. */
+    struct err failure;                 /* Once it is set, nothing more is written. */
     struct trail trail;
     struct map linked; /* By inode. */
     size_t linked_bytes;
@@ -38,7 +39,7 @@ struct pack {
 
 static la_ssize_t on_write(struct archive *tar, void *ctx, const void *bytes, size_t len) {
     struct pack *pack = ctx;
-    if (pack->failure.reason || squeezer_write(pack->squeezer, slice_of(bytes, len), &pack->failure) < 0) return -1;
+    if (pack->failure.reason || pack->sink.write(pack->sink.ctx, slice_of(bytes, len), &pack->failure) < 0) return -1;
     return (la_ssize_t)len;
 }
 
@@ -146,6 +147,15 @@ static int put_symlink(struct pack *pack, struct archive_entry *entry, int dir_f
     return put_header(pack, entry, err);
 }
 
+static int put_description(struct pack *pack, struct archive_entry *entry, int fd, const struct stat *status,
+                           struct err *err) {
+    scoped(buf_free) struct buf bytes = { 0 };
+    if (entry_add_xattrs(entry, fd) < 0) return trail_fail(&pack->trail, "read", err);
+    if (pack->listing->describe(pack->listing->ctx, fd, status, pack->trail.text, &bytes, err) < 0) return -1;
+    archive_entry_set_size(entry, (la_int64_t)bytes.len);
+    return put_header(pack, entry, err) < 0 ? -1 : bytes.len ? put_bytes(pack, buf_slice(&bytes), err) : 0;
+}
+
 /* The trail ends in the name. */
 static int put_name(struct pack *pack, int dir_fd, const char *name, struct err *err) {
     struct stat status;
@@ -153,7 +163,9 @@ static int put_name(struct pack *pack, int dir_fd, const char *name, struct err 
     mode_t type = status.st_mode & S_IFMT;
     /* A socket is of no use without its process, but it may hide a file of the image. */
     if (type != S_IFREG && type != S_IFDIR && type != S_IFLNK && type != S_IFIFO)
-        return put_mark(pack, FORMAT_WHITEOUT, err);
+        return pack->listing && pack->listing->bare && !marks_is_whiteout(&status)
+                   ? 0
+                   : put_mark(pack, FORMAT_WHITEOUT, err);
 
     scoped(drop_mem) char *entry_name = format_entry_name(pack->trail.text, FORMAT_FILE);
     scoped(drop_entry) struct archive_entry *entry = entry_new(entry_name, &status);
@@ -162,6 +174,7 @@ static int put_name(struct pack *pack, int dir_fd, const char *name, struct err 
     if (type == S_IFLNK) return put_symlink(pack, entry, dir_fd, name, err);
 
     scoped(drop_fd) int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && type == S_IFREG && pack->listing) return put_description(pack, entry, fd, &status, err);
     if (type == S_IFREG) archive_entry_set_size(entry, status.st_size);
     if (fd < 0 || entry_add_xattrs(entry, fd) < 0 || entry_add_stretches(entry, fd) < 0)
         return trail_fail(&pack->trail, "read", err);
@@ -179,18 +192,34 @@ static int put_all(struct pack *pack, int disk_fd, const struct tree_image *imag
     format_write_manifest(image, &manifest);
     if (put_made_file(pack, FORMAT_MANIFEST, buf_slice(&manifest), err) < 0 || put_name(pack, disk_fd, ".", err) < 0)
         return -1;
-    return archive_write_close(pack->tar) != ARCHIVE_OK ? tar_failed(pack, err) : squeezer_finish(pack->squeezer, err);
+    return archive_write_close(pack->tar) != ARCHIVE_OK ? tar_failed(pack, err) : 0;
 }
 
-int pack_disk(int disk_fd, const struct tree_image *image, struct sink sink, struct err *err) {
+static int pack_tar(int disk_fd, const struct tree_image *image, const struct pack_listing *listing, struct sink sink,
+                    struct err *err) {
     scoped(drop_mem) struct pack *pack = mem_new(struct pack);
     if (!(pack->tar = archive_write_new())) abort();
-    pack->squeezer = squeezer_new(sink);
+    pack->sink = sink;
+    pack->listing = listing;
     int result = put_all(pack, disk_fd, image, err);
     if (result < 0) pack->failure = *err; /* Freeing would otherwise pad the file out and end the archive. */
     (void)archive_write_free(pack->tar);
-    squeezer_free(pack->squeezer);
     map_clear(&pack->linked, free);
     free(pack->hole);
     return result;
+}
+
+static int squeeze(void *squeezer, struct slice bytes, struct err *err) { return squeezer_write(squeezer, bytes, err); }
+
+int pack_disk(int disk_fd, const struct tree_image *image, struct sink sink, struct err *err) {
+    struct squeezer *squeezer = squeezer_new(sink);
+    int rc = pack_tar(disk_fd, image, NULL, (struct sink){ squeeze, squeezer }, err) < 0
+                 ? -1
+                 : squeezer_finish(squeezer, err);
+    squeezer_free(squeezer);
+    return rc;
+}
+
+int pack_listing(int disk_fd, const struct pack_listing *listing, struct sink sink, struct err *err) {
+    return pack_tar(disk_fd, &(struct tree_image){ 0 }, listing, sink, err);
 }

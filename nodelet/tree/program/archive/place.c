@@ -108,7 +108,7 @@ static int make_hard_link(const struct place *place, const struct item *item, st
 /* One that hides nothing is left out: in a directory that the image lacks, the overlay would list it. */
 static int make_whiteout(const struct place *place, const struct item *item, struct err *err) {
     struct stack_entry hidden;
-    int found = stack_find(&nest_top(place->nest)->image, item->name, &hidden);
+    int found = place->bare ? 1 : stack_find(&nest_top(place->nest)->image, item->name, &hidden);
     return found < 0 || (found && marks_make_whiteout(item->dir_fd, item->name) < 0) ? failed(item, err) : 0;
 }
 
@@ -128,10 +128,11 @@ static int describe_directory(struct nest *nest, struct archive_entry *entry, st
 
 static bool is_id(la_int64_t id) { return id >= 0 && id < SPAWN_UID_COUNT; }
 
-static int check(struct archive_entry *entry, const char *path, bool directory, struct err *err) {
+static int check(struct archive_entry *entry, const char *path, bool directory, bool bare, struct err *err) {
     const char *shown = *path ? path : "/", *escaped;
-    /* The rest are mount points, which a container cannot remove and cannot start without. */
-    if (!directory && (!*path || text_equal(path, "/dev") || text_equal(path, "/proc") || text_equal(path, "/sys")))
+    /* A container cannot remove these, and cannot start without them. */
+    bool is_mount_point = !bare && (text_equal(path, "/dev") || text_equal(path, "/proc") || text_equal(path, "/sys"));
+    if (!directory && (!*path || is_mount_point))
         return format_refuse(err, "replaces the directory %s; remove that entry", shown);
     if (!is_id(archive_entry_uid(entry)) || !is_id(archive_entry_gid(entry)))
         return format_refuse(err, "gives %.300s the owner %jd:%jd; use ids from 0 to %d", shown,
@@ -154,7 +155,7 @@ int place_entry(const struct place *place, struct archive_entry *entry, const ch
     struct nest *nest = place->nest;
     mode_t type = archive_entry_hardlink(entry) ? 0 : archive_entry_filetype(entry);
     bool directory = kind == FORMAT_OPAQUE_MARK || (kind == FORMAT_FILE && type == S_IFDIR);
-    if (check(entry, path, directory, err) < 0) return -1;
+    if (check(entry, path, directory, place->bare, err) < 0) return -1;
     const char *slash = strrchr(path, '/');
     scoped(drop_mem) char *dir = mem_copy(path, directory ? strlen(path) : (size_t)(slash - path));
     if (nest_go(nest, dir, err) < 0) return -1;

@@ -12,6 +12,7 @@ struct place {
     /* Writes the entry's bytes to the new file, whose path is for errors. */
     int (*fill)(void *ctx, int fd, const char *path, struct err *err);
     void *ctx;
+    bool bare; /* As in struct tree_job. */
 };
 
 /* `path` and `kind` are from format_entry_path. */

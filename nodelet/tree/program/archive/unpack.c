@@ -13,7 +13,7 @@
 
 struct unpack {
     const struct unpack_options *options;
-    struct expander *expander;
+    struct source source; /* Of the tar stream. */
     struct archive *tar;
     struct err failure; /* Of the stream beneath libarchive, which explains more than its own error. */
     uint64_t given_bytes, header_deadline;
@@ -28,7 +28,7 @@ static la_ssize_t on_read(struct archive *tar, void *ctx, const void **ret_bytes
     if (!unpack->failure.reason && unpack->given_bytes > unpack->header_deadline)
         (void)format_refuse(&unpack->failure, "has an entry with over %s of headers; remove it",
                             text_size(UNPACK_HEADER_BYTES_MAX).text);
-    int got = unpack->failure.reason ? -1 : expander_read(unpack->expander, &bytes, &unpack->failure);
+    int got = unpack->failure.reason ? -1 : unpack->source.read(unpack->source.ctx, &bytes, &unpack->failure);
     if (got <= 0) return got;
     size_t data_len = bytes.len;
     while (data_len > 0 && bytes.ptr[data_len - 1] == 0) data_len--;
@@ -120,12 +120,22 @@ static int fill(void *ctx, int fd, const char *path, struct err *err) {
     return end < size && ftruncate(fd, size) < 0 ? tree_path_fail(err, errno, "write", path) : 0;
 }
 
+static int fill_from_description(void *ctx, int fd, const char *path, struct err *err) {
+    struct unpack *unpack = ctx;
+    scoped(buf_free) struct buf bytes = { 0 };
+    for (la_ssize_t got; (got = archive_read_data(unpack->tar, buf_reserve(&bytes, 4 * KIB), 4 * KIB)) != 0;
+         bytes.len += (size_t)got)
+        if (got < 0) return tar_failed(unpack, err);
+    return unpack->options->fill(unpack->options->ctx, fd, buf_slice(&bytes), path, err);
+}
+
 static int read_all(struct unpack *unpack, struct nest *nest, struct err *err) {
     if (archive_read_support_format_tar(unpack->tar) != ARCHIVE_OK ||
         archive_read_open(unpack->tar, unpack, NULL, on_read, NULL) != ARCHIVE_OK)
         return tar_failed(unpack, err);
     if (read_manifest(unpack, err) < 0) return -1;
-    const struct place place = { nest, fill, unpack };
+    const struct place place = { nest, unpack->options->fill ? fill_from_description : fill, unpack,
+                                 unpack->options->bare };
     for (int got; (got = next_entry(unpack, err)) != 0;) {
         enum format_kind kind;
         scoped(drop_mem) char *path =
@@ -135,9 +145,14 @@ static int read_all(struct unpack *unpack, struct nest *nest, struct err *err) {
     return check_end(unpack, err) < 0 ? -1 : nest_finish(nest, err);
 }
 
+static int expand(void *expander, struct slice *ret_bytes, struct err *err) {
+    return expander_read(expander, ret_bytes, err);
+}
+
 int unpack_disk(const struct unpack_options *options, struct source source, struct err *err) {
+    struct expander *expander = expander_new(source, UNPACK_EXPANSION_MAX * options->disk_bytes);
     struct unpack unpack = { .options = options,
-                             .expander = expander_new(source, UNPACK_EXPANSION_MAX * options->disk_bytes),
+                             .source = options->fill ? source : (struct source){ expand, expander },
                              .tar = archive_read_new(),
                              .header_deadline = NO_DEADLINE };
     if (!unpack.tar) abort();
@@ -145,8 +160,8 @@ int unpack_disk(const struct unpack_options *options, struct source source, stru
     int result = read_all(&unpack, nest, err);
     nest_free(nest);
     (void)archive_read_free(unpack.tar);
-    expander_free(unpack.expander);
-    if (result < 0 && err->reason == ERR_DISK_FULL)
+    expander_free(expander);
+    if (result < 0 && err->reason == ERR_DISK_FULL && !options->fill)
         return err_set(
             err, ERR_DISK_FULL, 0,
             "the archive's files do not fit in the workspace's disk of %s; use a workspace with a larger one",

@@ -16,6 +16,10 @@ struct unpack_options {
     const struct stack *image;
     const struct tree_image *required_image; /* NULL for any. */
     uint64_t disk_bytes;
+    /* Unless this is NULL the source is a listing (see pack.h), and this fills a file from what stands for it. */
+    int (*fill)(void *ctx, int fd, struct slice description, const char *path, struct err *err);
+    void *ctx;
+    bool bare;
 };
 
 int unpack_disk(const struct unpack_options *options, struct source source, struct err *err);

@@ -18,11 +18,12 @@ static void on_accept(void *ctx, struct call *call, struct bus_peer peer) {
 static void start_server(void) {
     struct map edges = { 0 }, nodes = { 0 };
     map_put(&edges, "e1", edge_keys.public_hex);
-    map_put(&nodes, "n1", node_keys.public_hex);
+    map_put(&nodes, node_keys.public_hex, "n1");
     struct err err;
     server = bus_server_new(
-        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, &nodes, NULL, on_accept, NULL }, &err);
+        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, NULL, 1, on_accept, NULL }, &err);
     assert_non_null(server);
+    bus_server_set_nodes(server, &nodes);
     map_clear(&edges, NULL);
     map_clear(&nodes, NULL);
 }
@@ -158,7 +159,7 @@ static void a_gap_or_a_long_silence_ends_the_session(void **state) {
     static const struct session_events events = { .transmit = discard, .broken = on_broken };
     BusFrame frame = BOTHY__INTERNAL__V1__BUS_FRAME__INIT;
     for (int gap = 0; gap < 2; gap++) {
-        struct session *session = session_new(loop, 1, &events, NULL);
+        struct session *session = session_new(loop, 1, 0, &events, NULL);
         frame.number = 1;
         session_receive(session, &frame);
         for (int i = 0; i < 5000 / SESSION_TICK_MS; i++) session_tick(session);

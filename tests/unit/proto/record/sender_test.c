@@ -31,10 +31,11 @@ static int set_up(void **state) {
     assert_ok(bus_key_generate(&key, &err), &err);
     assert_ok(fs_replace(AT_FDCWD, "key", slice_str(key.secret_hex), 0600, &err), &err);
     static struct map edges, nodes;
-    map_put(&nodes, "n1", key.public_hex);
+    map_put(&nodes, key.public_hex, "n1");
     loop = loop_new(&err);
-    server = bus_server_new(
-        loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, &nodes, NULL, on_call, NULL }, &err);
+    server =
+        bus_server_new(loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, NULL, 1, on_call, NULL }, &err);
+    bus_server_set_nodes(server, &nodes);
     map_clear(&nodes, NULL);
     client = bus_client_new(loop, &(struct bus_client_options){ "ipc://bus", "billing", key.public_hex, "key" }, &err);
     journal = journal_open(loop, &(struct journal_options){ "journal", .segment_bytes = 1, .bytes_max = GIB }, &err);

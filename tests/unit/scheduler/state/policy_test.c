@@ -67,7 +67,7 @@ static void add_fork(struct node *node, char *id, char *batch_id) {
     origin.batch_id = batch_id;
     Placement fork = draft_of(id, 1, GIB);
     fork.origin = &origin;
-    assert_non_null(place(&state, &fork, node, &err));
+    assert_non_null(place(&state, &fork, node, NULL, &err));
     lifecycle_create(&state, &fork);
 }
 

@@ -29,7 +29,7 @@ static void a_refusal_names_the_nearest_miss(void **unused) {
     attach("n1", 2, 8 * GIB);
     Placement draft = draft_of("a", 1, GIB);
     draft.image = "ubuntu";
-    assert_null(place(&state, &draft, NULL, &err));
+    assert_null(place(&state, &draft, NULL, NULL, &err));
     assert_err(&err, ERR_IMAGE_NOT_FOUND, "no image \"ubuntu\"; use one of: default");
 }
 

@@ -30,14 +30,15 @@ static int add(const Placement *holder, char *path, char *volume, char *cache, b
 static int hold(char *id, char *volume, bool read_only, const struct node *node) {
     Placement draft = draft_of(id, 1, GIB);
     mounting = (struct mounting){ .now = timestamp_from_us(now_us) };
-    if (add(&draft, "/data", volume, "", read_only) < 0 || !place(&state, &draft, mounting.required ?: node, &err))
+    if (add(&draft, "/data", volume, "", read_only) < 0 ||
+        !place(&state, &draft, mounting.required ?: node, NULL, &err))
         return -1;
     mounting_commit(&mounting, &state, &draft);
     lifecycle_create(&state, &draft);
     return 0;
 }
 
-static int tell(const struct node *node, char *id, Volume *volume) {
+static int tell(struct node *node, char *id, Volume *volume) {
     VolumeStatus status = BOTHY__INTERNAL__V1__VOLUME_STATUS__INIT;
     status.id = id;
     status.volume = volume;
@@ -149,8 +150,11 @@ static void every_copy_of_a_deleted_cache_goes(void **unused) {
 static void a_node_cannot_claim_anothers_volume(void **unused) {
     Volume listed = volume_of("v", false);
     assert_int_equal(tell(attach("n1", 100, 100 * GIB), "v", &listed), 0);
-    assert_int_equal(tell(attach("n2", 100, 100 * GIB), "v", &listed), -1);
+    assert_int_equal(tell(attach("n2", 100, 100 * GIB), "v", &listed), 0);
     assert_string_equal(stored("v")->volume->node, "n1");
+    assert_non_null(map_get(&state_node(&state, "n2")->formers, "v")); /* So its copy is dismissed. */
+    listed.tenant = "other";
+    assert_int_equal(tell(attach("n3", 100, 100 * GIB), "v", &listed), -1);
 }
 
 int main(void) {

@@ -29,6 +29,11 @@ static inline struct node *attach(const char *name, uint32_t cores, uint64_t mem
     info.n_images = 1;
     info.images = &images;
     struct node *node = state_node(&state, name);
+    StoredNode stored = *node->stored;
+    stored.name = (char *)name;
+    stored.public_key = (char *)name;
+    stored.has_joined = true;
+    if (!node->stored->has_joined) state_put(&state, KIND_NODE, &stored);
     lifecycle_attach(node, &info);
     node->ready = true;
     return node;
@@ -49,7 +54,7 @@ static inline Placement draft_of(char *id, uint32_t cores, uint64_t memory_bytes
 /* Returns its node's name, or NULL. */
 static inline const char *create(char *id, uint32_t cores, uint64_t memory_bytes) {
     Placement draft = draft_of(id, cores, memory_bytes);
-    if (!place(&state, &draft, NULL, &err) || tenancy_admit(&state, &draft, 1, 0, now_us, &err) < 0) return NULL;
+    if (!place(&state, &draft, NULL, NULL, &err) || tenancy_admit(&state, &draft, 1, 0, now_us, &err) < 0) return NULL;
     lifecycle_create(&state, &draft);
     return draft.node;
 }

@@ -227,13 +227,6 @@ struct short_text cluster_url(const struct cluster_settings *settings) {
     return url;
 }
 
-char *cluster_read_line(const char *path, struct err *err) {
-    scoped(buf_free) struct buf text = { 0 };
-    if (fs_read(AT_FDCWD, path, KIB, &text, err) < 0) return NULL;
-    const char *line = buf_cstr(&text);
-    return mem_copy(line, strcspn(line, "\r\n"));
-}
-
 int cluster_write_secret(const char *path, const char *line, struct err *err) {
     scoped(drop_mem) char *text = mem_printf("%s\n", line);
     return fs_replace(AT_FDCWD, path, slice_str(text), 0400, err);

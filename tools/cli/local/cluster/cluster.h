@@ -73,6 +73,4 @@ int cluster_remove(struct cluster *cluster, struct err *err);
 
 struct short_text cluster_port_suffix(const struct cluster_settings *settings); /* ":7443", or "" for 443. */
 struct short_text cluster_url(const struct cluster_settings *settings);
-/* The first line of a file such as OPERATOR_TOKEN_FILE. The caller frees it. */
-char *cluster_read_line(const char *path, struct err *err);
 int cluster_write_secret(const char *path, const char *line, struct err *err); /* For root's eyes only. */

@@ -1,6 +1,7 @@
 #include "tools/cli/local/cluster/enrol.h"
 
 #include "common/base/clock.h"
+#include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "tools/cli/frame/output.h"
 #include "tools/cli/local/cluster/programs.h"
@@ -64,9 +65,9 @@ static int ensure_token(struct bothy *client, bool have_one, struct err *err) {
 }
 
 int enrol(const struct cluster_settings *settings, struct err *err) {
-    scoped(drop_mem) char *admin_token = cluster_read_line(OPERATOR_TOKEN_FILE, err);
+    scoped(drop_mem) char *admin_token = fs_read_line(OPERATOR_TOKEN_FILE, err);
     if (!admin_token) return -1;
-    scoped(drop_mem) char *token = cluster_read_line(TENANT_TOKEN_FILE, err);
+    scoped(drop_mem) char *token = fs_read_line(TENANT_TOKEN_FILE, err);
     bool have_token = token && token[0];
     struct short_text url = cluster_url(settings);
     struct bothy_error error;

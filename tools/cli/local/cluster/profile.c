@@ -56,8 +56,8 @@ static int move_aside(const struct place *place, struct err *err) {
 }
 
 char *profile_save(const struct cluster_settings *settings, struct err *err) {
-    scoped(drop_mem) char *admin_token = cluster_read_line(OPERATOR_TOKEN_FILE, err);
-    scoped(drop_mem) char *token = admin_token ? cluster_read_line(TENANT_TOKEN_FILE, err) : NULL;
+    scoped(drop_mem) char *admin_token = fs_read_line(OPERATOR_TOKEN_FILE, err);
+    scoped(drop_mem) char *token = admin_token ? fs_read_line(TENANT_TOKEN_FILE, err) : NULL;
     scoped(place_close) struct place place = { 0 };
     if (!token || place_open(&place, err) < 0 || fs_make_dirs(AT_FDCWD, place.dir, 0700, err) < 0 ||
         fs_replace(AT_FDCWD, place.ca_path, buf_slice(&place.ca), 0644, err) < 0)

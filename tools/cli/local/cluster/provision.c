@@ -60,7 +60,7 @@ static int ensure_operator_token(struct sha256_hex *ret_hash, struct err *err) {
         struct token_secret fresh = crypto_new_token();
         if (cluster_write_secret(OPERATOR_TOKEN_FILE, fresh.text, err) < 0) return -1;
     }
-    scoped(drop_mem) char *token = cluster_read_line(OPERATOR_TOKEN_FILE, err);
+    scoped(drop_mem) char *token = fs_read_line(OPERATOR_TOKEN_FILE, err);
     if (!token) return -1;
     if (!token[0])
         return err_set(err, ERR_MALFORMED, 0, OPERATOR_TOKEN_FILE " is empty; remove it, and a new one will be made");
@@ -100,7 +100,7 @@ static void print_peers(const struct plan *plan, const char *heading, enum progr
 static void print_bus_server(const struct plan *plan, const struct program *program, struct buf *out) {
     buf_printf(out, "listen: ipc://run/bus/%s.sock\nredis: unix:" REDIS_SOCKET "\n", program->name);
     print_peers(plan, "edges", PROGRAM_EDGE, out);
-    print_peers(plan, "nodes", PROGRAM_NODELET, out);
+    if (program->kind == PROGRAM_SCHEDULER) print_peers(plan, "nodes", PROGRAM_NODELET, out);
 }
 
 static void print_bus_client(const struct plan *plan, const struct program *program, struct buf *out) {
@@ -134,7 +134,7 @@ static void print_config(const struct plan *plan, const struct program *program,
                    text_equal(settings->listen, "::") ? "[::]" : settings->listen, (unsigned)settings->port);
     if (kind == PROGRAM_SCHEDULER || kind == PROGRAM_EDGE)
         buf_printf(out, "workspace_domain: " WORKSPACE_DOMAIN "%s\n", cluster_port_suffix(settings).text);
-    if (kind == PROGRAM_BILLING) buf_printf(out, "store: data/store\n");
+    if (kind != PROGRAM_EDGE) buf_printf(out, "store: data/store\n");
     print_bus_client(plan, program, out);
     buf_printf(out, "secret_key_file: %s\n", program->key);
 }

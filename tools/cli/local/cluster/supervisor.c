@@ -4,7 +4,7 @@
 #include "common/base/fs.h"
 #include "common/base/log.h"
 #include "common/base/mem.h"
-#include "common/daemon.h"
+#include "common/daemon/daemon.h"
 #include "tools/cli/local/cluster/logfile.h"
 #include "tools/cli/local/cluster/programs.h"
 #include "tools/cli/local/machine/process.h"

@@ -25,6 +25,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .route = from->route,
         .volume = from->volume,
         .budget = from->budget,
+        .node = from->node,
         .time_us = result_time_us(from->time),
     };
 }

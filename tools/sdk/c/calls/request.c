@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "tools/sdk/c/calls/egress.h"
 #include "tools/sdk/c/calls/mount.h"
+#include "tools/sdk/c/calls/scheduling.h"
 #include "tools/sdk/c/core/member.h"
 
 char *request_text(struct pool *pool, const char *bytes) { return bytes ? pool_keep(pool, text_from_os(bytes)) : ""; }
@@ -93,6 +94,7 @@ int request_set_container(struct pool *pool, void *request, const struct bothy_c
     MEMBER(request, "image", char *) = request_text(pool, container->image);
     MEMBER(request, "project", char *) = request_text(pool, container->project);
     if (mounts_set(pool, request, container->mounts, err) < 0 ||
+        scheduling_set(pool, request, container->scheduling, err) < 0 ||
         egress_set(pool, request, "egress", container->egress, err) < 0)
         return -1;
     return request_set_pairs(pool, request, "labels", container->labels, NULL, err);

@@ -17,7 +17,7 @@ Bothy__V1__Resources *request_resources(struct pool *pool, const struct bothy_co
 /* A map, from two lists of "KEY=VALUE", either of which may be NULL. The last value of a key wins. */
 int request_set_pairs(struct pool *pool, void *request, const char *field, const char *const *first,
                       const char *const *second, struct err *err);
-/* image, project, resources, labels, mounts and egress. */
+/* image, project, resources, labels, mounts, scheduling and egress. */
 int request_set_container(struct pool *pool, void *request, const struct bothy_container *container, struct err *err);
 /* argv or shell, cwd, user, grace_period, and env, which is `base_env` and then the command's. */
 int request_set_program(struct pool *pool, void *request, const struct bothy_command *command,

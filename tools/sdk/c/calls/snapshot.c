@@ -14,6 +14,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .expire_time_us = result_time_us(from->expire_time),
         .size_bytes = from->size_bytes,
         .keep = from->keep,
+        .stored = from->stored,
     };
 }
 
@@ -30,6 +31,8 @@ static int set_new(struct pool *pool, void *request, const char *workspace, cons
     MEMBER(request, "replace", protobuf_c_boolean) = options.replace;
     if (member_field(request, "allow_other_image"))
         MEMBER(request, "allow_other_image", protobuf_c_boolean) = options.allow_other_image;
+    else
+        MEMBER(request, "store_later", protobuf_c_boolean) = options.store_later;
     return request_set_pairs(pool, request, "labels", options.labels, NULL, err);
 }
 

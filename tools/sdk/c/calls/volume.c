@@ -1,6 +1,7 @@
 /* VolumeService. */
 #include "tools/sdk/c/calls/mount.h"
 #include "tools/sdk/c/calls/request.h"
+#include "tools/sdk/c/calls/scheduling.h"
 #include "tools/sdk/c/core/member.h"
 
 static void describe_user(struct pool *pool, const void *message, const void *response, void *item) {
@@ -25,6 +26,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .used_bytes = from->used_bytes,
         .create_time_us = result_time_us(from->create_time),
         .cache = from->cache,
+        .storage = result_member(pool, from->storage, &storage_type),
         .created = member_flag(response, "created"),
     };
 }

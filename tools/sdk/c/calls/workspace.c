@@ -3,6 +3,7 @@
 #include "tools/sdk/c/calls/mount.h"
 #include "tools/sdk/c/calls/policy.h"
 #include "tools/sdk/c/calls/request.h"
+#include "tools/sdk/c/calls/scheduling.h"
 #include "tools/sdk/c/core/member.h"
 
 static void describe(struct pool *pool, const void *message, const void *response, void *item) {
@@ -37,6 +38,9 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .origin_workspace_id = from->origin_workspace_id,
         .origin_snapshot = from->origin_snapshot,
         .egress = egress_describe(pool, from->egress),
+        .scheduling = scheduling_describe(pool, from->scheduling),
+        .storage = result_member(pool, from->storage, &storage_type),
+        .generation = from->generation,
     };
 }
 
@@ -83,6 +87,7 @@ const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const
     request.resources = request_resources(&pool, &changes);
     request_set_strings(&pool, &request, "remove_labels", changes.remove_labels);
     if (policy_set(&pool, &request, &changes, &err) < 0 ||
+        scheduling_set(&pool, &request, changes.scheduling, &err) < 0 ||
         request_set_pairs(&pool, &request, "labels", changes.labels, NULL, &err) < 0)
         return client_refuse(client, &err, error);
     return client_get(client, METHOD_WORKSPACE_UPDATE, &request, &workspace_type, error);
@@ -123,6 +128,13 @@ const struct bothy_workspace *bothy_workspace_sleep(struct bothy *client, const 
     Bothy__V1__WorkspaceServiceSleepRequest request = BOTHY__V1__WORKSPACE_SERVICE_SLEEP_REQUEST__INIT;
     request.workspace = (char *)workspace;
     return client_get(client, METHOD_WORKSPACE_SLEEP, &request, &workspace_type, error);
+}
+
+const struct bothy_workspace *bothy_workspace_save(struct bothy *client, const char *workspace,
+                                                   struct bothy_error *error) {
+    Bothy__V1__WorkspaceServiceSaveRequest request = BOTHY__V1__WORKSPACE_SERVICE_SAVE_REQUEST__INIT;
+    request.workspace = (char *)workspace;
+    return client_get(client, METHOD_WORKSPACE_SAVE, &request, &workspace_type, error);
 }
 
 const struct bothy_workspace_list *bothy_workspace_fork(struct bothy *client, const char *workspace,

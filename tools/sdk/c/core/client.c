@@ -27,6 +27,7 @@ struct bothy {
     struct loop *loop;
     struct channel *channel;
     struct url url;
+    struct bothy_settings shown; /* Its strings are ours. */
     struct credential tenant, admin;
     uint64_t timeout_ms;
     char *idempotency_key;
@@ -47,6 +48,7 @@ struct bothy {
     const struct credential *credential;
     bool sigpipe_was_blocked;
     struct timer *timer;
+    uint64_t queue_ms; /* That the request has asked to wait for room. */
     uint64_t silence_ms_max;
     bool timing, timed_out;
 };
@@ -96,6 +98,9 @@ static int configure(struct bothy *client, const struct bothy_settings *options,
     if (!is_set(settings.url))
         return err_set(err, ERR_FAILED_PRECONDITION, 0,
                        "no cluster is chosen; start one with `sudo bothy up`, or set BOTHY_URL and BOTHY_TOKEN");
+    client->shown =
+        (struct bothy_settings){ sizeof settings, mem_strdup(settings.url), "", "", mem_strdup(settings.ca_file ?: ""),
+                                 .tenant = "" };
     int rc = start(client, &given, &settings, err);
     bothy_free(profile);
     return rc;
@@ -122,8 +127,12 @@ void bothy_close(struct bothy *client) {
     free(client->admin.token);
     free(client->idempotency_key);
     free(client->acting_for);
+    free((void *)client->shown.url);
+    free((void *)client->shown.ca_file);
     free(client);
 }
+
+const struct bothy_settings *bothy_get_settings(const struct bothy *client) { return &client->shown; }
 
 void bothy_act_for(struct bothy *client, const char *tenant) {
     free(client->acting_for);
@@ -275,6 +284,10 @@ static uint64_t silent_work_ms(enum method_id method) {
     case METHOD_SNAPSHOT_DIFF:
     case METHOD_SNAPSHOT_EXPORT:
     case METHOD_SNAPSHOT_IMPORT:
+    case METHOD_SNAPSHOT_CREATE:
+    case METHOD_SNAPSHOT_RESTORE:
+    case METHOD_WORKSPACE_SAVE:
+    case METHOD_CLUSTER_COLLECT:
     case METHOD_INVOICE_CLOSE:
     case METHOD_INVOICE_VERIFY:
     case METHOD_WORKSPACE_FORK: return LONG_WORK_MS;
@@ -287,6 +300,8 @@ int client_begin(struct bothy *client, enum method_id method, const void *reques
     if (client_check_cancel(client, err) < 0 || choose_caller(client, method, request, &header, err) < 0 ||
         check_credential(client, client->credential, err) < 0)
         return -1;
+    const void *scheduling = message_get_message(request, "scheduling");
+    client->queue_ms = scheduling ? result_duration_ms(message_get_message(scheduling, "queue_timeout")) : 0;
     header.idempotency_key = client->idempotency_key ?: "";
     if (!is_header_word(header.idempotency_key))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "the idempotency key must be ASCII without spaces; try a UUID");
@@ -336,7 +351,8 @@ void *client_refuse(struct bothy *client, const struct err *err, struct bothy_er
 }
 
 void client_allow(struct bothy *client, uint64_t work_ms) {
-    if (__builtin_add_overflow(work_ms, client->timeout_ms, &client->silence_ms_max))
+    if (__builtin_add_overflow(work_ms, client->queue_ms, &work_ms) ||
+        __builtin_add_overflow(work_ms, client->timeout_ms, &client->silence_ms_max))
         client->silence_ms_max = WORK_UNBOUNDED;
     note_progress(client);
 }

@@ -54,6 +54,8 @@ struct bothy;
 /* `settings` may be NULL. The first call connects; the connection is kept, and made again when it has been lost. */
 struct bothy *bothy_open(const struct bothy_settings *settings, struct bothy_error *error);
 void bothy_close(struct bothy *client); /* Accepts NULL. */
+/* Its `url` and `ca_file`, wherever they came from. It lasts as long as the client. */
+const struct bothy_settings *bothy_get_settings(const struct bothy *client);
 /* The calls that follow are for this tenant, and send `admin_token`, or `token` if there is none. NULL undoes it. */
 void bothy_act_for(struct bothy *client, const char *tenant);
 /* The calls that follow send `admin_token` and name no tenant. Workspaces, projects, tokens, events, usage and the
@@ -117,6 +119,24 @@ struct bothy_egress_policy {
     uint32_t connections;                   /* Open at once. Default 512. */
 };
 
+/* Where a workspace or sandbox may run. */
+struct bothy_scheduling {
+    size_t size;
+    const char *const *node_labels; /* "KEY=VALUE": only on a node that has them all. */
+    const char *spread;             /* A project's workspaces that have the same go to different nodes. */
+    const char *on_node_loss;       /* "restart" (the default) or "wait" */
+    uint64_t queue_timeout_ms;      /* While the cluster is full. Default a minute; BOTHY_NEVER does not wait. */
+};
+
+/* How a workspace or volume stands in the store, which is what outlasts its node. */
+struct bothy_storage {
+    int64_t time_us;     /* The store has all that was written before this; 0 if it has nothing yet. */
+    uint64_t behind_ms;  /* Losing the node would lose the writes of at most this long. */
+    uint64_t sent_bytes; /* The last time that it had changed. */
+    const char *error;   /* Why the last try failed, or "". */
+    bool store_only;     /* Its files are fetched when they are next needed. */
+};
+
 /* What a new workspace or sandbox is made of. */
 struct bothy_container {
     size_t size;
@@ -131,6 +151,7 @@ struct bothy_container {
     const struct bothy_retention *retention;
     const struct bothy_egress_policy *egress; /* Default no network. */
     const char *const *remove_labels;         /* Only for bothy_workspace_update: their keys. */
+    const struct bothy_scheduling *scheduling;
 };
 
 /* How a workspace stands against its idle policy. */
@@ -158,6 +179,9 @@ struct bothy_workspace {
     const struct bothy_mount *const *mounts;
     const char *origin_workspace_id, *origin_snapshot; /* What it is a fork of. */
     const struct bothy_egress_policy *egress;
+    const struct bothy_scheduling *scheduling;
+    const struct bothy_storage *storage; /* NULL until its disk is made. */
+    uint32_t generation;                 /* 1 until it first moves to another node. */
 };
 
 /* A list holds all of the API's pages. */
@@ -191,8 +215,8 @@ const struct bothy_workspace *bothy_workspace_create(struct bothy *client, const
                                                      struct bothy_error *error);
 const struct bothy_workspace *bothy_workspace_get(struct bothy *client, const char *workspace,
                                                   struct bothy_error *error);
-/* Changes the limits and idle times that are set in `changes`, replaces the retention if that is, and adds or
- * replaces its labels. Its image, project, env and mounts must be NULL. */
+/* Changes the limits and idle times that are set in `changes`, replaces the retention and the scheduling if those are,
+ * and adds or replaces its labels. Its image, project, env and mounts must be NULL. */
 const struct bothy_workspace *bothy_workspace_update(struct bothy *client, const char *workspace,
                                                      const struct bothy_container *changes, struct bothy_error *error);
 const struct bothy_workspace_list *
@@ -205,6 +229,9 @@ const struct bothy_workspace *bothy_workspace_stop(struct bothy *client, const c
 /* Freezes it until something wakes it. */
 const struct bothy_workspace *bothy_workspace_sleep(struct bothy *client, const char *workspace,
                                                     struct bothy_error *error);
+/* Returns once the store has all that was written to its disk and its volumes. */
+const struct bothy_workspace *bothy_workspace_save(struct bothy *client, const char *workspace,
+                                                   struct bothy_error *error);
 /* New workspaces, each with a copy of its disk at the same moment: all of them, or none. */
 const struct bothy_workspace_list *bothy_workspace_fork(struct bothy *client, const char *workspace,
                                                         const struct bothy_fork_options *options,
@@ -678,6 +705,7 @@ struct bothy_snapshot_options {
     bool keep;                 /* The workspace's retention leaves it alone. */
     bool replace;              /* If the name is taken, that snapshot is deleted once this one is made. */
     bool allow_other_image;    /* For _import: take an archive that was made on another image. */
+    bool store_later;          /* For _create: do not wait until it is in the store. */
 };
 
 struct bothy_snapshot {
@@ -686,6 +714,7 @@ struct bothy_snapshot {
     int64_t create_time_us, expire_time_us; /* 0 for never. */
     uint64_t size_bytes;                    /* Much of which it may share. */
     bool keep;
+    bool stored; /* So it outlasts the node. */
 };
 
 struct bothy_snapshot_list {
@@ -767,7 +796,8 @@ struct bothy_volume {
     uint64_t size_bytes, used_bytes;
     int64_t create_time_us;
     bool cache;
-    bool created; /* By this call, rather than found. */
+    bool created;                        /* By this call, rather than found. */
+    const struct bothy_storage *storage; /* NULL for a cache, and until it is first mounted. */
 };
 
 struct bothy_volume_list {
@@ -1298,7 +1328,7 @@ struct bothy_event {
     const char *reason, *message; /* A stable word, if there is one, and a sentence. */
     uint32_t port;                /* Of a route. */
     int64_t time_us;
-    const char *route, *volume, *budget; /* Their names. */
+    const char *route, *volume, *budget, *node; /* Their names. */
 };
 
 /* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last
@@ -1309,6 +1339,30 @@ typedef int bothy_event_fn(void *context, const struct bothy_event *event, const
  * `timeout_ms`. Fails with CURSOR_EXPIRED rather than skip an event. `query` may be NULL. */
 int bothy_event_watch(struct bothy *client, const struct bothy_event_query *query, bothy_event_fn *on_event,
                       void *context, struct bothy_error *error);
+
+/* ---- Webhooks ---- */
+
+struct bothy_webhook {
+    const char *name, *tenant, *url;
+    const char *const *types;
+    const char *secret; /* Only from _create. */
+    const char *cursor; /* The last event that it is done with. */
+    const char *error;  /* Why the last try failed, or "". */
+    uint32_t failure_count;
+    uint64_t dropped_count;
+    int64_t create_time_us, retry_time_us;
+};
+
+struct bothy_webhook_list {
+    size_t count;
+    const struct bothy_webhook *const *items;
+};
+
+/* `types` are such as "workspace.lost" or "budget.*"; NULL is all. */
+const struct bothy_webhook *bothy_webhook_create(struct bothy *client, const char *name, const char *url,
+                                                 const char *const *types, struct bothy_error *error);
+const struct bothy_webhook_list *bothy_webhook_list(struct bothy *client, struct bothy_error *error);
+int bothy_webhook_delete(struct bothy *client, const char *webhook, struct bothy_error *error);
 
 /* ---- The audit log ---- */
 
@@ -1481,20 +1535,6 @@ struct bothy_tenant_list {
     const struct bothy_tenant *const *items;
 };
 
-struct bothy_node {
-    const char *name;
-    const char *state; /* "ready", "unreachable" or "unknown" */
-    uint32_t cpu_millicores, cpu_reserved_millicores;
-    uint64_t memory_bytes, memory_reserved_bytes;
-    uint32_t workspace_count, sandbox_count;
-    const char *const *images;
-};
-
-struct bothy_node_list {
-    size_t count;
-    const struct bothy_node *const *items;
-};
-
 /* Repeated, it gives the same tenant and the same key. */
 const struct bothy_tenant *bothy_tenant_create(struct bothy *client, const struct bothy_tenant_options *options,
                                                struct bothy_error *error);
@@ -1512,7 +1552,98 @@ const struct bothy_tenant *bothy_tenant_suspend(struct bothy *client, const char
 const struct bothy_tenant *bothy_tenant_resume(struct bothy *client, const char *tenant, struct bothy_error *error);
 /* Deletes all that it has but its usage and audit entries. Its name is never given out again. */
 const struct bothy_revocation *bothy_tenant_delete(struct bothy *client, const char *tenant, struct bothy_error *error);
+
+/* ---- For the operator: nodes ---- */
+
+struct bothy_node {
+    const char *name;
+    const char *state; /* "ready", "unreachable", "invited", "revoked" or "unknown" */
+    uint32_t cpu_millicores, cpu_reserved_millicores;
+    uint64_t memory_bytes, memory_reserved_bytes;
+    uint32_t workspace_count, sandbox_count;
+    const char *const *images, *const *labels;
+    const char *tenant;  /* That it is dedicated to, or "". */
+    const char *refusal; /* Why it takes nothing new, or "". */
+    const char *public_key, *version;
+    uint32_t volume_count;
+    bool cordoned, draining, drained;
+};
+
+struct bothy_node_list {
+    size_t count;
+    const struct bothy_node *const *items;
+};
+
+struct bothy_node_options {
+    size_t size;
+    const char *const *labels;        /* "KEY=VALUE", added or replaced. */
+    const char *dedicate_to;          /* A tenant's name. */
+    const char *const *remove_labels; /* These two are only for _update. */
+    bool open_to_all;                 /* Open it to every tenant again. */
+    uint64_t lifetime_ms;             /* Of an invitation. Default an hour. */
+};
+
+struct bothy_invitation {
+    const char *secret; /* A token that is good for one bothy_node_join. */
+    int64_t expire_time_us;
+};
+
+/* What a node's configuration needs. */
+struct bothy_membership {
+    const char *name, *scheduler_key, *billing_key;
+    const char *const *scheduler_addresses, *const *billing_addresses;
+};
+
 const struct bothy_node_list *bothy_node_list(struct bothy *client, struct bothy_error *error);
+const struct bothy_node *bothy_node_get(struct bothy *client, const char *node, struct bothy_error *error);
+const struct bothy_node *bothy_node_update(struct bothy *client, const char *node,
+                                           const struct bothy_node_options *options, struct bothy_error *error);
+const struct bothy_node *bothy_node_cordon(struct bothy *client, const char *node, struct bothy_error *error);
+const struct bothy_node *bothy_node_uncordon(struct bothy *client, const char *node, struct bothy_error *error);
+/* Only begins it: see `drained`. */
+const struct bothy_node *bothy_node_drain(struct bothy *client, const char *node, struct bothy_error *error);
+const struct bothy_invitation *bothy_node_invite(struct bothy *client, const char *node,
+                                                 const struct bothy_node_options *options, struct bothy_error *error);
+/* With an invitation's secret as the client's `admin_token`. */
+const struct bothy_membership *bothy_node_join(struct bothy *client, const char *public_key, struct bothy_error *error);
+const struct bothy_node *bothy_node_rotate_key(struct bothy *client, const char *node, struct bothy_error *error);
+const struct bothy_node *bothy_node_revoke(struct bothy *client, const char *node, struct bothy_error *error);
+int bothy_node_delete(struct bothy *client, const char *node, struct bothy_error *error);
+
+/* ---- For the operator: the cluster as a whole ---- */
+
+/* Something that waits for a node. */
+struct bothy_wait {
+    const char *kind; /* "workspace" or "sandbox", for a request; "restart" or "drain", for a move; or "unknown" */
+    const char *tenant, *name, *node, *message;
+    const char *const *node_reasons; /* "NODE=why it does not go there" */
+    uint32_t cpu_millicores, position;
+    uint64_t memory_bytes;
+    int64_t deadline_time_us;
+};
+
+struct bothy_explanation {
+    const struct bothy_wait *const *waits; /* Up to 200, and then NULL. */
+    uint32_t total_count;
+};
+
+struct bothy_restoration {
+    uint64_t restored_count, kept_count; /* Of records. */
+    int64_t backup_time_us;
+};
+
+struct bothy_collection {
+    uint64_t removed_count, removed_bytes, needed_bytes, spared_bytes;
+};
+
+/* `name` is a workspace's, a volume's or a node's; or NULL for all. */
+const struct bothy_explanation *bothy_cluster_explain(struct bothy *client, const char *name,
+                                                      struct bothy_error *error);
+const struct bothy_copied *bothy_cluster_backup(struct bothy *client, const struct bothy_sink *sink,
+                                                struct bothy_error *error);
+const struct bothy_restoration *bothy_cluster_restore(struct bothy *client, const struct bothy_source *source,
+                                                      struct bothy_error *error);
+const struct bothy_collection *bothy_cluster_collect(struct bothy *client, bool dry_run, struct bothy_error *error);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,0 +1,1 @@
+bothy_library(bothy_daemon SOURCES *.c LINK bothy_net)

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "tools/sdk/c/include/bothy.h"
+
+void storage_print(const struct bothy_storage *storage); /* As fields. Accepts NULL. */
