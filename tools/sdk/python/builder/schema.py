@@ -14,8 +14,14 @@ SHOWN = {name: name for name in """
     Account Activity Assignment AuditItem Budget BudgetAlert Cost CostLine Credit Denial EgressBound EgressDecision
     EgressPolicy Event Exited FileChange FileEvent FileInfo FileMatch FileVersion IdlePolicy Interruption Invoice
     InvoiceLine LateNode MeterEvent Mount Node Party Plan Price Principal Project Quota Quote Readiness Resources
-    Retention Route Secret SecretRule Service ServiceSpec Share Snapshot Tenant Terminal Tier Token Verification Visit
-    Volume VolumeUser""".split()} | {
+    Retention Route Scheduling Secret SecretRule Service ServiceSpec Share Snapshot Storage Tenant Terminal Tier Token
+    Verification Visit Volume VolumeUser Wait Webhook""".split()} | {
+    "ClusterServiceCollectResponse": "Collection",
+    "ClusterServiceExplainResponse": "Explanation",
+    "ClusterServiceRestoreResponse": "Restoration",
+    "NodeServiceInviteResponse": "Invitation",
+    "NodeServiceJoinResponse": "Membership",
+    "WebhookServiceCreateResponse": "NewWebhook",
     "EgressServiceSetBoundResponse": "BoundChange",
     "EgressServiceSuggestResponse": "EgressSuggestion",
     "SecretServiceSetResponse": "SecretChange",
@@ -31,8 +37,8 @@ SHOWN = {name: name for name in """
 }
 BASES = {"FileInfo": "(_Stat)"}
 # A field of one of these types is None where it is absent. Any other message is always there.
-ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Terminal"}
-ABSENT_FIELDS = {"NewTenant.token"}
+ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Terminal"}
+ABSENT_FIELDS = {"NewTenant.token", "Storage.time"}
 PRESENT_TIMES = {"time", "create_time", "modify_time"}
 # Strings that hold a decimal number, which is None where a line has none or a budget has yet to be counted.
 DECIMALS = {"above", "allowance", "amount", "credit", "minimum", "price", "quantity", "recomputed_total", "remaining",
@@ -107,7 +113,8 @@ def _annotate(owner: str, field: FieldDescriptorProto) -> tuple[str, str]:
     if kind == "Duration":
         return "float | None", "None"
     if kind == "Timestamp":
-        return ("_datetime", "_EPOCH") if field.name in PRESENT_TIMES else ("_datetime | None", "None")
+        is_present = field.name in PRESENT_TIMES and f"{owner}.{field.name}" not in ABSENT_FIELDS
+        return ("_datetime", "_EPOCH") if is_present else ("_datetime | None", "None")
     if kind in ABSENT_TYPES or f"{owner}.{field.name}" in ABSENT_FIELDS:
         return f"{SHOWN[kind]} | None", "None"
     return SHOWN[kind], f"_field(default_factory=lambda: {SHOWN[kind]}())"

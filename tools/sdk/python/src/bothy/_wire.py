@@ -131,14 +131,18 @@ def pack(value: Any, kind: type[Q]) -> Q | None:
         return None
     if type(value) is not types._BY_MESSAGE[kind.DESCRIPTOR.name]:
         raise TypeError(f"expected a bothy.{kind.DESCRIPTOR.name}, not {type(value).__name__}")
-    fields = {}
+    fields: dict[str, Any] = {}
     for field in kind.DESCRIPTOR.fields:
         item = getattr(value, field.name)
         if field.label == field.LABEL_REPEATED and isinstance(item, str):
             raise TypeError(f"`{field.name}` is a list of strings, not one string")
         if field.enum_type:
-            continue  # The only one in an option, a bound's level, is for results.
-        fields[field.name] = duration(item) if field.message_type else escape(item) if _is_name(field) else item
+            if field.name != "level":  # A bound's is for results.
+                fields[field.name] = word(getattr(types, field.enum_type.name), item)
+        elif field.message_type and not field.message_type.GetOptions().map_entry:
+            fields[field.name] = duration(item)
+        else:
+            fields[field.name] = escape(item) if _is_name(field) else item
     message: Q = kind(**fields)
     return message
 

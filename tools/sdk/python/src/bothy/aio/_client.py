@@ -8,22 +8,24 @@ from .. import _methods as methods, _settings
 from .._input import PIPE
 from .._output import KEPT_BYTES_DEFAULT, Result
 from .._wire import Argv, Env, Name, Seconds, describe_command, pack, pack_all, seconds
-from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Terminal
+from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Scheduling, Terminal
 from ..v1 import sandbox_pb2 as pb, types_pb2
 from ._access import Principals, Tenants, Tokens
 from ._billing import Accounts, Invoices, Plans, Stripe
-from ._cluster import Nodes, Projects, Volumes
+from ._cluster import Projects, Volumes
 from ._command import Command, Stdin, finish, unattended
 from ._egress import Egress, Secrets
 from ._history import Audit, Events
 from ._oneshot import Inputs, OneShot, Outputs, run_unary
+from ._operator import Cluster, Nodes
 from ._routes import Names, Visits
 from ._runtime import opener
 from ._session import Connections, Session, new_key
 from ._source import Data
 from ._stream import Closing
 from ._usage import Budgets, Usage
-from ._workspace import Sandbox, Workspace, Workspaces, create_request
+from ._webhooks import Webhooks
+from ._workspace import Sandbox, Workspace, Workspaces, create_request, queue_seconds
 
 
 class Client(Closing):
@@ -59,6 +61,8 @@ class Client(Closing):
         self.tokens = Tokens(session)
         self.tenants = Tenants(session)
         self.nodes = Nodes(session)
+        self.cluster = Cluster(session)
+        self.webhooks = Webhooks(session)
         self.events = Events(session)
         self.audit = Audit(session)
         self.usage = Usage(session)
@@ -101,7 +105,8 @@ class Client(Closing):
     @opener
     async def sandbox(self, *, image: str = "", resources: Resources | None = None, env: Env | None = None,
                       project: str = "", labels: Mapping[str, str] | None = None, mounts: Sequence[Mount] = (),
-                      egress: EgressPolicy | None = None, expire_after: Seconds = 300) -> Sandbox:
+                      egress: EgressPolicy | None = None, scheduling: Scheduling | None = None,
+                      expire_after: Seconds = 300) -> Sandbox:
         """A workspace for one scope. Should this program die, the cluster deletes it once it has been idle for
         `expire_after`."""
         if not seconds(expire_after):
@@ -109,8 +114,8 @@ class Client(Closing):
         idle = IdlePolicy(sleep_after=0, stop_after=0, expire_after=seconds(expire_after))
         # Named here, so that a repeat finds it even if the scheduler has forgotten the key.
         request = create_request(f"sandbox-{new_key()[:20]}", project, image, resources, env, labels, idle, mounts,
-                                 egress)
-        answer = await self._session.call(methods.WORKSPACE_CREATE, request)
+                                 egress, scheduling)
+        answer = await self._session.call(methods.WORKSPACE_CREATE, request, takes=queue_seconds(scheduling))
         return Sandbox(self._session, answer.workspace, expire_after)
 
     async def run(self, command: Argv, *, stdin: Data | None = None, env: Env | None = None, cwd: Name = "",
@@ -119,14 +124,15 @@ class Client(Closing):
                   resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
                   mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
                   outputs: Outputs = (), check: bool = False, max_output_bytes: int = KEPT_BYTES_DEFAULT,
-                  unary: bool = False, idempotency_key: str | None = None) -> Result:
+                  unary: bool = False, scheduling: Scheduling | None = None,
+                  idempotency_key: str | None = None) -> Result:
         """As `Workspace.run`, in a fresh container that goes with the command. `timeout` is 10 minutes by default.
 
         A broken connection ends that container, unless the call is `unary`.
         """
         request: pb.SandboxServiceRunRequest | pb.SandboxServiceExecRequest
         request = pb.SandboxServiceRunRequest() if unary else pb.SandboxServiceExecRequest()
-        _describe_sandbox(request, image, resources, project, labels, mounts, egress)
+        _describe_sandbox(request, image, resources, project, labels, mounts, egress, scheduling)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         given = unattended(stdin), inputs or {}, outputs, idempotency_key
@@ -142,10 +148,10 @@ class Client(Closing):
                    grace_period: Seconds | None = None, terminal: Terminal | None = None, image: str = "",
                    resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
                    mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
-                   outputs: Outputs = ()) -> Command:
+                   outputs: Outputs = (), scheduling: Scheduling | None = None) -> Command:
         """As `Workspace.exec`, in a fresh container that goes with the command or with the connection."""
         request = pb.SandboxServiceExecRequest()
-        _describe_sandbox(request, image, resources, project, labels, mounts, egress)
+        _describe_sandbox(request, image, resources, project, labels, mounts, egress, scheduling)
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         stdin = PIPE if terminal and stdin is None else stdin
@@ -153,7 +159,9 @@ class Client(Closing):
 
 
 def _describe_sandbox(request: Any, image: str, resources: Resources | None, project: str,
-                      labels: Mapping[str, str] | None, mounts: Sequence[Mount], egress: EgressPolicy | None) -> None:
+                      labels: Mapping[str, str] | None, mounts: Sequence[Mount], egress: EgressPolicy | None,
+                      scheduling: Scheduling | None) -> None:
     request.MergeFrom(type(request)(image=image, resources=pack(resources, types_pb2.Resources), project=project,
                                     labels=labels, mounts=pack_all(mounts, types_pb2.Mount),
-                                    egress=pack(egress, types_pb2.EgressPolicy)))
+                                    egress=pack(egress, types_pb2.EgressPolicy),
+                                    scheduling=pack(scheduling, types_pb2.Scheduling)))

@@ -1,11 +1,11 @@
-"""Projects, volumes and nodes."""
+"""Projects and volumes."""
 
 from collections.abc import Mapping
 
 from .. import _methods as methods
 from .._wire import unpack
-from ..types import Node, Project, Volume
-from ..v1 import node_pb2, project_pb2, volume_pb2
+from ..types import Project, Volume
+from ..v1 import project_pb2, volume_pb2
 from ._runtime import Iter
 from ._session import Session
 
@@ -51,13 +51,3 @@ class Volumes:
     async def delete(self, volume: str, *, project: str = "") -> None:
         request = volume_pb2.VolumeServiceDeleteRequest(volume=volume, project=project)
         await self._session.call(methods.VOLUME_DELETE, request)
-
-
-class Nodes:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def list(self, *, page_size: int = 0) -> Iter[Node]:
-        """It takes the operator's key."""
-        request = node_pb2.NodeServiceListRequest(page_size=page_size)
-        return self._session.pages(methods.NODE_LIST, request, "nodes", Node)

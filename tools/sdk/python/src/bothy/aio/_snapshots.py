@@ -18,11 +18,11 @@ class Snapshots:
         self._session, self._workspace = session, workspace
 
     async def create(self, name: str | None = None, *, labels: Mapping[str, str] | None = None, keep: bool = False,
-                     replace: bool = False, idempotency_key: str | None = None) -> Snapshot:
-        """`keep` shields it from the workspace's retention."""
+                     replace: bool = False, store_later: bool = False, idempotency_key: str | None = None) -> Snapshot:
+        """Returns once it is in the store, unless `store_later` is set. `keep` shields it from retention."""
         request = pb.SnapshotServiceCreateRequest(workspace=self._workspace, name=name, labels=labels, keep=keep,
-                                                  replace=replace)
-        answer = await self._session.call(methods.SNAPSHOT_CREATE, request, key=idempotency_key,
+                                                  replace=replace, store_later=store_later)
+        answer = await self._session.call(methods.SNAPSHOT_CREATE, request, key=idempotency_key, takes=None,
                                           repeat=Repeat.WHILE_KEY_HOLDS)
         return unpack(answer.snapshot, Snapshot)
 

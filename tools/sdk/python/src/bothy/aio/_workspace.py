@@ -10,7 +10,8 @@ from .._output import KEPT_BYTES_DEFAULT, Result, result_of_run
 from .._retry import Repeat
 from .._wire import (Argv, Env, Name, Seconds, describe_command, duration, escape, escape_env, pack, pack_all, seconds,
                      unpack)
-from ..types import Cost, EgressPolicy, IdlePolicy, Mount, Resources, Retention, Snapshot, Terminal, WorkspaceInfo
+from ..types import (Cost, EgressPolicy, IdlePolicy, Mount, Resources, Retention, Scheduling, Snapshot, Terminal,
+                     WorkspaceInfo)
 from ..v1 import process_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
 from ._command import Command, Execution, Stdin, finish, unattended, whole
 from ._egress import Policy
@@ -92,13 +93,13 @@ class Workspace:
         return self._describe((await self._session.call(methods.WORKSPACE_GET, request)).workspace)
 
     async def update(self, *, resources: Resources | None = None, idle: IdlePolicy | None = None,
-                     retention: Retention | None = None,
+                     retention: Retention | None = None, scheduling: Scheduling | None = None,
                      labels: Mapping[str, str | None] | None = None) -> WorkspaceInfo:
-        """A limit at 0 and a time at None stay as they are. A retention replaces the old one whole. Labels are added or
-        replaced, and one whose value is None is removed."""
+        """A limit at 0 and a time at None stay as they are. A retention or a scheduling replaces the old one whole.
+        Labels are added or replaced, and one whose value is None is removed."""
         request = pb.WorkspaceServiceUpdateRequest(
             workspace=self._reference, resources=pack(resources, types_pb2.Resources), idle=pack(idle, pb.IdlePolicy),
-            retention=pack(retention, pb.Retention),
+            retention=pack(retention, pb.Retention), scheduling=pack(scheduling, types_pb2.Scheduling),
             labels={key: value for key, value in (labels or {}).items() if value is not None},
             remove_labels=[key for key, value in (labels or {}).items() if value is None])
         return self._describe((await self._session.call(methods.WORKSPACE_UPDATE, request)).workspace)
@@ -121,6 +122,11 @@ class Workspace:
         """Freezes it now, as idleness would."""
         request = pb.WorkspaceServiceSleepRequest(workspace=self._reference)
         return self._describe((await self._session.call(methods.WORKSPACE_SLEEP, request)).workspace)
+
+    async def save(self) -> WorkspaceInfo:
+        """Returns once the store has all that was written to its disk and its volumes."""
+        request = pb.WorkspaceServiceSaveRequest(workspace=self._reference)
+        return self._describe((await self._session.call(methods.WORKSPACE_SAVE, request, takes=None)).workspace)
 
     async def delete(self, *, missing_ok: bool = False) -> None:
         request = pb.WorkspaceServiceDeleteRequest(workspace=self._reference)
@@ -259,11 +265,14 @@ class Workspaces:
                      resources: Resources | None = None, env: Env | None = None,
                      labels: Mapping[str, str] | None = None, idle: IdlePolicy | None = None,
                      retention: Retention | None = None, mounts: Sequence[Mount] = (),
-                     egress: EgressPolicy | None = None, idempotency_key: str | None = None) -> Workspace:
+                     egress: EgressPolicy | None = None, scheduling: Scheduling | None = None,
+                     idempotency_key: str | None = None) -> Workspace:
         """Returns when it runs. If the name is taken, returns that workspace, unless it differs from what is asked."""
-        request = create_request(name, project, image, resources, env, labels, idle, mounts, egress, retention)
+        request = create_request(name, project, image, resources, env, labels, idle, mounts, egress, scheduling,
+                                 retention)
         answer = await self._session.call(methods.WORKSPACE_CREATE, request, key=idempotency_key,
-                                          repeat=Repeat.FREELY if name else Repeat.WHILE_KEY_HOLDS)
+                                          repeat=Repeat.FREELY if name else Repeat.WHILE_KEY_HOLDS,
+                                          takes=queue_seconds(scheduling))
         return Workspace(self._session, answer.workspace, answer.created)
 
     async def get(self, workspace: str) -> Workspace:
@@ -278,8 +287,14 @@ class Workspaces:
 
 def create_request(name: str | None, project: str, image: str, resources: Resources | None, env: Env | None,
                    labels: Mapping[str, str] | None, idle: IdlePolicy | None, mounts: Sequence[Mount],
-                   egress: EgressPolicy | None, retention: Retention | None = None) -> pb.WorkspaceServiceCreateRequest:
+                   egress: EgressPolicy | None, scheduling: Scheduling | None,
+                   retention: Retention | None = None) -> pb.WorkspaceServiceCreateRequest:
     return pb.WorkspaceServiceCreateRequest(
         name=name, project=project, image=image, resources=pack(resources, types_pb2.Resources), env=escape_env(env),
         labels=labels, idle=pack(idle, pb.IdlePolicy), retention=pack(retention, pb.Retention),
-        mounts=pack_all(mounts, types_pb2.Mount), egress=pack(egress, types_pb2.EgressPolicy))
+        mounts=pack_all(mounts, types_pb2.Mount), egress=pack(egress, types_pb2.EgressPolicy),
+        scheduling=pack(scheduling, types_pb2.Scheduling))
+
+
+def queue_seconds(scheduling: Scheduling | None) -> float:
+    return seconds(scheduling.queue_timeout or 0) if scheduling else 0
