@@ -16,6 +16,8 @@ from harness import SLOWNESS, eventually
 MIB = 1 << 20
 HTTP_VERSIONS = ["--http2", "--http1.1"]
 APP_PORT = 8000
+# Without these a scheduler invites no node.
+JOINABLE = {"scheduler_addresses": ["tcp://127.0.0.1:7401"], "billing_addresses": ["tcp://127.0.0.1:7402"]}
 APP_SOURCE = (Path(__file__).parent / "apps" / "proxied.py").read_text()
 
 

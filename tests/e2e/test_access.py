@@ -10,6 +10,7 @@ import types
 import methods
 import pytest
 from conftest import temporary_cluster
+from edge_tools import JOINABLE, configure
 from harness import ROOT, eventually, unique
 from methods import METHODS, OPERATORS
 
@@ -39,6 +40,8 @@ NAMES_NOTHING = {
     "InvoiceServiceSummarizeRequest.month": "2025-10", "reason": "A mistake",
     # No month is closed here. test_invoices.py tries another tenant's invoice.
     "invoice": "INV-000001", "UsageServiceExportRequest.invoice": None,
+    "node": "spare", "public_key": "ab" * 32, "url": "https://hooks.example/",
+    **dict.fromkeys(["scheduling", "types", "dedicate_to", "ClusterServiceExplainRequest.name"]),
     **dict.fromkeys(["month", "start_date", "end_date", "group_by", "line", "remove_labels", "address", "tax_id",
                      "clear", "stripe_customer_id", "time_zone", "start", "last_month", "alert_percents"]),
     **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
@@ -47,10 +50,11 @@ NAMES_NOTHING = {
                      "idle", "retention", "include", "exclude", "max_matches", "paths", "count", "note", "data"]),
 }
 # Without these a request is about no one thing in particular, or is not valid.
-SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget"}
+SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget", "webhook", "node"}
 # What the rightful request meets, where that is not success.
 HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE",
-              "PortService/Forward": "NOTHING_LISTENS",
+              "PortService/Forward": "NOTHING_LISTENS", "ClusterService/Restore": "BAD_ARCHIVE",
+              "NodeService/Join": "PERMISSION_DENIED",  # It takes an invitation, and no other token.
               **{f"InvoiceService/{rpc}": "INVOICE_NOT_FOUND" for rpc in ("Get", "Render", "Verify", "Credit")}}
 # They grow by themselves, and each shows the victim's workspace.
 LOGS = {"UsageService/Export", "AuditService/List", "VisitService/List", "EgressService/ListDecisions",
@@ -72,14 +76,14 @@ def naming(victim, method, by_id):
         "workspace": victim.workspace_id if by_id else victim.workspace, "process_id": victim.process_id, "port": 8000,
         "principal": victim.principal, "token": victim.token_id if by_id else f"bothy_{victim.token_id}",
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
-        "api_key": victim.token_id, "budget": victim.budget,
+        "api_key": victim.token_id, "budget": victim.budget, "webhook": victim.webhook,
         "route": victim.route, "egress": policy, "policy": policy, "share": victim.share_id, "cursor": victim.cursor,
         "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
                  "RouteService": victim.route, "SnapshotService": victim.snapshot,
                  "VolumeService": victim.volume, "SecretService": victim.secret_name,
-                 "BudgetService": victim.budget}.get(method.name.split("/")[0]),
+                 "BudgetService": victim.budget, "WebhookService": victim.webhook}.get(method.name.split("/")[0]),
     }
 
 
@@ -117,6 +121,8 @@ def probes(method, victim, leave=()):
 def cluster():
     """Its own, for the hundreds of tenants that are left in it."""
     with temporary_cluster(nodes=1) as own:
+        own.up().down()
+        configure(own, "scheduler", **JOINABLE)
         with contextlib.closing(methods.connect(own.up())) as own.connection:
             yield own
 
@@ -135,7 +141,7 @@ def make_victim(cluster):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
         "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
-        "route", "secret_name", "budget")}, page_tokens={})
+        "route", "secret_name", "budget", "webhook")}, page_tokens={})
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
@@ -147,6 +153,8 @@ def make_victim(cluster):
                               env={"SECRET": victim.secret}, mounts=[mount_of(victim.volume)])["workspace"]["id"]
     api("SecretService/Set", name=victim.secret_name, project=victim.project, value=victim.secret, exposed=True)
     api("BudgetService/Set", name=victim.budget, amount="1000", project="unused")
+    api("WebhookService/Create", name=victim.webhook, url=NAMES_NOTHING["url"], types=["budget.exhausted"])
+    cluster.api("NodeService/Invite", {"node": NAMES_NOTHING["node"]}, cluster.admin_token)
     api("RouteService/Create", workspace=victim.workspace, port=8000)
     url = api("RouteService/Create", workspace=victim.workspace, port=8000, name=victim.route)["route"]["url"]
     victim.share_id = api("ShareService/Create", workspace=victim.workspace, route=victim.route)["share"]["id"]
@@ -173,18 +181,21 @@ def look_at(cluster, victim):
                 for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
                 and (method.owner != "BILLING" or method.name in ("BudgetService/List", "AccountService/Get"))}
     assert {reading.reason for reading in readings.values()} == {"OK"}
-    readings["WorkspaceService/Get"].messages[0].workspace.ClearField("activity")  # Reading files is activity.
-    for workspace in readings["WorkspaceService/List"].messages[0].workspaces:
-        workspace.ClearField("activity")
+    first = {name: reading.messages[0] for name, reading in readings.items() if reading.messages}
+    workspaces = [first["WorkspaceService/Get"].workspace, *first["WorkspaceService/List"].workspaces]
+    for workspace in workspaces:
+        workspace.ClearField("activity")  # Reading files is activity.
+    for each in *workspaces, first["VolumeService/Get"].volume, *first["VolumeService/List"].volumes:
+        each.ClearField("storage")  # It goes by the clock.
     # The cursor at a stream's end tells of every tenant's events so far.
-    return {name: [line for line in reading.text.splitlines() if not line.startswith("cursor:")]
+    return {name: [line for line in reading.text.splitlines() if not line.strip().startswith("cursor:")]
             for name, reading in readings.items()}
 
 
 def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
             victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id,
-            victim.secret_name, victim.budget}
+            victim.secret_name, victim.budget, victim.webhook}
 
 
 @pytest.fixture(scope="module")
@@ -293,7 +304,7 @@ def check_other_tenants(cluster, method, victim, intrude):
     elif "tenant" in method.request.fields_by_name:
         assert intrude(key, [request_for(method, victim)]) == ["TENANT_NOT_FOUND"]
     # A budget covers whatever of the caller's has that name, now or later.
-    if method.effect == "CHANGES" and SUBJECTS & requests[0].keys() and method.name != "BudgetService/Set":
+    if method.effect == "CHANGES" and (SUBJECTS - {"node"}) & requests[0].keys() and method.name != "BudgetService/Set":
         assert all(reason.endswith("NOT_FOUND") for reason in reasons), reasons
     assert intrude(key, requests[:1], {"Bothy-Tenant": victim.tenant}) == ["TENANT_NOT_FOUND"]
 
@@ -312,7 +323,8 @@ def least_token(cluster, method, owner):
         return owner.key
     place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
     parent = cluster.admin_token if method.scope in OPERATORS else owner.key
-    return mint(cluster, parent, methods=[method.name, *["preview"] * (method.name == "ShareService/Create")], **place)
+    passed_on = {"ShareService/Create": ["preview"], "NodeService/Invite": ["NodeService/Join"]}.get(method.name, [])
+    return mint(cluster, parent, methods=[method.name, *passed_on], **place)
 
 
 @every_method

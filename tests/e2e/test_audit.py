@@ -89,7 +89,8 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         tenant, token = cluster.new_tenant()
         tenants.append(tenant)
         values = {"workspace": "w", "argv": ["true"], "port": 80, "project": "default", "role": "ROLE_FINANCE",
-                  "token": token, "share": "a" * 12, "budget": "b", "invoice": "INV-1"}
+                  "token": token, "share": "a" * 12, "budget": "b", "invoice": "INV-1", "node": "absent",
+                  "webhook": "n"}
         if method.name == "InvoiceService/Close":
             values["month"] = "2025-10"
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}
@@ -107,7 +108,8 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         found = entries(cluster, cluster.admin_token, tenant=tenant, method=name, principal="operator")
         found = found[name == "TenantService/Create":]  # The first made the tenant.
         assert [item["result"] for item in found] == results, name
-        is_of_no_thing = name.startswith(("TenantService/", "EgressService/SetOp", "AccountService/", "PlanService/"))
+        is_of_no_thing = name.startswith(("TenantService/", "EgressService/SetOp", "AccountService/", "PlanService/",
+                                          "ClusterService/", "NodeService/Join"))
         assert all(item["target"] or is_of_no_thing for item in found), name
     for tenant in tenants:
         call(cluster, "TenantService/Delete", {"tenant": tenant}, cluster.admin_token)

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import signal
+import time
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -94,16 +95,15 @@ def test_connections_are_bounded_for_each_client_and_each_tenant(own_cluster, ow
 
 def test_a_node_that_is_reached_by_tls_serves_routes_and_calls(own_cluster, own_client, url):
     cluster, node = own_cluster, own_client.workspace("app").info().node
-    edge_key = re.search(r"edges:\s+\S+: (\w+)", (cluster.dir / "config" / "scheduler.yaml").read_text())[1]
 
-    def move_node(key):
+    def move_node():
         port = free_port()
-        configure(cluster, f"nodelet-{node}", listen=f"tls://127.0.0.1:{port}", edges={"edge": key})
+        configure(cluster, f"nodelet-{node}", listen=f"tls://127.0.0.1:{port}")
         cluster.restart("nodelet")
         eventually(lambda: listens(port), "the nodelet to listen")
         assert "Cipher is (NONE)" in run("openssl", "s_client", "-connect", f"127.0.0.1:{port}", check=False).stdout
 
-    move_node(edge_key)
+    move_node()
     assert own_client.workspace("app").run("echo far").stdout == "far\n"
     restart_edge(cluster, signal.SIGTERM)  # It still had a socket of its own to the app.
     body = os.urandom(8 * MIB)
@@ -116,6 +116,11 @@ def test_a_node_that_is_reached_by_tls_serves_routes_and_calls(own_cluster, own_
 
     with running_curl(cluster, f"{url}/two-lines") as curl:
         assert curl.stdout.readline() == b"first\n"
-        move_node(edge_key[:-1] + ("0" if edge_key[-1] != "0" else "1"))
+        move_node()
         assert curl.wait() > 0
+    eventually(lambda: fetch(cluster, url).status == 200, "the edge to learn the new port")
+    time.sleep(2)  # For it to write down what it has learnt, which is all that it knows without a scheduler.
+    key_file = re.search(r"secret_key_file: (\S+)", (cluster.dir / "config/edge.yaml").read_text())[1]
+    (cluster.dir / key_file).write_text("ab" * 32 + "\n")
+    restart_edge(cluster, signal.SIGTERM)
     eventually(lambda: "lacks this edge's key" in fetch(cluster, url).json()["message"], "the refusal")

@@ -148,7 +148,7 @@ def test_finance_reads_its_own_books_or_all_and_runs_nothing(books):
 
 def test_a_dry_run_names_the_node_that_has_not_delivered(own_cluster):
     cluster = own_cluster.up()
-    config = cluster.dir / "config/billing.yaml"
+    config = cluster.dir / "config/scheduler.yaml"
     cluster.down()
     config.write_text(config.read_text().replace("nodes:\n", f"nodes:\n  lost: {'ab' * 32}\n"))
     client = cluster.up().client()

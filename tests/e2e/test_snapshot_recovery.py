@@ -147,7 +147,7 @@ def test_quotas_stay_exact_while_shared_subvolumes_are_deleted(own_cluster, own_
     sh(ws, "head -c 32M /dev/zero | split -b 4096 -a 3")
     ws.run(["python", "-c", "import os\nfor _ in range(3000): os.mkdir('deep'); os.chdir('deep')"], check=True)
     for _ in range(10):
-        ws.snapshots.create()
+        ws.snapshots.create(store_later=True)  # It is too deep for the store.
     ws.snapshots.restore(names(ws)[0])
     # btrfs frees the old disk in steps, and can miscount if what it shares changes between two of them.
     letters = itertools.cycle(string.ascii_lowercase)
