@@ -87,16 +87,22 @@ static SandboxRequest *unpack_request(struct slice packed, struct err *err) {
     return message_unpack(&bothy__v1__sandbox_service_exec_request__descriptor, packed, err);
 }
 
-static int take_request(struct sandbox *sandbox, struct err *err) {
+static int read_request(struct sandbox *sandbox, struct err *err) {
     struct slice packed;
     int rc = receive_first(sandbox->client, &packed, err);
     if (rc <= 0) return rc;
     if (!(sandbox->request = unpack_request(packed, err))) return -1;
     if (check_request(sandbox->request, &sandbox->allowance, err) < 0) return -1;
-    const struct image *image = hold_image(sandbox->hold, err);
-    if (!image) return -1;
-    sandbox->cwd = path_from(image->workdir, sandbox->request->cwd);
     hold_start_sandbox(sandbox->hold);
+    return 1;
+}
+
+static int take_request(struct sandbox *sandbox, struct err *err) {
+    int rc = sandbox->request ? 1 : read_request(sandbox, err);
+    if (rc <= 0) return rc;
+    const struct image *image = hold_image(sandbox->hold, err);
+    if (!image) return hold_ready(sandbox->hold, err) < 0 ? -1 : 0; /* It is being fetched. */
+    sandbox->cwd = path_from(image->workdir, sandbox->request->cwd);
     return 1;
 }
 
