@@ -148,7 +148,8 @@ static int take(struct delivery *delivery, const Record *record, struct intake *
         return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries and visits, and only nodes usage");
     struct commit *commit = intake->commit;
     /* A node on billing's own machine is root there, and could read the key. */
-    if (!text_after(delivery->billing->settings->listen, "ipc://") &&
+    const char *listen = delivery->billing->settings->listen;
+    if (listen && !text_after(listen, "ipc://") &&
         warrant_check(&delivery->warrant, buf_slice(&delivery->billing->members.seal_key), record, commit, err) < 0)
         return -1;
     switch (record->kind_case) {

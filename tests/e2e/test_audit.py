@@ -132,7 +132,8 @@ def test_an_entry_says_who_did_what_when_and_from_where(cluster):
     assert create == {
         "tenant": tenant, "principal": "ann", "tokenId": key["token"]["id"], "byOperator": False, "count": 1,
         "method": "WorkspaceService/Create", "result": "OK", "address": "127.0.0.7", "edge": "edge",
-        "target": {"workspace": "web", "workspace_id": workspace_id, "project": "default"}}
+        "target": {"workspace": "web", "workspace_id": workspace_id, "project": "default",
+                   "node": made.json()["workspace"]["node"]}}
     assert run["target"] == {"program": "false", "sandbox_id": sandbox["sandboxId"]}
     assert delete["target"] == {"workspace": "web", "workspace_id": workspace_id}
 
