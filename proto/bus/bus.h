@@ -21,9 +21,9 @@ typedef void bus_accept_fn(void *ctx, struct call *call, struct bus_peer peer);
 struct bus_server_options {
     const char *address;
     const char *secret_key_file;
-    const struct map *edges; /* Name to public key, in hex. */
-    const char *billing_key; /* The same for billing, where it calls. May be NULL. */
-    uint32_t epoch;          /* Of several servers, clients take the one with the highest. */
+    const struct map *edges;              /* Name to public key, in hex. */
+    const char *billing_key, *worker_key; /* The same for billing and the workers, where they call. May be NULL. */
+    uint32_t epoch;                       /* Of several servers, clients take the one with the highest. */
     bus_accept_fn *accept;
     void *ctx;
 };

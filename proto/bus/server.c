@@ -210,6 +210,7 @@ struct bus_server *bus_server_new(struct loop *loop, const struct bus_server_opt
                                    .ctx = options->ctx };
     if (admit(server, options->edges, ROLE_EDGE, err) < 0 ||
         (options->billing_key && admit_one(server, "billing", options->billing_key, ROLE_BILLING, err) < 0) ||
+        (options->worker_key && admit_one(server, "a worker", options->worker_key, ROLE_WORKER, err) < 0) ||
         listen_on(server, options, err) < 0) {
         bus_server_free(server);
         return NULL;

@@ -9,7 +9,8 @@
 #define HOST_CHARS_MAX 253
 #define RULES_MAX 256 /* In one list. */
 #define POLICY_SECRETS_MAX 16
-#define BOUNDS_MAX 3 /* The operator's, the tenant's and the project's. */
+#define CONTACTS_MAX 256 /* Of the hosts that a sandbox has connected to, so many are named. */
+#define BOUNDS_MAX 3     /* The operator's, the tenant's and the project's. */
 /* What the log gives as the rule where a secret, whose name follows, or the identity has allowed a host. */
 #define BY_SECRET "secret:"
 #define BY_IDENTITY "identity"

@@ -9,9 +9,18 @@
 /* The query parameter in which a share link has its secret. */
 #define SHARE_PARAMETER "bothy_share"
 
+/* On the API's host, a trigger's key follows this. */
+#define PUSH_PATH "/triggers/"
+
 /* Where that starts, or else the text itself. */
 static inline const char *share_secret_in(const char *text) {
     return text_after(strstr(text, SHARE_PARAMETER "=") ?: "", SHARE_PARAMETER "=") ?: text;
+}
+
+static inline int caller_refuse_replica(const char *name, struct err *err) {
+    return err_set(err, ERR_PERMISSION_DENIED, 0,
+                   "%s is a replica of a release, which stays as it was approved; fork it, or make another release",
+                   name);
 }
 
 /* Whether something of that tenant, project and workspace is within the token's limits. An empty project or workspace

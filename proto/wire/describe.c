@@ -33,6 +33,7 @@ Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *p
     view.scheduling = placement->scheduling;
     view.storage = status->storage;
     view.generation = (uint32_t)placement->generation;
+    view.release = placement->release;
     view.n_mounts = placement->n_attachments;
     view.mounts = mounts;
     if (placement->origin) {

@@ -5,23 +5,30 @@
 #include "bothy/internal/v1/directory.pb-c.h"
 #include "bothy/internal/v1/hold.pb-c.h"
 #include "bothy/internal/v1/init.pb-c.h"
+#include "bothy/internal/v1/job.pb-c.h"
 #include "bothy/internal/v1/placement.pb-c.h"
 #include "bothy/internal/v1/proxy.pb-c.h"
 #include "bothy/internal/v1/record.pb-c.h"
 #include "bothy/internal/v1/transport.pb-c.h"
+#include "bothy/internal/v1/tree.pb-c.h"
 #include "bothy/v1/access.pb-c.h"
 #include "bothy/v1/account.pb-c.h"
 #include "bothy/v1/audit.pb-c.h"
+#include "bothy/v1/blob.pb-c.h"
 #include "bothy/v1/budget.pb-c.h"
+#include "bothy/v1/build.pb-c.h"
+#include "bothy/v1/cluster.pb-c.h"
 #include "bothy/v1/egress.pb-c.h"
 #include "bothy/v1/event.pb-c.h"
 #include "bothy/v1/file.pb-c.h"
+#include "bothy/v1/image.pb-c.h"
 #include "bothy/v1/invoice.pb-c.h"
 #include "bothy/v1/node.pb-c.h"
 #include "bothy/v1/plan.pb-c.h"
 #include "bothy/v1/port.pb-c.h"
 #include "bothy/v1/process.pb-c.h"
 #include "bothy/v1/project.pb-c.h"
+#include "bothy/v1/release.pb-c.h"
 #include "bothy/v1/route.pb-c.h"
 #include "bothy/v1/sandbox.pb-c.h"
 #include "bothy/v1/secret.pb-c.h"
@@ -30,15 +37,14 @@
 #include "bothy/v1/snapshot.pb-c.h"
 #include "bothy/v1/stripe.pb-c.h"
 #include "bothy/v1/tenant.pb-c.h"
+#include "bothy/v1/trigger.pb-c.h"
 #include "bothy/v1/usage.pb-c.h"
 #include "bothy/v1/visit.pb-c.h"
 #include "bothy/v1/volume.pb-c.h"
+#include "bothy/v1/webhook.pb-c.h"
 #include "bothy/v1/workspace.pb-c.h"
 #include "common/base/mem.h"
 
-#include "bothy/internal/v1/tree.pb-c.h"
-#include "bothy/v1/cluster.pb-c.h"
-#include "bothy/v1/webhook.pb-c.h"
 #include <stdbool.h>
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
@@ -61,6 +67,8 @@ enum scope {
     SCOPE_SELF = 1 << 9,        /* Every token but a share link has it, whatever methods it is limited to. */
     SCOPE_BILLING = 1 << 10,    /* Accounts and invoices to read, and budgets to set. */
     SCOPE_ACCOUNTING = 1 << 11, /* Only the operator's admins and finance have it. */
+    SCOPE_APPROVE = 1 << 12,
+    SCOPE_ROLLOUT = 1 << 13, /* No method needs it, but changing a release's replicas does. No role has it. */
 };
 #define SCOPES_OF_THE_OPERATOR (SCOPE_OPERATE | SCOPE_ACCOUNTING)
 
@@ -72,7 +80,13 @@ enum realm { REALM_ONE, REALM_ANY };
 enum reach { REACH_TENANT, REACH_PROJECT, REACH_WORKSPACE };
 
 /* Which of our programs may make the call. The edge makes every public one. */
-enum role { ROLE_EDGE = 1 << 0, ROLE_NODELET = 1 << 1, ROLE_BILLING = 1 << 2, ROLE_SENDER = ROLE_EDGE | ROLE_NODELET };
+enum role {
+    ROLE_EDGE = 1 << 0,
+    ROLE_NODELET = 1 << 1,
+    ROLE_BILLING = 1 << 2,
+    ROLE_WORKER = 1 << 3,
+    ROLE_SENDER = ROLE_EDGE | ROLE_NODELET
+};
 
 enum shape { SHAPE_UNARY = 0, SHAPE_CLIENT_STREAM = 1, SHAPE_SERVER_STREAM = 2, SHAPE_BOTH_STREAM = 3 };
 
@@ -160,6 +174,38 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(SECRET_ROTATE,       secret,    "Rotate",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
     X(SECRET_LIST,         secret,    "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
     X(SECRET_DELETE,       secret,    "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(BLOB_CREATE,         blob,      "Create",        SCHEDULER,      FILES,   ONE,   PROJECT,   CLIENT_STREAM, CHANGES, 1 * MIB) \
+    X(BLOB_READ,           blob,      "Read",          SCHEDULER,      FILES,   ONE,   PROJECT,   SERVER_STREAM, READS,   4 * KIB) \
+    X(IMAGE_PULL,          image,     "Pull",          SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(IMAGE_IMPORT,        image,     "Import",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(IMAGE_CAPTURE,       image,     "Capture",       SCHEDULER,      FILES,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(IMAGE_BUILD,         image,     "Build",         SCHEDULER,      EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(IMAGE_GET,           image,     "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(IMAGE_LIST,          image,     "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(IMAGE_TAG,           image,     "Tag",           SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(IMAGE_DELETE,        image,     "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(BUILD_CREATE,        build,     "Create",        SCHEDULER,      EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 128 * KIB) \
+    X(BUILD_GET,           build,     "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(BUILD_LIST,          build,     "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(BUILD_WATCH,         build,     "Watch",         SCHEDULER,      READ,    ONE,   PROJECT,   SERVER_STREAM, READS,   4 * KIB) \
+    X(BUILD_CANCEL,        build,     "Cancel",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(BUILD_RETRY,         build,     "Retry",         SCHEDULER,      EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(BUILD_VERIFY,        build,     "Verify",        SCHEDULER,      EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(BUILD_GET_PROVENANCE, build,     "GetProvenance", SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(BUILD_DELETE,        build,     "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(TRIGGER_CREATE,      trigger,   "Create",        SCHEDULER,      EXEC,    ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
+    X(TRIGGER_LIST,        trigger,   "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(TRIGGER_DELETE,      trigger,   "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(ENVIRONMENT_SET,     environment, "Set",           SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 16 * KIB) \
+    X(ENVIRONMENT_GET,     environment, "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(ENVIRONMENT_LIST,    environment, "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(ENVIRONMENT_DELETE,  environment, "Delete",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(RELEASE_CREATE,      release,   "Create",        SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(RELEASE_APPROVE,     release,   "Approve",       SCHEDULER,      APPROVE, ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(RELEASE_CANCEL,      release,   "Cancel",        SCHEDULER,      APPROVE, ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(RELEASE_ROLLBACK,    release,   "Rollback",      SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
+    X(RELEASE_GET,         release,   "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(RELEASE_LIST,        release,   "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
     X(PROJECT_CREATE,      project,   "Create",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
@@ -231,6 +277,12 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(TREE_LOOK,        tree,      "Look",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(TREE_SIGN,        tree,      "Sign",          SCHEDULER, NODELET, UNARY,       READS,   4 * KIB) \
     X(TREE_COMMIT,      tree,      "Commit",        SCHEDULER, NODELET, UNARY,       CHANGES, 4 * KIB) \
+    X(JOB_ATTEND,       job,       "Attend",        SCHEDULER, WORKER,  BOTH_STREAM, CHANGES, 1 * MIB) \
+    X(JOB_REPORT,       job,       "Report",        SCHEDULER, WORKER,  UNARY,       CHANGES, 256 * KIB) \
+    X(JOB_FIND,         job,       "Find",          SCHEDULER, WORKER,  UNARY,       READS,   4 * KIB) \
+    X(JOB_ADD_IMAGE,    job,       "AddImage",      SCHEDULER, WORKER,  UNARY,       CHANGES, 256 * KIB) \
+    X(JOB_SERVE,        job,       "Serve",         SCHEDULER, WORKER,  UNARY,       CHANGES, 4 * KIB) \
+    X(PUSH_DELIVER,     push,      "Deliver",       SCHEDULER, EDGE,    UNARY,       CHANGES, 2 * MIB) \
     X(HOLD_PUBLISH,     hold,      "Publish",       SCHEDULER, BILLING, BOTH_STREAM, CHANGES, 8 * MIB) \
     X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   SENDER,  BOTH_STREAM, CHANGES, 4 * MIB) \
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \

@@ -92,7 +92,7 @@ static void only_the_chosen_member_of_a_oneof_is_written(void **state) {
     Bothy__V1__ProcessServiceExecResponse event = BOTHY__V1__PROCESS_SERVICE_EXEC_RESPONSE__INIT;
     event.event_case = BOTHY__V1__PROCESS_SERVICE_EXEC_RESPONSE__EVENT_EXITED;
     event.exited = &exited;
-    assert_written(&event, "{\"exited\":{\"exitCode\":0,\"denials\":[]}}");
+    assert_written(&event, "{\"exited\":{\"exitCode\":0,\"denials\":[],\"hosts\":[]}}");
 }
 
 int main(void) {

@@ -21,7 +21,7 @@ static void start_server(void) {
     map_put(&nodes, node_keys.public_hex, "n1");
     struct err err;
     server = bus_server_new(
-        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, NULL, 1, on_accept, NULL }, &err);
+        loop, &(struct bus_server_options){ "ipc://bus", "server", &edges, NULL, NULL, 1, on_accept, NULL }, &err);
     assert_non_null(server);
     bus_server_set_nodes(server, &nodes);
     map_clear(&edges, NULL);

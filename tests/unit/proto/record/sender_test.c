@@ -33,8 +33,8 @@ static int set_up(void **state) {
     static struct map edges, nodes;
     map_put(&nodes, key.public_hex, "n1");
     loop = loop_new(&err);
-    server =
-        bus_server_new(loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, NULL, 1, on_call, NULL }, &err);
+    server = bus_server_new(
+        loop, &(struct bus_server_options){ "ipc://bus", "key", &edges, NULL, NULL, 1, on_call, NULL }, &err);
     bus_server_set_nodes(server, &nodes);
     map_clear(&nodes, NULL);
     client = bus_client_new(loop, &(struct bus_client_options){ "ipc://bus", "billing", key.public_hex, "key" }, &err);

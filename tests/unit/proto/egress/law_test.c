@@ -1,7 +1,7 @@
 #include "bothy/v1/egress.pb-c.h"
 #include "bothy/v1/types.pb-c.h"
 #include "common/base/mem.h"
-#include "nodelet/gateway/judge/law.h"
+#include "proto/egress/law.h"
 #include "tests/unit/unit.h"
 
 static struct law *law_of(char *allow, char *open) {
