@@ -176,8 +176,10 @@ static void on_image_moved(void *ctx, const struct err *err) {
 static void move_image(void *ctx) {
     struct image_order *order = ctx;
     struct keeper *keeper = workspaces_keeper(order->attach->options.workspaces);
+    struct image_name name = { 0 };
+    text_copy(name.digest, order->digest);
     if (order->attach->deaf) return;
-    order->fetches ? keeper_fetch_image(keeper, order->digest, false, on_image_moved, order)
+    order->fetches ? keeper_fetch_image(keeper, &name, false, on_image_moved, order)
                    : keeper_store_image(keeper, order->digest, on_image_moved, order);
 }
 

@@ -14,6 +14,17 @@ static uint32_t count_cores(void) {
     return (uint32_t)sysconf(_SC_NPROCESSORS_ONLN); /* More cores than a cpu_set_t holds. */
 }
 
+static Bothy__V1__ImageConfig *config_of(const struct image *image) {
+    Bothy__V1__ImageConfig config = BOTHY__V1__IMAGE_CONFIG__INIT;
+    scoped(drop_mem) char **env = config.env = mem_alloc(image->env.count + 1, sizeof *env);
+    MAP_FOREACH(entry, &image->env) env[config.n_env++] = mem_printf("%s=%s", entry->key, (char *)entry->value);
+    config.user = image->user;
+    config.workdir = image->workdir;
+    Bothy__V1__ImageConfig *copy = message_clone(&config);
+    while (config.n_env) free(env[--config.n_env]);
+    return copy;
+}
+
 void info_pack(const struct attach_options *options, const char *refusal, struct buf *out) {
     struct map names = { 0 };
     images_list(options->images, &names);
@@ -30,7 +41,12 @@ void info_pack(const struct attach_options *options, const char *refusal, struct
     scoped(map_drop) struct map digests = { 0 };
     images_list_digests(options->images, &digests);
     scoped(drop_mem) char **digest_list = info.image_digests = mem_alloc(digests.count + 1, sizeof *digest_list);
-    MAP_FOREACH(digest, &digests) digest_list[info.n_image_digests++] = digest->key;
+    scoped(drop_mem) Bothy__V1__ImageConfig **configs = info.image_configs =
+        mem_alloc(digests.count + 1, sizeof *configs);
+    MAP_FOREACH(digest, &digests) {
+        digest_list[info.n_image_digests++] = digest->key;
+        configs[info.n_image_configs++] = config_of(digest->value);
+    }
     info.images = pointers;
     MAP_FOREACH(name, &names) {
         if (info.n_images == MESSAGE_MAP_ENTRIES_MAX) {
@@ -48,4 +64,5 @@ void info_pack(const struct attach_options *options, const char *refusal, struct
     opening.info = &info;
     message_pack(&opening, out);
     map_clear(&names, free);
+    for (size_t i = 0; i < digests.count; i++) message_free(configs[i]);
 }

@@ -33,6 +33,7 @@ static const struct config_key keys[] = {
     KEY("gateway", STRING, gateway, NULL),
     KEY("state_dir", STRING, state_dir, NULL),
     KEY("image_dir", STRING, image_dir, "/var/lib/bothy-images"),
+    KEY("layer_size", SIZE, layer_bytes_max, "32G"),
     KEY("pool_size", SIZE, pool_bytes, "64G"),
     KEY("init_patience", DURATION, init_patience_ms, "60s"),
     KEY("store", STRING, store_dir, ""),
@@ -46,6 +47,7 @@ struct node {
     const struct node_settings *settings;
     int lock_fd;
     struct images *images;
+    char *cache_dir;
     struct bus_client *scheduler, *billing;
     struct workspaces *workspaces;
     struct served served;
@@ -74,14 +76,18 @@ static int lock_state(const struct node_settings *settings, struct err *err) {
 static int open_workspaces(struct node *node, struct loop *loop, const struct node_settings *settings, bool halting,
                            struct err *err) {
     scoped(drop_mem) char *journal_dir = mem_printf("%s/journal", settings->state_dir);
-    node->images = images_new(settings->image_dir);
+    node->cache_dir = mem_printf("%s/images", settings->state_dir);
+    node->images = images_new(settings->image_dir, node->cache_dir);
     struct workspaces_options options = {
         .runtime = { .state_dir = settings->state_dir, .pool_bytes = settings->pool_bytes },
         .journal_dir = journal_dir,
         .gateway = settings->gateway,
         .images = node->images,
         .billing = node->billing,
-        .keeper = { node->scheduler, settings->store_dir, settings->image_dir, settings->store_every_ms },
+        .keeper = { node->scheduler,
+                    settings->store_dir,
+                    { settings->image_dir, node->cache_dir, settings->layer_bytes_max },
+                    settings->store_every_ms },
         .evict_after_ms = halting ? 0 : settings->evict_after_ms,
         .halting = halting,
     };
@@ -101,6 +107,7 @@ static void close_node(struct node *node) {
     bus_client_free(node->scheduler);
     bus_client_free(node->billing);
     images_free(node->images);
+    free(node->cache_dir);
     free(node->address);
     map_clear(&node->peer_keys, free);
     map_clear(&node->edge_keys, free);

@@ -19,7 +19,7 @@ static bool blames_counters(enum err_reason reason) {
 /* We read the counters ourselves for a command that we wait for, so there init cannot know of them. */
 static int check_exit(const Exited *exited, bool init_has_counters, struct err *err) {
     struct ending ending;
-    if (exited->n_denials == 0 && ending_parse(exited, &ending) &&
+    if (exited->n_denials == 0 && exited->n_hosts == 0 && ending_parse(exited, &ending) &&
         (init_has_counters || !blames_counters(ending.reason)))
         return 0;
     return refuse(err, "reported an impossible exit");

@@ -67,6 +67,8 @@ static int keep_event(struct collector *collector, struct slice packed, struct e
         answer.interruption = event->exited->interruption;
         answer.n_denials = event->exited->n_denials;
         answer.denials = event->exited->denials;
+        answer.n_hosts = event->exited->n_hosts;
+        answer.hosts = event->exited->hosts;
         break;
     case SANDBOX_EVENT(MISSING_OUTPUT):
         answer.n_missing_outputs = 1;

@@ -11,7 +11,7 @@
 
 static const int families[] = { AF_INET, AF_INET6 };
 
-union address {
+union endpoint {
     struct sockaddr any;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
@@ -62,7 +62,7 @@ static int read_request(struct dial *dial, struct err *err) {
 
 /* Connecting again tells how a non-blocking connection stands. Returns 0 once it is made, else an errno. */
 static int try_connect(const struct dial *dial) {
-    union address address = { .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(dial->port) } };
+    union endpoint address = { .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(dial->port) } };
     if (families[dial->attempt] == AF_INET6)
         address.v6.sin6_addr = in6addr_loopback;
     else

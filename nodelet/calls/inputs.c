@@ -18,7 +18,7 @@ static bool is_covered(const struct inputs *inputs, const char *path) {
 static int add(struct inputs *inputs, const char *path, const File *file, struct err *err) {
     if (!file->path[0] || text_equal(path, "/"))
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "an input's path is empty or /; say where it goes");
-    if (is_covered(inputs, path)) return 0;
+    if (inputs->are_writable || is_covered(inputs, path)) return 0;
     /* A mount would cover what the link points to, and leave the link free to be replaced. */
     if (file->type == BOTHY__V1__FILE_TYPE__FILE_TYPE_SYMLINK)
         return err_set(err, ERR_INVALID_ARGUMENT, 0,

@@ -12,6 +12,7 @@
 struct inputs {
     struct map roots; /* The keys are their absolute paths. */
     bool inside_file;
+    bool are_writable; /* Then there are no roots. */
 };
 
 /* The absolute path for the next File, which the caller frees; "" for a later part of a file. `cwd` is absolute. */

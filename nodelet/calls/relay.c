@@ -85,6 +85,8 @@ static void call_init(struct relay *relay) {
         relay->before = hold_pressure(relay->hold);
         header.pressure = &relay->before;
     }
+    const struct image *image = hold_image(relay->hold, &(struct err){ 0 });
+    if (image) header.workdir = image->workdir;
     scoped(drop_mem) char *key = replay_key(call_header(relay->client));
     struct sha256_hex digest;
     if (key && relay->request.command.len) {

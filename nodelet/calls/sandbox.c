@@ -101,6 +101,7 @@ static int take_request(struct sandbox *sandbox, struct err *err) {
     int rc = sandbox->request ? 1 : read_request(sandbox, err);
     if (rc <= 0) return rc;
     const struct image *image = hold_image(sandbox->hold, err);
+    sandbox->inputs.are_writable = sandbox->request->writable_inputs;
     if (!image) return hold_ready(sandbox->hold, err) < 0 ? -1 : 0; /* It is being fetched. */
     sandbox->cwd = path_from(image->workdir, sandbox->request->cwd);
     return 1;
@@ -239,6 +240,8 @@ static int send_exit(struct sandbox *sandbox, struct ending ending) {
     Bothy__V1__Denial *denials[DENIALS_MAX];
     event.exited->n_denials = hold_denials(sandbox->hold, 0, INT64_MAX, denials);
     event.exited->denials = denials;
+    char *hosts[CONTACTS_MAX + 1];
+    event.exited->n_hosts = hold_contacts(sandbox->hold, event.exited->hosts = hosts);
     if (sandbox->lost && sandbox->request->n_outputs > 0)
         err_set(&room.sentence, room.sentence.reason, 0, "%s (its init had to be killed too, so its outputs are lost)",
                 room.sentence.text);
@@ -350,7 +353,7 @@ static const struct {
     stage_fn *run;
     const char *too_slow;
 } stages[STAGE_COUNT] = {
-    [STAGE_REQUEST] = { take_request, "its request did not arrive" },
+    [STAGE_REQUEST] = { take_request, "its request did not arrive, or its image within an hour" },
     [STAGE_INPUTS] = { take_inputs, "its inputs stopped arriving, or took over an hour" },
     [STAGE_COMMAND] = { run_command, "its command's output was still unread well after the timeout" },
     [STAGE_OUTPUTS] = { give_outputs, "its outputs stopped being read, or took over an hour" },
@@ -383,7 +386,8 @@ static void set_timer(struct sandbox *sandbox) {
                                : SANDBOX_TRANSFER_MS_MAX;
     uint64_t spent_ms = clock_monotonic_ms() - sandbox->stage_began_ms;
     uint64_t left_ms = allowed_ms > spent_ms ? allowed_ms - spent_ms : 0;
-    timer_start(sandbox->timer, runs || left_ms < SANDBOX_STALL_MS_MAX ? left_ms : SANDBOX_STALL_MS_MAX);
+    bool fetches = sandbox->stage == STAGE_REQUEST && sandbox->request;
+    timer_start(sandbox->timer, runs || fetches || left_ms < SANDBOX_STALL_MS_MAX ? left_ms : SANDBOX_STALL_MS_MAX);
 }
 
 static void wake(void *ctx) {

@@ -23,7 +23,8 @@ static struct container_spec *copy_spec(const struct container_spec *spec) {
                                      .layers = layers,
                                      .layer_count = spec->layer_count,
                                      .limits = spec->limits,
-                                     .authority = spec->authority };
+                                     .authority = spec->authority,
+                                     .links_certificates = spec->links_certificates };
     return copy;
 }
 

@@ -28,7 +28,8 @@ struct container_limits {
 /* The certificate with which the gateway speaks for the hosts that it intercepts. */
 struct container_authority {
     char pem[1024]; /* "" if the node has no gateway. Then the container has no route but to loopback. */
-    uint32_t hash;  /* Of its subject, by which OpenSSL finds it in a directory. */
+    /* Of its subject, by which OpenSSL finds it in a directory. With 0 it is not put there. */
+    uint32_t hash;
 };
 
 /* Borrowed for the length of container_start. */
@@ -40,8 +41,9 @@ struct container_spec {
     size_t layer_count;
     struct container_limits limits;
     const struct container_authority *authority; /* Borrowed for good. May be NULL. */
-    bool sandbox;                                /* Its disk is made for it, ignores fsync, and goes with it. */
-    struct slice record; /* Optional and opaque, for container_record. It outlasts the nodelet, but not a reboot. */
+    bool links_certificates; /* As in struct image. A directory of ours would hide what that link leads to. */
+    bool sandbox;            /* Its disk is made for it, ignores fsync, and goes with it. */
+    struct slice record;     /* Optional and opaque, for container_record. It outlasts the nodelet, but not a reboot. */
 };
 
 struct container_events {

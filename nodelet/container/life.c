@@ -106,6 +106,7 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
         .limits = spec->limits,
     };
     if (spec->authority) request.authority = *spec->authority;
+    if (spec->links_certificates) request.authority.hash = 0;
     text_copy(request.hostname, spec->hostname);
     text_copy(request.disk, entry->disk);
     if (!entry->sandbox) snprintf(request.spool, sizeof request.spool, POOL_SPOOLS "/%s", entry->id);

@@ -99,6 +99,7 @@ static const char *subject_of(const GatewayReport *report) {
     switch (report->report_case) {
     case GATEWAY_REPORT(TALLY): return report->tally->id;
     case GATEWAY_REPORT(REFUSAL): return report->refusal->denial ? report->refusal->id : "";
+    case GATEWAY_REPORT(CONTACT): return report->contact->id;
     case GATEWAY_REPORT(QUESTION): return report->question->id;
     default: return "";
     }
@@ -114,6 +115,8 @@ static void on_report(void *ctx, const void *message, struct channel_fds *fds) {
         passage_take_tally(passage, report->tally);
     else if (report->report_case == GATEWAY_REPORT(REFUSAL))
         denials_add(&passage->denials, passage->placement, report->refusal->denial, report->refusal->time_us);
+    else if (report->report_case == GATEWAY_REPORT(CONTACT))
+        (void)(passage->contacts.count <= CONTACTS_MAX && map_put(&passage->contacts, report->contact->host, egress));
     else if (egress->asker.asked)
         egress->asker.asked(egress->asker.ctx, passage->placement, report->question);
 }

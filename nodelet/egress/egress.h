@@ -7,6 +7,7 @@
 #include "nodelet/container/container.h"
 #include "nodelet/egress/denials.h"
 #include "nodelet/meter/meter.h"
+#include "proto/egress/rule.h"
 
 #define PASSAGE_CLOSE_MS_MAX 1000
 
@@ -54,3 +55,5 @@ void passage_free(struct passage *passage); /* Accepts NULL. */
 
 /* With every refusal that the container can have learned of. */
 const struct denials *passage_denials(struct passage *passage);
+/* A sandbox's `hosts`, as in Exited. They are borrowed. Returns the count. */
+size_t passage_contacts(struct passage *passage, char *out[CONTACTS_MAX + 1]);

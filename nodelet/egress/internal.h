@@ -34,6 +34,7 @@ struct passage {
     bool is_admitted, has_failed;
     struct timer *closing;
     struct denials denials;
+    struct map contacts;
 };
 
 char *charter_key(const char *tenant, const char *project); /* The caller frees it. */

@@ -42,6 +42,7 @@ void passage_tell(struct passage *passage) {
     admission.id = passage->id;
     admission.start_time_us = container_start_time_us(passage->container);
     admission.tenant = passage->placement->tenant;
+    admission.tells_contacts = passage->placement->sandbox;
     const Charter *charter = map_get(&egress->charters, passage->charter_key);
     Bothy__Internal__V1__OpenSecret *secrets[POLICY_SECRETS_MAX];
     Bothy__Internal__V1__Terms terms = BOTHY__INTERNAL__V1__TERMS__INIT;
@@ -109,6 +110,7 @@ void passage_free(struct passage *passage) {
     map_remove(&passage->egress->passages, passage->id);
     timer_free(passage->closing);
     denials_free(&passage->denials);
+    map_drop(&passage->contacts);
     free(passage->id);
     free(passage->charter_key);
     free(passage);
@@ -117,4 +119,14 @@ void passage_free(struct passage *passage) {
 const struct denials *passage_denials(struct passage *passage) {
     if (passage->egress->gateway) channel_poll(passage->egress->gateway);
     return &passage->denials;
+}
+
+size_t passage_contacts(struct passage *passage, char *out[CONTACTS_MAX + 1]) {
+    size_t count = 0;
+    if (passage->egress->gateway) channel_poll(passage->egress->gateway);
+    MAP_FOREACH(entry, &passage->contacts) {
+        out[count] = count < CONTACTS_MAX ? entry->key : "...";
+        count++;
+    }
+    return count;
 }

@@ -2,10 +2,10 @@
 
 #include "common/base/log.h"
 #include "common/base/mem.h"
+#include "proto/egress/own.h"
 #include "proto/wire/message.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
 #include <linux/rtnetlink.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -21,16 +21,11 @@ struct border_watch {
 };
 
 static int read_own(struct border_watch *watch, struct err *err) {
-    struct ifaddrs *list;
-    if (getifaddrs(&list) < 0) return err_set(err, ERR_INTERNAL, errno, "cannot list this machine's addresses");
-    struct rules *own = &watch->borders->own;
-    rules_free(own);
-    for (size_t i = 0; i < watch->closed.count; i++) rules_add(own, watch->closed.items[i]);
-    for (const struct ifaddrs *each = list; each; each = each->ifa_next) {
-        struct rule rule = { .text = "", .kind = RULE_RANGE, .range.bits = 128, .last_port = UINT16_MAX };
-        if (each->ifa_addr && address_from_socket(each->ifa_addr, &rule.range.first, NULL)) rules_add(own, rule);
-    }
-    freeifaddrs(list);
+    struct rules own = { 0 };
+    if (rules_add_own_addresses(&own, err) < 0) return -1;
+    for (size_t i = 0; i < watch->closed.count; i++) rules_add(&own, watch->closed.items[i]);
+    rules_free(&watch->borders->own);
+    watch->borders->own = own;
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include "common/base/err.h"
 #include "common/base/map.h"
 #include "common/loop.h"
-#include "nodelet/gateway/judge/law.h"
+#include "proto/egress/law.h"
 
 struct border_watch;
 /* Borrows the borders, which it fills and empties, and the two sets of rules. `changed` runs after each change. */

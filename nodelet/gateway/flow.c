@@ -134,6 +134,7 @@ static int await_hello(struct flow *flow) {
     if (speech == SPEECH_HELLO) {
         flow->intercept = intercept_new(flow->guest, flow->target, port_release(take_ptr(&flow->inside)),
                                         (struct intercept_events){ on_intercept_ended, on_throttled, flow });
+        guest_note_contact(flow->guest, flow->target);
         flow->stage = STAGE_INTERCEPTED;
         return 0;
     }
@@ -153,6 +154,7 @@ static int dial(struct flow *flow) {
         flow->target.address = &flow->address;
     }
     if (rc < 0) return -1;
+    guest_note_contact(guest, flow->target);
     flow->outside = take_ptr(&flow->dialer->port);
     dialer_free(take_ptr(&flow->dialer));
     struct pipes *pipes = &guest->gateway->pipes;

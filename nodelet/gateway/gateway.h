@@ -4,9 +4,9 @@
 #include "common/base/map.h"
 #include "nodelet/gateway/chain.h"
 #include "nodelet/gateway/channel/channel.h"
-#include "nodelet/gateway/judge/law.h"
 #include "nodelet/gateway/lane.h"
 #include "nodelet/gateway/resolver.h"
+#include "proto/egress/law.h"
 
 #define GATEWAY_TICK_MS 500
 

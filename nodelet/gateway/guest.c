@@ -63,6 +63,19 @@ void guest_log(struct guest *guest, const struct passing *passing) {
         tell_of_refusal(guest, passing, now_us);
 }
 
+void guest_note_contact(struct guest *guest, struct target target) {
+    if (!guest->tells_contacts || !guest->gateway->nodelet || guest->contacts.count > CONTACTS_MAX) return;
+    struct rule_text host = rule_for(target.name[0] ? target.name : address_format(*target.address).text, target.port);
+    if (map_put(&guest->contacts, host.text, guest)) return;
+    Bothy__Internal__V1__Contact contact = BOTHY__INTERNAL__V1__CONTACT__INIT;
+    contact.id = guest->id;
+    contact.host = host.text;
+    GatewayReport report = GATEWAY_REPORT_INIT;
+    report.report_case = GATEWAY_REPORT(CONTACT);
+    report.contact = &contact;
+    gateway_report(guest->gateway, &report);
+}
+
 void guest_send_tally(struct gateway *gateway, struct guest *guest, Bothy__Internal__V1__Tally *tally) {
     if (guest) {
         tally->sent_bytes = guest->sent_bytes;
@@ -231,7 +244,8 @@ struct guest *guest_new(struct gateway *gateway, const Bothy__Internal__V1__Admi
                              .start_time_us = admission->start_time_us,
                              .dns = port_new(gateway->ports, dns_fd, on_queries, guest),
                              .listener = port_new(gateway->ports, listener_fd, on_connections, guest),
-                             .admitted_ms = loop_now_ms(gateway->loop) };
+                             .admitted_ms = loop_now_ms(gateway->loop),
+                             .tells_contacts = admission->tells_contacts };
     TAILQ_INIT(&guest->flows);
     map_put(&gateway->guests, guest->id, guest);
     if (guest->dns) guest->dns->is_entrance = guest->dns->is_shared = true;
@@ -252,6 +266,7 @@ void guest_free(struct guest *guest) {
     port_free(guest->listener);
     timer_free(guest->throttle);
     identities_free(guest);
+    map_drop(&guest->contacts);
     stand_ins_free(&guest->stand_ins);
     logbook_clear(&guest->logbook);
     law_free(guest->law);

@@ -30,6 +30,9 @@ struct guest {
     struct logbook logbook;
     struct rate refusals;
 
+    bool tells_contacts;
+    struct map contacts; /* That it has told of. */
+
     bool is_active;
     LIST_ENTRY(guest) link;
 };
@@ -58,3 +61,4 @@ void guest_return_connection(struct guest *guest);
 void guest_throttle(struct guest *guest); /* Its flows are woken when its buckets have filled a little. */
 /* For the log. Anything but ALLOWED is also told to the nodelet at once, so call it before the workspace can know. */
 void guest_log(struct guest *guest, const struct passing *passing);
+void guest_note_contact(struct guest *guest, struct target target); /* Before any byte passes. */

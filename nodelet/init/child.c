@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 static struct rlimit inherited_files;
+static const char *work_dir = "/workspace";
 
 void child_prepare(void) {
     /* An ignored signal stays ignored across exec, so ours may have come from the nodelet. */
@@ -53,7 +54,11 @@ void child_offer_to_oom_killer(void) {
     if (fd >= 0) (void)fs_write_all(fd, slice_str("1000"));
 }
 
+const char *child_work_dir(void) { return work_dir; }
+
+void child_set_work_dir(const char *text) { work_dir = *text ? text : work_dir; }
+
 char *child_path(const char *text) {
-    scoped(drop_mem) char *path = text_to_os(text);
-    return tree_path_join(*path == '/' ? "" : WORK_DIR, path);
+    scoped(drop_mem) char *path = tree_path_join(*text == '/' ? "" : work_dir, text);
+    return text_to_os(path);
 }

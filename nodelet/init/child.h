@@ -19,6 +19,8 @@ int child_fail(struct err *err, int errnum, const char *purpose);
  * would end the container. */
 void child_offer_to_oom_killer(void);
 
-#define WORK_DIR "/workspace"
-/* An API path as the kernel's bytes, a relative one being taken from WORK_DIR. The caller frees it. */
+/* Where a file call's relative paths start, as API text. It is /workspace until it is set to something else than "". */
+const char *child_work_dir(void);
+void child_set_work_dir(const char *text); /* Borrows it for good. */
+/* An API path as the kernel's bytes. The caller frees it. */
 char *child_path(const char *text);

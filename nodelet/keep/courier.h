@@ -21,13 +21,18 @@ typedef Bothy__Internal__V1__TreeServiceLookResponse Look;
 typedef Bothy__Internal__V1__TreeServiceCommitRequest CommitRequest;
 #define SUBJECT_KIND(name) BOTHY__INTERNAL__V1__SUBJECT_KIND__SUBJECT_KIND_##name
 
+struct image_settings {
+    char *dir, *cache_dir;
+    uint64_t layer_bytes_max; /* Of a project's image, unpacked. */
+};
+
 /* It borrows all of this. */
 struct courier {
     struct loop *loop;
     struct bus_client *scheduler; /* NULL if there is none. */
     struct store_guest *store;
     const struct pool *pool;
-    const char *image_dir;
+    const struct image_settings *images;
     struct thread *_Atomic thread;
     atomic_bool cancelled;
     Subject subject;

@@ -50,9 +50,9 @@ static int run_fetch(struct trip *trip, struct images *images, ProtobufCBinaryDa
                      struct buf *memo, struct err *err) {
     struct tree_spec spec = { .job = { .disk_bytes = trip->terms.limit_bytes, .bare = is_volume(trip) } };
     if (!spec.job.bare) {
-        const char *digest = trip->terms.image_digest;
+        const struct image_name *name = &trip->terms.image;
         const struct image *image =
-            image_fetch(&trip->courier, digest, err) < 0 ? NULL : images_get(images, digest, err);
+            image_fetch(&trip->courier, name, err) < 0 ? NULL : images_get(images, name->digest, err);
         if (!image) return -1;
         spec.layers = (const char *const *)image->layers;
         spec.job.layer_count = (uint32_t)image->layer_count;
@@ -67,7 +67,7 @@ static int run_fetch(struct trip *trip, struct images *images, ProtobufCBinaryDa
 
 static int fetch_into(struct trip *trip, ProtobufCBinaryData tree, const char *path, struct buf *memo,
                       struct err *err) {
-    struct images *images = images_new(trip->courier.image_dir);
+    struct images *images = images_new(trip->courier.images->dir, trip->courier.images->cache_dir);
     int rc = run_fetch(trip, images, tree, path, memo, err);
     images_free(images);
     if (rc == 0) return 0;

@@ -26,7 +26,10 @@ struct keeper {
     const struct pool *pool;
     struct bus_client *scheduler;
     struct store_guest *store;
-    char *image_dir;
+    struct image_settings images;
+    struct map image_fetches; /* By "tenant/project/digest". */
+    struct map image_uses;    /* By digest: when a sweep last found it in use. */
+    bool is_emptying_trash;
     TAILQ_HEAD(voyages, voyage) awaited, routine, running;
     size_t running_count, routine_count;
     LIST_HEAD(, ward) wards;

@@ -7,7 +7,6 @@
 #include "nodelet/container/host/trash.h"
 #include "nodelet/container/work.h"
 
-#include "nodelet/keep/images.h"
 #include <stdlib.h>
 
 static int sail(void *ctx, struct err *err) {
@@ -35,7 +34,7 @@ static void set_sail(struct keeper *keeper, struct voyage *voyage) {
     courier->scheduler = keeper->scheduler;
     courier->store = keeper->store;
     courier->pool = keeper->pool;
-    courier->image_dir = keeper->image_dir;
+    courier->images = &keeper->images;
     bothy__internal__v1__subject__init(&courier->subject);
     if (keeper->is_stopped) courier->cancelled = true;
     TAILQ_INSERT_TAIL(&keeper->running, voyage, link);
@@ -79,37 +78,6 @@ void voyage_cancel(struct voyage *voyage) {
     thread_cancel(voyage->trip.courier.thread);
 }
 
-struct image_voyage {
-    struct voyage voyage;
-    int (*move)(struct courier *courier, const char *digest, struct err *err);
-    disk_done_fn *done;
-    void *ctx;
-};
-
-static int move_image(void *ctx, struct trip *trip, struct err *err) {
-    return ((struct image_voyage *)ctx)->move(&trip->courier, trip->terms.image_digest, err);
-}
-
-static void on_image_moved(void *ctx, const struct err *err) {
-    const struct image_voyage *image = ctx;
-    image->done(image->ctx, err);
-}
-
-static void submit_image(struct keeper *keeper, const char *digest, bool is_awaited, struct image_voyage draft) {
-    struct image_voyage *image = mem_copy(&draft, sizeof draft);
-    image->voyage = (struct voyage){ .is_awaited = is_awaited, .run = move_image, .end = on_image_moved, .ctx = image };
-    text_copy(image->voyage.trip.terms.image_digest, digest);
-    voyage_submit(keeper, &image->voyage);
-}
-
-void keeper_store_image(struct keeper *keeper, const char *digest, disk_done_fn *done, void *ctx) {
-    submit_image(keeper, digest, false, (struct image_voyage){ .move = image_store, .done = done, .ctx = ctx });
-}
-
-void keeper_fetch_image(struct keeper *keeper, const char *digest, bool is_awaited, disk_done_fn *done, void *ctx) {
-    submit_image(keeper, digest, is_awaited, (struct image_voyage){ .move = image_fetch, .done = done, .ctx = ctx });
-}
-
 /* What stays is replaced when its subject next needs the place. */
 static int clear_moment(void *pool, const char *name, struct err *err) {
     if (trash_discard(pool, pool_path(POOL_MOMENTS, name).text, err) < 0)
@@ -129,7 +97,7 @@ struct keeper *keeper_open(struct loop *loop, struct runtime *runtime, const str
                                .pool = pool,
                                .scheduler = options->scheduler,
                                .store = store,
-                               .image_dir = mem_strdup(options->image_dir ?: ""),
+                               .images = options->images,
                                .dispatch = { .loop = loop, .run = dispatch, .ctx = keeper },
                                .round = timer_new(loop, wards_make_round, keeper),
                                .metrics = { wards_write_metrics, keeper } };
@@ -156,6 +124,6 @@ void keeper_close(struct keeper *keeper) {
     task_cancel(&keeper->dispatch);
     timer_free(keeper->round);
     store_guest_free(keeper->store);
-    free(keeper->image_dir);
+    map_clear(&keeper->image_uses, free);
     free(keeper);
 }

@@ -4,6 +4,7 @@
 
 #include "nodelet/container/disk.h"
 #include "nodelet/image/image.h"
+#include "nodelet/keep/trip.h"
 #include "proto/bus/bus.h"
 
 /* Pieces at once: of what nobody waits for, and of all. */
@@ -13,8 +14,8 @@
 struct keeper_options {
     struct bus_client *scheduler; /* Borrowed. If it is NULL, nothing reaches the store. */
     const char *store_dir;        /* "" where the store is a bucket. */
-    const char *image_dir;
-    uint64_t round_ms; /* How often what may have changed is stored. */
+    struct image_settings images; /* Its strings are borrowed. */
+    uint64_t round_ms;            /* How often what may have changed is stored. */
 };
 
 struct keeper;
@@ -25,4 +26,8 @@ void keeper_stop(struct keeper *keeper);
 void keeper_close(struct keeper *keeper); /* After its wards have been freed. Accepts NULL. */
 
 void keeper_store_image(struct keeper *keeper, const char *digest, disk_done_fn *done, void *ctx);
-void keeper_fetch_image(struct keeper *keeper, const char *digest, bool is_awaited, disk_done_fn *done, void *ctx);
+/* All who wait for one image share one fetch. */
+void keeper_fetch_image(struct keeper *keeper, const struct image_name *image, bool is_awaited, disk_done_fn *done,
+                        void *ctx);
+/* Removes the projects' images that have not been in `in_use`, a map by digest, nor been got, for that long. */
+void keeper_sweep_images(struct keeper *keeper, struct images *images, const struct map *in_use, uint64_t idle_ms);

@@ -1,7 +1,11 @@
 #include "nodelet/keep/porter.h"
 
+#include "common/base/text.h"
+#include "common/digest/digest.h"
 #include "nodelet/container/host/tool.h"
+#include "nodelet/image/cache.h"
 #include "proto/seal.h"
+#include "proto/tree/blob.h"
 #include "proto/wire/frame.h"
 
 #include <errno.h>
@@ -24,7 +28,37 @@ struct porter {
     struct buf *memo;
     struct chunk tree;
     bool is_silent; /* It hung up without a result. */
+
+    const Bothy__Internal__V1__StoredBlob *blob; /* NULL unless it unpacks that, or once all has been read. */
+    uint32_t next_part;
+    struct hasher hasher;
 };
+
+static int read_part(struct porter *porter, struct buf *bytes, struct err *err) {
+    const Bothy__Internal__V1__StoredBlob *blob = porter->blob;
+    if (porter->next_part < blob_part_count(blob->size_bytes)) {
+        struct pack_id id = blob_part_id(blob->id.data, porter->next_part++);
+        if (courier_get(porter->courier, slice_of(&id, sizeof id), 0, BLOB_PART_BYTES, bytes, err) < 0) return -1;
+        hasher_add(&porter->hasher, buf_slice(bytes));
+    }
+    if (porter->next_part < blob_part_count(blob->size_bytes)) return 0;
+    porter->blob = NULL;
+    if (text_equal(hasher_finish(&porter->hasher).text, blob->name)) return 0;
+    return err_set(err, ERR_DATA_LOSS, 0, "what the store has of it is damaged; restore the store from a backup");
+}
+
+static int feed(struct porter *porter, struct err *err) {
+    if (cache_free_bytes(porter->courier->images->cache_dir) < CACHE_RESERVE_BYTES)
+        return err_set(err, ERR_NO_CAPACITY, 0, "the node has no room for it; try again later, or ask the operator");
+    if (!porter->blob || porter->out.len) return 0;
+    scoped(buf_free) struct buf bytes = { 0 };
+    if (read_part(porter, &bytes, err) < 0) return -1;
+    Traffic message = BOTHY__INTERNAL__V1__TREE_TRAFFIC__INIT;
+    message.pack = bytes_of_slice(buf_slice(&bytes));
+    frame_append_message(&porter->out, FRAME_MESSAGE, &message);
+    if (!porter->blob) frame_append(&porter->out, FRAME_FINISH, slice_of(NULL, 0));
+    return 0;
+}
 
 static int take_traffic(struct porter *porter, struct slice body, struct err *err) {
     scoped(drop_message) Traffic *message = message_unpack(&bothy__internal__v1__tree_traffic__descriptor, body, err);
@@ -33,7 +67,7 @@ static int take_traffic(struct porter *porter, struct slice body, struct err *er
                slice_of(message->memo.data, MIN(message->memo.len, PORTER_MEMO_BYTES_MAX - porter->memo->len)));
     (void)chunk_parse(slice_of_bytes(message->tree), &porter->tree);
     struct slice pack_id = slice_of_bytes(message->pack_id);
-    if (!pack_id.len) return 0;
+    if (!pack_id.len || porter->job->task == TREE_UNPACK) return 0;
     if (porter->job->task == TREE_STORE)
         return courier_put(porter->courier, pack_id, slice_of_bytes(message->pack), err);
     scoped(buf_free) struct buf bytes = { 0 };
@@ -46,6 +80,7 @@ static int take_traffic(struct porter *porter, struct slice body, struct err *er
 }
 
 static int move_bytes(struct porter *porter, struct err *err) {
+    if (porter->job->task == TREE_UNPACK && feed(porter, err) < 0) return -1;
     (void)poll(&(struct pollfd){ porter->fd, (short)(POLLIN | (porter->out.len ? POLLOUT : 0)) }, 1, CANCEL_LOOK_MS);
     ssize_t sent =
         porter->out.len ? send(porter->fd, porter->out.ptr, porter->out.len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
@@ -118,4 +153,17 @@ int porter_fetch(struct courier *courier, struct tree_spec spec, ProtobufCBinary
     frame_append_message(&porter.out, FRAME_MESSAGE, &message);
     spec.job.task = TREE_FETCH;
     return run(&porter, &spec, err);
+}
+
+int porter_unpack(struct courier *courier, struct tree_spec spec, const Bothy__Internal__V1__StoredBlob *blob,
+                  struct err *err) {
+    scoped(buf_free) struct buf unused = { 0 };
+    struct porter porter = { .courier = courier, .memo = &unused, .blob = blob };
+    spec.job.task = TREE_UNPACK;
+    int rc = run(&porter, &spec, err);
+    /* What the program said counts only for the bytes that the digest names. */
+    for (bool reads = rc == 0 || err->reason == ERR_BAD_ARCHIVE; reads && porter.blob; buf_consume(&unused, unused.len))
+        if (!(reads = read_part(&porter, &unused, err) == 0)) rc = -1;
+    hasher_free(&porter.hasher);
+    return rc;
 }

@@ -12,3 +12,6 @@ int porter_store(struct courier *courier, struct tree_spec spec, const struct sl
                  struct chunk *ret_tree, struct buf *memo, struct err *err);
 int porter_fetch(struct courier *courier, struct tree_spec spec, ProtobufCBinaryData tree, struct buf *memo,
                  struct err *err);
+/* A layer, into the cache. It succeeds only if the blob has its digest: otherwise ERR_DATA_LOSS. */
+int porter_unpack(struct courier *courier, struct tree_spec spec, const Bothy__Internal__V1__StoredBlob *blob,
+                  struct err *err);

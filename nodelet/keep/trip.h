@@ -5,7 +5,7 @@
  * the two are swapped and knows both, so a crash at any moment leaves it true. */
 #pragma once
 
-#include "nodelet/keep/courier.h"
+#include "nodelet/keep/images.h"
 #include "nodelet/tree/job.h"
 
 typedef Bothy__Internal__V1__Receipt Receipt;
@@ -13,7 +13,8 @@ typedef Bothy__Internal__V1__Receipt Receipt;
 /* What a subject is, apart from its files. */
 struct terms {
     uint64_t generation, limit_bytes;
-    char image_digest[80], hostname[65]; /* Of a workspace. */
+    struct image_name image; /* Of a workspace, as is the next. */
+    char hostname[65];
 };
 
 struct trip {

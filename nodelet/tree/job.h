@@ -9,7 +9,7 @@
 #include "nodelet/container/spawner/protocol.h"
 #include "proto/tree/chunk.h"
 
-#define TREE_JOB_VERSION 2
+#define TREE_JOB_VERSION 3
 #define TREE_CONTROL_FD 3
 #define TREE_DISKS_MAX 2
 /* The most that the program sends in one message. */
@@ -24,9 +24,10 @@ enum tree_task {
     TREE_IMPORT, /* Into the only disk, which is empty. */
     TREE_STORE,  /* The only disk, as packs. It is first sent the memos that it may rely on. */
     TREE_FETCH,  /* Into the only disk, which is empty. It is first sent the tree. */
+    TREE_UNPACK, /* A layer, into the only disk, which is empty and bare. It is sent the blob's parts. */
 };
 
-static inline bool tree_task_writes(enum tree_task task) { return task == TREE_IMPORT || task == TREE_FETCH; }
+static inline bool tree_task_writes(enum tree_task task) { return task == TREE_IMPORT || task >= TREE_FETCH; }
 
 /* Files that share blocks count once against a disk's limit, so what they hold may come to this many times that. */
 #define TREE_EXPANSION_MAX 4
@@ -46,13 +47,14 @@ struct tree_job {
     struct tree_image image;
     char hostname[65]; /* For the container's own layer. */
     bool bare;         /* A volume or a layer: the mount's root is the tree, and nothing lies beneath it. */
+    bool is_oci;       /* The layer to unpack. Otherwise it is an archive of ours. */
     struct pack_id pack_prefix;
     int64_t moment_us; /* When the disk to store was copied. */
 };
 
 /* Storing and fetching take memory for each file. */
 static inline uint64_t tree_memory_bytes(const struct tree_job *job) {
-    return TREE_MEMORY_BYTES_MAX + (job->task >= TREE_STORE ? job->disk_bytes / 8 : 0);
+    return TREE_MEMORY_BYTES_MAX + (job->task == TREE_STORE || job->task == TREE_FETCH ? job->disk_bytes / 8 : 0);
 }
 
 /* How the program ends when it cannot send a result. */

@@ -94,8 +94,10 @@ void hold_start_sandbox(struct hold *hold) { workspace_want(hold->workspace, GOA
 
 static void on_patience_over(void *ctx) {
     struct hold *hold = ctx;
-    /* A stop has a deadline of its own, and its grace period is not the start's fault. */
-    if (hold->workspace->life.stopping) return timer_start(hold->patience, HOLD_WAIT_MS_MAX);
+    /* A stop has a deadline of its own, and its grace period is not the start's fault. A sandbox has one too. */
+    struct lifecycle life = hold->workspace->life;
+    if (life.stopping || (life.sandbox && life.busy == ACTION_FETCH))
+        return timer_start(hold->patience, HOLD_WAIT_MS_MAX);
     hold->waited_too_long = true;
     task_schedule(&hold->wake);
 }
@@ -226,6 +228,10 @@ const Charter *hold_charter(const struct hold *hold) {
 size_t hold_denials(const struct hold *hold, int64_t start_us, int64_t end_us, Bothy__V1__Denial *out[DENIALS_MAX]) {
     struct passage *passage = hold->workspace->passage;
     return passage ? denials_between(passage_denials(passage), start_us, end_us, out) : 0;
+}
+
+size_t hold_contacts(const struct hold *hold, char *out[CONTACTS_MAX + 1]) {
+    return hold->workspace->passage ? passage_contacts(hold->workspace->passage, out) : 0;
 }
 
 Pressure hold_pressure(const struct hold *hold) { return workspace_pressure(hold->workspace); }

@@ -75,6 +75,7 @@ const struct image *hold_image(const struct hold *hold, struct err *err);
 const Charter *hold_charter(const struct hold *hold); /* As egress_charter. */
 /* What it was denied in that span of wall time. They last until the next such call, or the loop goes on. */
 size_t hold_denials(const struct hold *hold, int64_t start_us, int64_t end_us, Bothy__V1__Denial *out[DENIALS_MAX]);
+size_t hold_contacts(const struct hold *hold, char *out[CONTACTS_MAX + 1]); /* As passage_contacts. */
 /* What the kernel says about the container and its limits, in any state. Its kills never fall, even when the container
  * starts again, and after a death the peak is the last. It takes several system calls. */
 Pressure hold_pressure(const struct hold *hold);

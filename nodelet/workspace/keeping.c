@@ -14,7 +14,9 @@ static struct ward *ward_of(const struct workspace *workspace) {
 struct terms keeping_terms(const Placement *placement) {
     struct terms terms = { placement->generation, placement->resources->disk_bytes };
     scoped(drop_mem) char *hostname = placement_hostname(placement);
-    text_copy(terms.image_digest, placement->image_digest);
+    text_copy(terms.image.digest, placement->image_digest);
+    text_copy(terms.image.tenant, placement->tenant);
+    text_copy(terms.image.project, placement->project);
     text_copy(terms.hostname, hostname);
     return terms;
 }
@@ -82,9 +84,9 @@ static void on_image_fetched(void *ctx, const struct err *err) {
 }
 
 void keeping_fetch(struct workspace *workspace) {
+    struct terms terms = keeping_terms(workspace->placement);
     if (lacks_image(workspace))
-        keeper_fetch_image(workspace->set->keeper, workspace->placement->image_digest, true, on_image_fetched,
-                           workspace);
+        keeper_fetch_image(workspace->set->keeper, &terms.image, true, on_image_fetched, workspace);
     else
         snapshots_fetch_disk(workspace->set->snapshots, workspace->id, workspace_action_done, workspace);
 }
@@ -104,15 +106,18 @@ void keeping_evict(struct workspace *workspace) {
 void keeping_look_for_unused(void *ctx) {
     struct workspaces *set = ctx;
     int64_t before_ms = (int64_t)clock_monotonic_ms() - (int64_t)set->evict_after_ms;
+    scoped(map_drop) struct map images = { 0 };
     MAP_FOREACH(entry, &set->by_id) {
         struct workspace *workspace = entry->value;
         const struct ward *ward = ward_of(workspace);
+        if (workspace->placement) map_put(&images, workspace->placement->image_digest, set);
         if (!ward || !workspace->keeping.was_stopped || !ward_is_stored(ward) || ward_is_absent(ward) ||
             !LIST_EMPTY(&workspace->holds) || (workspace->keeping.used_ms ?: workspace->rest.active_ms) > before_ms)
             continue;
         workspace->life.unused = true;
         workspace_advance(workspace);
     }
+    keeper_sweep_images(set->keeper, set->images, &images, set->evict_after_ms);
 }
 
 void keeping_on_changed(void *ctx, const char *id) {

@@ -234,6 +234,7 @@ static int start(struct workspace *workspace, struct err *err) {
         .layer_count = image->layer_count,
         .limits = placement_limits(placement),
         .authority = egress_authority(workspace->set->egress),
+        .links_certificates = image->links_certificates,
         .sandbox = placement->sandbox,
         .record = buf_slice(&bytes),
     };

@@ -99,9 +99,11 @@ static int add_gateway_files(const struct container_authority *authority, struct
     char path[64];
     if (!authority->pem[0]) return 0;
     snprintf(path, sizeof path, "own" CONTAINER_CERTIFICATES_DIR "/%08x.0", authority->hash);
-    if (make_dirs(dirs, err) < 0 || write_file(path, authority->pem, err) < 0) return -1;
-    if (link(path, "own" CONTAINER_AUTHORITY_FILE) < 0)
-        return err_set(err, ERR_INTERNAL, errno, "cannot make " CONTAINER_AUTHORITY_FILE);
+    if (write_file("own" CONTAINER_AUTHORITY_FILE, authority->pem, err) < 0 ||
+        (authority->hash && make_dirs(dirs, err) < 0))
+        return -1;
+    if (authority->hash && link("own" CONTAINER_AUTHORITY_FILE, path) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot make %s", path);
     return write_file("own/etc/resolv.conf", "nameserver " CONTAINER_GATEWAY_ADDRESS "\n", err);
 }
 

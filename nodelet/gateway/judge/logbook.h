@@ -3,7 +3,7 @@
 
 #include "bothy/v1/egress.pb-c.h"
 #include "common/base/map.h"
-#include "nodelet/gateway/judge/law.h"
+#include "proto/egress/law.h"
 
 /* So many are listed singly; then those that are alike share a line, up to so many lines; then all that have the same
  * outcome do. */

@@ -3,7 +3,7 @@
 
 #include "common/base/map.h"
 #include "common/net/head.h"
-#include "nodelet/gateway/judge/law.h"
+#include "proto/egress/law.h"
 
 #define IDENTITY_HEADER "bothy-identity"
 

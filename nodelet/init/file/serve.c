@@ -70,6 +70,7 @@ static int run(struct file_job *job, enum user_role role, struct err *err) {
     scoped(drop_message) void *request = NULL;
     int rc = file_job_receive(job, &request, err);
     if (rc == 0) return err_set(err, ERR_INVALID_ARGUMENT, 0, "the call ended before its first message");
+    if (rc > 0 && message_get_number(request, "override_permissions")) role = USER_FOR_FILES_OWNED;
     struct user user;
     if (rc < 0 || give_up_tracing(err) < 0 || user_resolve(message_get_string(request, "user"), &user, err) < 0 ||
         user_assume(&user, role, err) < 0)
@@ -109,6 +110,7 @@ int file_serve(struct peer *peer, enum method_id method, const Bothy__Internal__
     (void)sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_termination, .sa_flags = SA_RESTART }, NULL);
     child_offer_to_oom_killer();
     bound_memory();
+    child_set_work_dir(header->workdir);
     struct file_job job = {
         .peer = peer, .method = method_get(method), .flush = policy_for(header), .sent_ms = clock_monotonic_ms()
     };

@@ -24,7 +24,9 @@ int transfer_open_reader(const char *text, struct tree_reader **ret_reader, stru
     return tree_reader_open(AT_FDCWD, path, NULL, ret_reader, err);
 }
 
-static char *from_work_dir(const char *path) { return tree_path_join(*path && *path != '/' ? WORK_DIR : "", path); }
+static char *from_work_dir(const char *path) {
+    return tree_path_join(*path && *path != '/' ? child_work_dir() : "", path);
+}
 
 static int write_files(struct tree_writer *writer, const UploadRequest *request, bool own_paths, struct err *err) {
     for (size_t i = 0; i < request->n_files; i++) {

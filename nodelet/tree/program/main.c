@@ -7,7 +7,9 @@
 #include "nodelet/tree/program/diff/diff.h"
 #include "nodelet/tree/program/diff/patch.h"
 
+#include "common/base/text.h"
 #include "common/crypto.h"
+#include "nodelet/tree/program/archive/oci.h"
 #include "nodelet/tree/program/traffic.h"
 #include <locale.h>
 #include <signal.h>
@@ -53,12 +55,31 @@ static int run_import(const struct tree_job *job, const struct cell *cell, struc
     return unpack_disk(&options, (struct source){ receive_content, channel }, err);
 }
 
+static int receive_part(void *channel, struct slice *ret_bytes, struct err *err) {
+    const Bothy__Internal__V1__TreeTraffic *part;
+    int got = channel_receive(channel, &bothy__internal__v1__tree_traffic__descriptor, &part, err);
+    if (got > 0) *ret_bytes = slice_of_bytes(part->pack);
+    return got;
+}
+
+static int run_unpack(const struct tree_job *job, const struct cell *cell, struct channel *channel, struct err *err) {
+    const struct unpack_options options = { .disk_fd = cell->disk_fds[0],
+                                            .image = &cell->image,
+                                            .disk_bytes = job->disk_bytes,
+                                            .bare = true,
+                                            .is_oci = job->is_oci };
+    if (unpack_disk(&options, (struct source){ receive_part, channel }, err) == 0) return 0;
+    if (err->reason != ERR_DISK_FULL && err->reason != ERR_TOO_BIG) return -1;
+    return err_set(err, ERR_TOO_BIG, 0, "it unpacks to over %s or %d entries; make a smaller one",
+                   text_size(job->disk_bytes).text, LAYER_ENTRIES_MAX);
+}
+
 static const struct {
     uint32_t disk_count;
     int (*run)(const struct tree_job *job, const struct cell *cell, struct channel *channel, struct err *err);
 } tasks[] = {
     [TREE_DIFF] = { 2, run_diff },       [TREE_EXPORT] = { 1, run_export },   [TREE_IMPORT] = { 1, run_import },
-    [TREE_STORE] = { 1, traffic_store }, [TREE_FETCH] = { 1, traffic_fetch },
+    [TREE_STORE] = { 1, traffic_store }, [TREE_FETCH] = { 1, traffic_fetch }, [TREE_UNPACK] = { 1, run_unpack },
 };
 
 static int serve(const struct tree_job *job, const struct spawn_fds *fds, struct channel *channel, struct err *err) {
@@ -68,7 +89,7 @@ static int serve(const struct tree_job *job, const struct spawn_fds *fds, struct
                        "bothy-tree serves only a bothy-nodelet of its own version; restart the nodelet");
     /* These read the system's files, which the cell lacks. pack.h and unpack.h say why their locales differ. */
     if (job->task == TREE_EXPORT || job->task == TREE_STORE) (void)setlocale(LC_CTYPE, "C.UTF-8");
-    if (job->task >= TREE_STORE) (void)crypto_sha256_hex(slice_str("starts OpenSSL"));
+    if (job->task == TREE_STORE || job->task == TREE_FETCH) (void)crypto_sha256_hex(slice_str("starts OpenSSL"));
     if (job->patches && patch_prepare(err) < 0) return -1;
     struct cell cell;
     if (cell_enter(job, channel->fd, fds->fd + 1, &cell, err) < 0) return -1;

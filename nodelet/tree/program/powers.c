@@ -31,6 +31,7 @@
 #define WRITER_CALLS \
     READER_CALLS " fchmod fchown fchownat fremovexattr fsetxattr ftruncate linkat mkdirat mknodat openat2 pwrite64 " \
                  "symlinkat utimensat"
+#define LAYER_CALLS WRITER_CALLS " unlinkat" /* A later entry of a layer may replace an earlier. */
 
 static int keep_capabilities(uint32_t kept, struct err *err) {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -106,5 +107,5 @@ int powers_of_worker(const struct tree_job *job, struct err *err) {
     if (set_limits(job, err) < 0 || keep_capabilities(writes ? WRITER_CAPABILITIES : READER_CAPABILITIES, err) < 0)
         return -1;
     unsigned long ioctl_request = job->task == TREE_DIFF ? FS_IOC_FIEMAP : job->task == TREE_FETCH ? FICLONE : 0;
-    return allow_only(writes ? WRITER_CALLS : READER_CALLS, ioctl_request, err);
+    return allow_only(job->is_oci ? LAYER_CALLS : writes ? WRITER_CALLS : READER_CALLS, ioctl_request, err);
 }

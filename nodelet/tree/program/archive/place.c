@@ -109,7 +109,8 @@ static int make_hard_link(const struct place *place, const struct item *item, st
 static int make_whiteout(const struct place *place, const struct item *item, struct err *err) {
     struct stack_entry hidden;
     int found = place->bare ? 1 : stack_find(&nest_top(place->nest)->image, item->name, &hidden);
-    return found < 0 || (found && marks_make_whiteout(item->dir_fd, item->name) < 0) ? failed(item, err) : 0;
+    if (found == 0 || (found > 0 && marks_make_whiteout(item->dir_fd, item->name) == 0)) return 0;
+    return place->replaces && errno == EEXIST ? 0 : failed(item, err); /* It hides only what lies beneath. */
 }
 
 static int make_opaque(struct nest *nest, struct err *err) {
@@ -166,6 +167,7 @@ int place_entry(const struct place *place, struct archive_entry *entry, const ch
     if (trail_push(&nest->trail, item.name, err) < 0) return -1;
     trail_pop(&nest->trail);
     if (kind == FORMAT_WHITEOUT) return make_whiteout(place, &item, err);
+    if (place->replaces) (void)unlinkat(item.dir_fd, item.name, 0);
     if (archive_entry_hardlink(entry)) return make_hard_link(place, &item, err);
     switch (type) {
     case S_IFREG: return make_file(place, &item, err);

@@ -12,7 +12,8 @@ struct place {
     /* Writes the entry's bytes to the new file, whose path is for errors. */
     int (*fill)(void *ctx, int fd, const char *path, struct err *err);
     void *ctx;
-    bool bare; /* As in struct tree_job. */
+    bool bare;     /* As in struct tree_job. */
+    bool replaces; /* But then a file does replace an earlier one. */
 };
 
 /* `path` and `kind` are from format_entry_path. */

@@ -1,6 +1,7 @@
 #include "nodelet/tree/program/archive/unpack.h"
 
 #include "common/base/text.h"
+#include "nodelet/tree/program/archive/oci.h"
 #include "nodelet/tree/program/archive/place.h"
 #include "nodelet/tree/program/archive/squeeze.h"
 
@@ -19,7 +20,7 @@ struct unpack {
     uint64_t given_bytes, header_deadline;
     uint64_t last_data_at; /* The end of the last byte given that was not zero. */
     struct archive_entry *entry;
-    uint64_t written_bytes;
+    uint64_t written_bytes, entry_count;
 };
 
 static la_ssize_t on_read(struct archive *tar, void *ctx, const void **ret_bytes) {
@@ -129,20 +130,40 @@ static int fill_from_description(void *ctx, int fd, const char *path, struct err
     return unpack->options->fill(unpack->options->ctx, fd, buf_slice(&bytes), path, err);
 }
 
-static int read_all(struct unpack *unpack, struct nest *nest, struct err *err) {
-    if (archive_read_support_format_tar(unpack->tar) != ARCHIVE_OK ||
-        archive_read_open(unpack->tar, unpack, NULL, on_read, NULL) != ARCHIVE_OK)
+static int open_tar(struct unpack *unpack, struct err *err) {
+    struct archive *tar = unpack->tar;
+    bool is_oci = unpack->options->is_oci;
+    if (archive_read_support_format_tar(tar) != ARCHIVE_OK ||
+        (is_oci &&
+         (archive_read_support_format_empty(tar) != ARCHIVE_OK || archive_read_support_filter_gzip(tar) != ARCHIVE_OK ||
+          archive_read_support_filter_zstd(tar) != ARCHIVE_OK)) ||
+        archive_read_open(tar, unpack, NULL, on_read, NULL) != ARCHIVE_OK)
         return tar_failed(unpack, err);
-    if (read_manifest(unpack, err) < 0) return -1;
-    const struct place place = { nest, unpack->options->fill ? fill_from_description : fill, unpack,
-                                 unpack->options->bare };
+    return is_oci ? 0 : read_manifest(unpack, err);
+}
+
+/* No quota bounds a layer. */
+static int check_layer_size(struct unpack *unpack, struct err *err) {
+    const struct unpack_options *options = unpack->options;
+    if (!options->bare || options->fill) return 0;
+    uint64_t stream_bytes = (uint64_t)archive_filter_bytes(unpack->tar, 0);
+    if (++unpack->entry_count <= LAYER_ENTRIES_MAX && stream_bytes <= options->disk_bytes) return 0;
+    return err_set(err, ERR_TOO_BIG, 0, "the layer is too large");
+}
+
+static int read_all(struct unpack *unpack, struct nest *nest, struct err *err) {
+    const struct unpack_options *options = unpack->options;
+    if (open_tar(unpack, err) < 0) return -1;
+    const struct place place = { nest, options->fill ? fill_from_description : fill, unpack, options->bare,
+                                 options->is_oci };
     for (int got; (got = next_entry(unpack, err)) != 0;) {
+        if (got < 0 || check_layer_size(unpack, err) < 0) return -1;
+        if (options->is_oci && !oci_adapt_entry(unpack->entry)) continue;
         enum format_kind kind;
-        scoped(drop_mem) char *path =
-            got < 0 ? NULL : format_entry_path(archive_entry_pathname(unpack->entry), &kind, err);
+        scoped(drop_mem) char *path = format_entry_path(archive_entry_pathname(unpack->entry), &kind, err);
         if (!path || place_entry(&place, unpack->entry, path, kind, err) < 0) return -1;
     }
-    return check_end(unpack, err) < 0 ? -1 : nest_finish(nest, err);
+    return !options->is_oci && check_end(unpack, err) < 0 ? -1 : nest_finish(nest, err);
 }
 
 static int expand(void *expander, struct slice *ret_bytes, struct err *err) {
@@ -152,7 +173,7 @@ static int expand(void *expander, struct slice *ret_bytes, struct err *err) {
 int unpack_disk(const struct unpack_options *options, struct source source, struct err *err) {
     struct expander *expander = expander_new(source, UNPACK_EXPANSION_MAX * options->disk_bytes);
     struct unpack unpack = { .options = options,
-                             .source = options->fill ? source : (struct source){ expand, expander },
+                             .source = options->fill || options->is_oci ? source : (struct source){ expand, expander },
                              .tar = archive_read_new(),
                              .header_deadline = NO_DEADLINE };
     if (!unpack.tar) abort();

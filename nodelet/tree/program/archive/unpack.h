@@ -20,6 +20,7 @@ struct unpack_options {
     int (*fill)(void *ctx, int fd, struct slice description, const char *path, struct err *err);
     void *ctx;
     bool bare;
+    bool is_oci; /* The source is a layer: see oci.h. */
 };
 
 int unpack_disk(const struct unpack_options *options, struct source source, struct err *err);

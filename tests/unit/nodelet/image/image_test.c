@@ -24,7 +24,7 @@ static int set_up(void **state) {
     const char *dirs[] = { "names", "manifests", "layers/" HEX("a1"), "layers/" HEX("a2") };
     struct err err;
     for (size_t i = 0; i < COUNT_OF(dirs); i++) assert_ok(fs_make_dirs(fixture->fd, dirs[i], 0700, &err), &err);
-    fixture->images = images_new(fixture->dir);
+    fixture->images = images_new(fixture->dir, "/nonexistent");
     return 0;
 }
 
