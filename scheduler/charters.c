@@ -131,8 +131,7 @@ static char *address_of(const struct node *node) {
     return host && rule_parse(host, RULE_RANGE, &rule, &invalid) == 0 ? take_ptr(&host) : NULL;
 }
 
-/* To one node, or with NULL to all. */
-static void send_cluster(struct scheduler *scheduler, const char *only) {
+Bothy__Internal__V1__Cluster *charters_describe_cluster(const struct scheduler *scheduler) {
     const struct settings *settings = scheduler->settings;
     Bothy__Internal__V1__Cluster cluster = BOTHY__INTERNAL__V1__CLUSTER__INIT;
     scoped(drop_mem) char **addresses = cluster.addresses =
@@ -146,12 +145,18 @@ static void send_cluster(struct scheduler *scheduler, const char *only) {
     MAP_FOREACH(entry, &settings->cluster_addresses) addresses[cluster.n_addresses++] = mem_strdup(entry->key);
     MAP_FOREACH(entry, &scheduler->state.nodes)
         cluster.n_addresses += !!(addresses[cluster.n_addresses] = address_of(entry->value));
+    Bothy__Internal__V1__Cluster *copy = message_clone(&cluster);
+    while (cluster.n_addresses) free(addresses[--cluster.n_addresses]);
+    return copy;
+}
+
+/* To one node, or with NULL to all. */
+static void send_cluster(struct scheduler *scheduler, const char *only) {
     Order order = ORDER_INIT;
     order.order_case = ORDER(CLUSTER);
-    order.cluster = &cluster;
+    scoped(drop_message) Bothy__Internal__V1__Cluster *cluster = order.cluster = charters_describe_cluster(scheduler);
     MAP_FOREACH(node, &scheduler->charter_holders)
         if (!only || text_equal(only, node->key)) attachment_send(scheduler, node->key, &order);
-    while (cluster.n_addresses) free(addresses[--cluster.n_addresses]);
 }
 
 void charters_tick(struct scheduler *scheduler) {
@@ -184,4 +189,10 @@ bool charters_are_confirmed(const struct scheduler *scheduler, const struct node
     MAP_FOREACH(entry, &node->workspaces)
         if (text_equal(((const struct workspace *)entry->value)->stored->placement->tenant, tenant)) return false;
     return true;
+}
+
+bool charters_were_given(const struct scheduler *scheduler, const struct node *node, const char *tenant,
+                         const char *project) {
+    const struct holder *holder = map_get(&scheduler->charter_holders, node->name);
+    return holder && map_get(&holder->projects, project_key(tenant, project).text);
 }

@@ -17,3 +17,7 @@ void charters_note_confirmed(struct scheduler *scheduler, const struct node *nod
 /* Whether nothing of that tenant's on the node can be running under a charter from before that number. */
 bool charters_are_confirmed(const struct scheduler *scheduler, const struct node *node, const char *tenant,
                             uint64_t number);
+/* So the node has something of that project, or had a moment ago. */
+bool charters_were_given(const struct scheduler *scheduler, const struct node *node, const char *tenant,
+                         const char *project);
+Bothy__Internal__V1__Cluster *charters_describe_cluster(const struct scheduler *scheduler); /* For message_free. */

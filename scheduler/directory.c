@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "scheduler/state/access.h"
+#include "scheduler/state/release.h"
 #include "scheduler/state/route.h"
 
 #include <sys/param.h>
@@ -70,7 +71,7 @@ static void send_token(struct directory *directory, struct watcher *only, const 
         const Token *token = stored->token;
         item.id = token->id;
         item.tenant = token->tenant;
-        item.scopes = access_scopes(directory->state, token);
+        item.scopes = access_scopes(directory->state, token) | (stored->release[0] ? SCOPE_ROLLOUT : 0);
         item.principal = token->principal;
         item.by_operator = token->by_operator;
         if (token->expire_time) item.expire_time_us = timestamp_us(token->expire_time);
@@ -109,12 +110,19 @@ static void send_workspace(struct directory *directory, struct watcher *only, co
         workspace.project = stored->placement->project;
         workspace.node = stored->placement->node;
         workspace.generation = stored->placement->generation;
+        workspace.replica = stored->placement->release[0] != 0;
         workspace.n_ports = stored->n_ports;
         workspace.ports = stored->ports;
     } else {
         listing.removed = true;
     }
     send_listing(directory, only, &listing);
+}
+
+static bool can_answer(const struct workspace *replica) {
+    Bothy__V1__WorkspaceState state = replica ? replica->stored->announced_state : WORKSPACE_STATE(LOST);
+    return (state == WORKSPACE_STATE(RUNNING) || state == WORKSPACE_STATE(ASLEEP)) &&
+           !replica->stored->placement->leaving;
 }
 
 static void send_name(struct directory *directory, struct watcher *only, const char *name) {
@@ -129,6 +137,12 @@ static void send_name(struct directory *directory, struct watcher *only, const c
         item.workspace_id = stored->workspace_id;
         item.port = stored->port;
     }
+    /* If none can answer, the first says why. */
+    char *replicas[REPLICAS_MAX];
+    item.replicas = replicas;
+    for (size_t i = 0; !listing.removed && i < MIN(stored->n_replicas, REPLICAS_MAX); i++)
+        if (can_answer(state_workspace(directory->state, stored->replicas[i])))
+            replicas[item.n_replicas++] = stored->replicas[i];
     send_listing(directory, only, &listing);
 }
 
@@ -144,10 +158,22 @@ static void send_node(struct directory *directory, struct watcher *only, const c
     send_listing(directory, only, &listing);
 }
 
+static void send_route_of_replica(struct directory *directory, const StoredWorkspace *stored) {
+    const Placement *placement = stored ? stored->placement : NULL;
+    const StoredRelease *release = placement && placement->release[0]
+                                       ? release_get(directory->state, placement->tenant, placement->release)
+                                       : NULL;
+    if (!release || release->release->state != RELEASE_STATE(SERVING)) return;
+    const Environment *environment =
+        environment_get(directory->state, placement->tenant, placement->project, release->release->environment);
+    if (environment) send_name(directory, NULL, environment->route);
+}
+
 void directory_publish(struct directory *directory, enum kind kind, const char *key) {
     if (kind == KIND_TENANT) send_tenant(directory, NULL, state_get(directory->state, kind, key));
     if (kind == KIND_TOKEN) send_token(directory, NULL, key);
     if (kind == KIND_WORKSPACE) send_workspace(directory, NULL, key);
+    if (kind == KIND_WORKSPACE) send_route_of_replica(directory, state_get(directory->state, kind, key));
     if (kind == KIND_NAME) send_name(directory, NULL, key);
     if (kind == KIND_NODE) send_node(directory, NULL, key);
 }

@@ -27,6 +27,7 @@ static const struct config_key keys[] = {
     KEY("edges", MAP, edges, NULL),
     KEY("nodes", MAP, nodes, NULL),
     KEY("billing_key", STRING, billing_key, NULL),
+    KEY("worker_key", STRING, worker_key, ""),
     KEY("scheduler_addresses", SET, scheduler_addresses, NULL),
     KEY("billing_addresses", SET, billing_addresses, NULL),
     REDIS_KEYS(offsetof(struct settings, redis)),
@@ -89,6 +90,8 @@ static int check(const void *loaded, struct err *err) {
     MAP_FOREACH(entry, &settings->edges)
         if (bus_key_parse(entry->value, key, err) < 0) return config_blame("edges", err);
     if (bus_key_parse(settings->billing_key, key, err) < 0) return config_blame("billing_key", err);
+    if (settings->worker_key[0] && bus_key_parse(settings->worker_key, key, err) < 0)
+        return config_blame("worker_key", err);
     if (check_ranges(&settings->cluster_addresses, "cluster_addresses", err) < 0 ||
         check_ranges(&settings->webhook_open, "webhook_open", err) < 0)
         return -1;

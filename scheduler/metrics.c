@@ -62,6 +62,10 @@ void metrics_of_scheduler(void *ctx, struct buf *out) {
     write_states(out, "bothy_workspaces", "Workspaces.", &bothy__v1__workspace_state__descriptor, counts);
     write_nodes(&scheduler->state, out);
     metrics_write_gauge(out, "bothy_queued_requests", "Requests that wait for room.", (double)scheduler->queue.count);
+    metrics_write_gauge(out, "bothy_builds_running", "Builds that a worker has.", (double)scheduler->jobs.count);
+    metrics_write_gauge(out, "bothy_builds_open", "Builds that wait or run.",
+                        (double)scheduler->state.open_builds.count);
+    metrics_write_gauge(out, "bothy_worker_attends", "1 while there is a worker.", !LIST_EMPTY(&scheduler->workers));
     metrics_write_gauge(out, "bothy_scheduler_can_save", "1 while Redis and the store both answer.",
                         !saver_trouble(scheduler->saver));
     metrics_write_gauge(out, "bothy_webhooks_failing", "Webhooks whose last request failed.",

@@ -4,10 +4,15 @@
 #include "common/base/text.h"
 #include "common/daemon/daemon.h"
 #include "proto/egress/rule.h"
+#include "proto/wire/caller.h"
 #include "scheduler/api/api.h"
 #include "scheduler/api/proof.h"
 #include "scheduler/api/waiter.h"
 #include "scheduler/attachment.h"
+#include "scheduler/builds/api.h"
+#include "scheduler/builds/blobs.h"
+#include "scheduler/builds/jobs.h"
+#include "scheduler/builds/watch.h"
 #include "scheduler/charters.h"
 #include "scheduler/directory.h"
 #include "scheduler/events.h"
@@ -93,6 +98,38 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_WEBHOOK_CREATE] = api_webhook_create,
     [METHOD_WEBHOOK_LIST] = api_webhook_list,
     [METHOD_WEBHOOK_DELETE] = api_webhook_delete,
+    [METHOD_BLOB_CREATE] = blobs_handle_create,
+    [METHOD_BLOB_READ] = blobs_handle_read,
+    [METHOD_IMAGE_PULL] = api_image_pull,
+    [METHOD_IMAGE_IMPORT] = api_image_import,
+    [METHOD_IMAGE_CAPTURE] = api_image_capture,
+    [METHOD_IMAGE_BUILD] = api_image_build,
+    [METHOD_IMAGE_GET] = api_image_get,
+    [METHOD_IMAGE_LIST] = api_image_list,
+    [METHOD_IMAGE_TAG] = api_image_tag,
+    [METHOD_IMAGE_DELETE] = api_image_delete,
+    [METHOD_BUILD_CREATE] = api_build_create,
+    [METHOD_BUILD_GET] = api_build_get,
+    [METHOD_BUILD_LIST] = api_build_list,
+    [METHOD_BUILD_WATCH] = watch_handle,
+    [METHOD_BUILD_CANCEL] = api_build_cancel,
+    [METHOD_BUILD_RETRY] = api_build_repeat,
+    [METHOD_BUILD_VERIFY] = api_build_repeat,
+    [METHOD_BUILD_GET_PROVENANCE] = api_build_get_provenance,
+    [METHOD_BUILD_DELETE] = api_build_delete,
+    [METHOD_TRIGGER_CREATE] = api_trigger_create,
+    [METHOD_TRIGGER_LIST] = api_trigger_list,
+    [METHOD_TRIGGER_DELETE] = api_trigger_delete,
+    [METHOD_ENVIRONMENT_SET] = api_environment_set,
+    [METHOD_ENVIRONMENT_GET] = api_environment_get,
+    [METHOD_ENVIRONMENT_LIST] = api_environment_list,
+    [METHOD_ENVIRONMENT_DELETE] = api_environment_delete,
+    [METHOD_RELEASE_CREATE] = api_release_create,
+    [METHOD_RELEASE_APPROVE] = api_release_approve,
+    [METHOD_RELEASE_CANCEL] = api_release_cancel,
+    [METHOD_RELEASE_ROLLBACK] = api_release_rollback,
+    [METHOD_RELEASE_GET] = api_release_get,
+    [METHOD_RELEASE_LIST] = api_release_list,
     [METHOD_PLACEMENT_GRANT] = api_placement_grant,
     [METHOD_EVENT_WATCH] = events_watch,
 };
@@ -138,6 +175,20 @@ void scheduler_settle(struct scheduler *scheduler, const char *borrowed_id) {
     waiters_check(scheduler, workspace_id);
 }
 
+/* The edge does this for the calls that a workspace's node answers. */
+static int check_replica(const struct state *state, const struct call *call, const void *request, struct err *err) {
+    const struct method *method = call_method(call);
+    const char *name = message_get_string(request, "workspace");
+    bool is_harmless = method->effect == EFFECT_READS || method->scope == SCOPE_PREVIEW ||
+                       method->scope == SCOPE_SELF || method->id == METHOD_WORKSPACE_FORK ||
+                       method->id == METHOD_TOKEN_MINT || method->id == METHOD_IMAGE_CAPTURE ||
+                       call_header(call)->scopes & SCOPE_ROLLOUT;
+    const struct workspace *workspace =
+        is_harmless || !name[0] ? NULL : state_find_workspace(state, call_header(call), name, err);
+    const Placement *placement = workspace ? workspace->stored->placement : NULL;
+    return placement && placement->release[0] ? caller_refuse_replica(placement->name, err) : 0;
+}
+
 /* The edge admitted the call a moment ago. Its token or tenant may have gone since. */
 void scheduler_handle(void *ctx, struct call *call, const void *request) {
     struct scheduler *scheduler = ctx;
@@ -146,7 +197,8 @@ void scheduler_handle(void *ctx, struct call *call, const void *request) {
     struct err err;
     if (!access_callers_token(&scheduler->state, caller, &err) ||
         ((caller->tenant[0] || method->realm == REALM_ONE) &&
-         !state_find_tenant(&scheduler->state, caller->tenant, &err)))
+         !state_find_tenant(&scheduler->state, caller->tenant, &err)) ||
+        check_replica(&scheduler->state, call, request, &err) < 0)
         return call_close(call, &err);
     /* A grant is made from memory. */
     const char *trouble = saver_trouble(scheduler->saver);
@@ -173,6 +225,12 @@ static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     case METHOD_TREE_LOOK:
     case METHOD_TREE_SIGN:
     case METHOD_TREE_COMMIT: return api_serve_node(scheduler, call, peer.name, api_tree_ask);
+    case METHOD_JOB_ATTEND: return jobs_accept(scheduler, call);
+    case METHOD_JOB_REPORT:
+    case METHOD_JOB_FIND:
+    case METHOD_JOB_ADD_IMAGE:
+    case METHOD_JOB_SERVE: return call_await_request(call, api_job_ask, scheduler);
+    case METHOD_PUSH_DELIVER: return call_await_request(call, api_push_deliver, scheduler);
     case METHOD_CHARTER_PUBLISH: return api_charter_publish(scheduler, call);
     default: return replay_accept(scheduler->replay, call);
     }
@@ -194,6 +252,7 @@ static void open_bus(struct scheduler *scheduler) {
                                           .secret_key_file = settings->secret_key_file,
                                           .edges = &settings->edges,
                                           .billing_key = settings->billing_key,
+                                          .worker_key = settings->worker_key[0] ? settings->worker_key : NULL,
                                           .epoch = scheduler->state.epoch,
                                           .accept = on_call,
                                           .ctx = scheduler };
@@ -214,6 +273,7 @@ static void on_loaded(void *ctx) {
     access_install_operator(&scheduler->state, scheduler->settings->operator_token_sha256, clock_wall_us());
     api_reseal_secrets(scheduler);
     api_reseal_webhooks(scheduler);
+    api_reseal_triggers(scheduler);
     scheduler_flush(scheduler);
     if (scheduler->state.saved_number == scheduler->state.change_number) open_bus(scheduler);
 }
@@ -235,6 +295,8 @@ static void on_saved(void *ctx, const Transaction *step) {
     events_saved(scheduler, step);
     webhooks_note_saved(scheduler->webhooks, step);
     metrics_count_step(step);
+    jobs_note_saved(scheduler, step);
+    api_note_saved_for_collection(scheduler);
 }
 
 static void on_deposed(void *ctx, const struct err *why) { daemon_restart(why); }
@@ -262,6 +324,7 @@ static void on_tick(void *ctx) {
     }
     attachment_send_image_errands(scheduler);
     charters_tick(scheduler);
+    jobs_tick(scheduler, now);
     api_collect_if_due(scheduler, now.monotonic_ms);
     if (scheduler->tick_count % TOKEN_SWEEP_TICKS == 0) access_forget_expired(state, now.wall_us);
     scheduler_flush(scheduler);
@@ -277,6 +340,7 @@ struct scheduler *scheduler_new(struct loop *loop, const struct office *office) 
     *scheduler = (struct scheduler){
         .loop = loop,
         .settings = settings,
+        .start_us = clock_wall_us(),
         .keys = office->keys,
         .vault = office->vault,
         .store = office->store,
@@ -308,6 +372,9 @@ void scheduler_free(struct scheduler *scheduler) {
     /* Every call is now cancelled, and those not yet handed to a handler close themselves. */
     turns_free(scheduler->turns);
     api_empty_queue(scheduler);
+    jobs_free(scheduler);
+    watch_free_all(scheduler);
+    blobs_stop(scheduler);
     api_stop_collecting(scheduler);
     webhooks_stop(scheduler->webhooks);
     waiters_expire(scheduler, UINT64_MAX);

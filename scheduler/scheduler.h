@@ -12,7 +12,7 @@
 
 struct settings {
     char *listen, *secret_key_file, *operator_token_sha256, *workspace_domain, *dns_resolver;
-    char *secrets_key_file, *api_url, *billing_key, *webhook_ca_file;
+    char *secrets_key_file, *api_url, *billing_key, *worker_key, *webhook_ca_file;
     struct redis_settings redis;
     struct store_settings store;
     struct map edges, nodes, cluster_addresses, scheduler_addresses, billing_addresses, webhook_open;
@@ -54,6 +54,10 @@ struct scheduler {
     uint64_t charter_number;
     bool cluster_has_changed;
     struct hold_feed hold_feed;
+    LIST_HEAD(, worker) workers;
+    struct map jobs, build_watchers; /* See builds/. */
+    size_t transfer_count;           /* Of blobs. */
+    int64_t start_us;
     struct bus_server *bus;
     struct replay *replay;
     struct turns *turns;

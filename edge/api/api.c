@@ -7,6 +7,7 @@
 #include "edge/api/decoder.h"
 #include "edge/api/failure.h"
 #include "edge/api/published.h"
+#include "edge/api/push.h"
 #include "edge/api/standard.h"
 #include "proto/json.h"
 
@@ -18,6 +19,7 @@ struct api {
     struct api_options options;
     struct standard *standard;
     struct published *published;
+    struct pushes *pushes;
     LIST_HEAD(, request) requests;
 };
 
@@ -194,7 +196,7 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct http_head *head = http_head(exchange);
     scoped(drop_mem) char *path = mem_copy(head->path, strcspn(head->path, "?"));
     if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path) ||
-        published_serve(api->published, exchange, path))
+        published_serve(api->published, exchange, path) || pushes_serve(api->pushes, exchange, path))
         return;
     struct err err, unknown;
     const struct method *method = forward_find_method(path, &unknown);
@@ -228,6 +230,7 @@ static bool is_resumed_or_endless(enum method_id method) {
     case METHOD_SERVICE_READ:
     case METHOD_FILE_WATCH:
     case METHOD_EVENT_WATCH:
+    case METHOD_BUILD_WATCH:
     case METHOD_PORT_FORWARD: return true;
     default: return false;
     }
@@ -245,7 +248,8 @@ struct api *api_new(struct loop *loop, const struct api_options *options) {
     *api = (struct api){ .loop = loop,
                          .options = *options,
                          .standard = standard_new(loop, options->reflection),
-                         .published = published_new(options->targets.scheduler) };
+                         .published = published_new(options->targets.scheduler),
+                         .pushes = pushes_new(loop, options->targets.scheduler) };
     return api;
 }
 
@@ -257,5 +261,6 @@ void api_free(struct api *api) {
     }
     standard_free(api->standard);
     published_free(api->published);
+    pushes_free(api->pushes);
     free(api);
 }

@@ -62,6 +62,7 @@ static int authenticate(const struct catalog *catalog, const struct claim *claim
 static const char *who_has(enum scope scope) {
     switch (scope) {
     case SCOPE_READ:
+    case SCOPE_APPROVE:
     case SCOPE_PREVIEW: return "a token whose role is reviewer, developer or admin";
     case SCOPE_WRITE:
     case SCOPE_EXEC:
@@ -73,6 +74,7 @@ static const char *who_has(enum scope scope) {
     case SCOPE_MANAGE: return "an API key, not a minted token, whose role is admin";
     case SCOPE_OPERATE:
         return "an operator's key whose role is admin, such as the BOTHY_ADMIN_TOKEN that `bothy env` prints";
+    case SCOPE_ROLLOUT:
     case SCOPE_SELF:
     case SCOPE_NONE: break;
     }
@@ -182,10 +184,22 @@ static int decide_call(const struct catalog *catalog, const struct claim *claim,
                        "%s is about one tenant, and an operator's key has none; name one with the header "
                        "\"Bothy-Tenant: NAME\" (--tenant NAME), or use a tenant's key such as BOTHY_TOKEN",
                        name.text);
-    return method->owner == OWNER_WORKSPACE_NODE ? find_workspace(catalog, claim->workspace, out, err) : 0;
+    if (method->owner != OWNER_WORKSPACE_NODE) return 0;
+    if (find_workspace(catalog, claim->workspace, out, err) < 0) return -1;
+    bool is_barred =
+        out->workspace->replica && method->effect == EFFECT_CHANGES && !(out->token->scopes & SCOPE_ROLLOUT);
+    return is_barred ? caller_refuse_replica(out->workspace->name, err) : 0;
 }
 
 /* ---- Routes ---- */
+
+static const WorkspaceListing *choose_replica(const struct catalog *catalog, const NameListing *named, size_t turn) {
+    for (size_t i = 0; i < named->n_replicas; i++) {
+        const WorkspaceListing *replica = catalog_workspace(catalog, named->replicas[(turn + i) % named->n_replicas]);
+        if (replica) return replica;
+    }
+    return catalog_workspace(catalog, named->workspace_id);
+}
 
 static void find_route(const struct catalog *catalog, const struct claim *claim, struct admission *out) {
     if (!claim->route[0]) {
@@ -194,7 +208,7 @@ static void find_route(const struct catalog *catalog, const struct claim *claim,
         return;
     }
     const NameListing *named = catalog_route(catalog, claim->route);
-    const WorkspaceListing *now = named ? catalog_workspace(catalog, named->workspace_id) : NULL;
+    const WorkspaceListing *now = named ? choose_replica(catalog, named, claim->turn) : NULL;
     const WorkspaceListing *begun = claim->workspace[0] ? catalog_workspace(catalog, claim->workspace) : now;
     if (!now || !begun || !text_equal(now->tenant, begun->tenant)) return;
     out->target = begun;
@@ -244,7 +258,9 @@ static int decide_route(const struct catalog *catalog, const struct claim *claim
         if (authenticate(catalog, claim, moment, out, err) < 0 ||
             check_powers(out->token, SCOPE_PREVIEW, METHOD_NAME_PREVIEW, "a private route", err) < 0)
             return -1;
-        admitted = owner && out->route && reaches(out->token, out->target) && opens(out->token, claim);
+        /* A link names one replica, and its route leads to any. */
+        admitted = owner && out->route && opens(out->token, claim) &&
+                   (reaches(out->token, out->target) || (out->target->replica && out->token->route[0]));
     } else if (!admitted && owner) {
         return ask_for_token(claim, err);
     }

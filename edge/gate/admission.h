@@ -19,6 +19,7 @@ struct claim {
     const char *workspace;
     uint32_t port;     /* An automatic route's. */
     const char *route; /* The name of any other. */
+    size_t turn;       /* Chooses among that one's replicas. */
 };
 
 /* When the decision is made. */

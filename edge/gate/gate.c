@@ -15,6 +15,7 @@ struct gate {
     struct loop *loop;
     struct gate_options options;
     struct timer *sweep;
+    size_t pass_count;
     struct map crowds[TIE_COUNT];
     LIST_HEAD(, pass) due; /* For a new decision. */
 };
@@ -205,7 +206,8 @@ struct pass *pass_new(struct gate *gate, const struct applicant *applicant, loop
                    .message_tenant = pass->message_tenant,
                    .workspace = pass->workspace,
                    .port = applicant->port,
-                   .route = applicant->route ?: "" },
+                   .route = applicant->route ?: "",
+                   .turn = gate->pass_count++ },
         .address = applicant->address,
         .cut = cut,
         .query = { .directory = gate->options.directory, .retry = retry, .ctx = ctx },

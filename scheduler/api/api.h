@@ -31,6 +31,7 @@ node_handler_fn api_charter_ask, api_tree_ask;
 struct key api_node_subject(const char *name); /* For waiter_add. */
 
 void api_collect_if_due(struct scheduler *scheduler, uint64_t now_ms);
+void api_note_saved_for_collection(struct scheduler *scheduler);
 void api_stop_collecting(struct scheduler *scheduler); /* It turns the loop. */
 
 void api_serve_queue(void *scheduler);

@@ -10,6 +10,7 @@
 #include "proto/call.h"
 #include "proto/wire/message.h"
 #include "scheduler/api/api.h"
+#include "scheduler/builds/jobs.h"
 #include "scheduler/saving/collector.h"
 #include "scheduler/scheduler.h"
 
@@ -23,6 +24,7 @@ METRIC(failures, counter, "bothy_store_collection_failures_total", "Collections 
 struct collecting {
     struct scheduler *scheduler;
     struct collection collection;
+    uint64_t change_number; /* It begins once that is saved, since it reads the store. */
     struct thread *thread;
     struct call *call; /* NULL if nobody asked. */
 };
@@ -50,7 +52,18 @@ static void begin(struct scheduler *scheduler, struct call *call, bool is_dry_ru
     *collecting = (struct collecting){ scheduler,
                                        { scheduler->store, scheduler->settings->collect_after_ms, is_dry_run },
                                        .call = call };
-    collecting->thread = thread_start(scheduler->loop, run, on_done, collecting);
+    /* Each tenant's turn comes by itself too. One who asks should not have to wait for it. */
+    MAP_FOREACH(entry, &scheduler->state.tables[KIND_TENANT])
+        if (call && !is_dry_run) jobs_sweep(scheduler, entry->key);
+    scheduler_flush(scheduler);
+    collecting->change_number = call && !is_dry_run ? scheduler->state.change_number : 0;
+    api_note_saved_for_collection(scheduler);
+}
+
+void api_note_saved_for_collection(struct scheduler *scheduler) {
+    struct collecting *collecting = scheduler->collecting;
+    if (collecting && !collecting->thread && collecting->change_number <= scheduler->state.saved_number)
+        collecting->thread = thread_start(scheduler->loop, run, on_done, collecting);
 }
 
 void api_cluster_collect(void *ctx, struct call *call, const void *request) {
@@ -68,6 +81,8 @@ void api_collect_if_due(struct scheduler *scheduler, uint64_t now_ms) {
 }
 
 void api_stop_collecting(struct scheduler *scheduler) {
+    if (scheduler->collecting && !scheduler->collecting->thread)
+        on_done(scheduler->collecting, &(struct err){ ERR_CANCELED, "the scheduler is stopping" });
     if (scheduler->collecting) thread_cancel(scheduler->collecting->thread);
     while (scheduler->collecting) loop_turn(scheduler->loop);
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "scheduler/state/access.h"
+#include "scheduler/state/image.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/state/tenancy.h"
@@ -13,6 +14,9 @@ struct draft *draft_new(const struct state *state, const struct call *call) {
     draft->placement.id = draft->id;
     draft->placement.tenant = call_header(call)->tenant;
     draft->placement.api_key = (char *)access_api_key_of(state, call_header(call));
+    const StoredToken *token = map_get(&state->token_ids, call_header(call)->token_id);
+    draft->placement.build = token ? token->build : "";
+    draft->placement.release = token ? token->release : "";
     draft->placement.create_time_us = clock_wall_us();
     draft->mounting.now = timestamp_from_us(draft->placement.create_time_us);
     return draft;
@@ -46,6 +50,8 @@ struct node *draft_admit(struct draft *draft, struct state *state, Mount *const 
         return NULL;
     for (size_t i = 0; i < mount_count; i++)
         if (draft_add_mount(draft, state, mounts[i], err) < 0) return NULL;
+    Placement *placement = &draft->placement;
+    placement->image_digest = (char *)image_pin(state, placement->tenant, placement->project, placement->image);
     struct node *node = find_node(draft, state, only, err);
     if (!node || tenancy_admit(state, &draft->placement, 1, draft->mounting.new_count, clock_monotonic_us(), err) < 0)
         return NULL;

@@ -68,7 +68,7 @@ static void inherit(struct draft *draft, const Placement *origin) {
     copy.id = copy.name = draft->id;
     copy.api_key = draft->placement.api_key;
     copy.create_time_us = draft->placement.create_time_us;
-    copy.stop_reason = copy.stop_message = "";
+    copy.stop_reason = copy.stop_message = copy.build = copy.release = "";
     copy.n_recovered = 0;
     for (size_t i = 0; i < origin->n_attachments; i++)
         if (origin->attachments[i]->volume->cache || origin->attachments[i]->mount->read_only)

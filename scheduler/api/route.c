@@ -25,6 +25,8 @@ static void *describe(const struct scheduler *scheduler, const struct workspace 
     Bothy__V1__Route route = BOTHY__V1__ROUTE__INIT;
     route.url = url;
     route.name = (char *)name;
+    const StoredName *held = state_get(&scheduler->state, KIND_NAME, name);
+    if (held) route.environment = held->environment;
     if (workspace) {
         route.workspace = workspace->stored->placement->name;
         route.workspace_id = workspace->stored->placement->id;

@@ -14,10 +14,12 @@
 #include "proto/wire/method.h"
 #include "scheduler/api/api.h"
 #include "scheduler/api/waiter.h"
+#include "scheduler/charters.h"
 #include "scheduler/saving/collector.h"
 #include "scheduler/saving/saver.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/state/custody.h"
+#include "scheduler/state/image.h"
 #include "scheduler/state/state.h"
 
 #include <string.h>
@@ -48,6 +50,27 @@ static void commit(struct scheduler *scheduler, const struct node *node, struct 
         &(Bothy__Internal__V1__TreeServiceCommitResponse)BOTHY__INTERNAL__V1__TREE_SERVICE_COMMIT_RESPONSE__INIT);
 }
 
+/* Returns false, with the call still open, unless the subject is a project's image. */
+static bool serve_own_image(struct scheduler *scheduler, const struct node *node, struct call *call,
+                            const Subject *subject, const void *request) {
+    const struct state *state = &scheduler->state;
+    if (!subject || subject->kind != SUBJECT_KIND(IMAGE) ||
+        !charters_were_given(scheduler, node, subject->tenant, subject->project))
+        return false;
+    scoped(drop_message) Manifest *manifest = image_own_manifest(state, subject->tenant, subject->project, subject->id);
+    if (!manifest) return false;
+    struct sight sight = { BOTHY__INTERNAL__V1__TREE_SERVICE_LOOK_RESPONSE__INIT, subject->tenant };
+    StoredBlob *blobs[IMAGE_LAYERS_MAX];
+    sight.look.blobs = blobs;
+    for (size_t i = 0; i < MIN(manifest->n_layers, IMAGE_LAYERS_MAX); i++)
+        sight.look.n_blobs += !!(blobs[sight.look.n_blobs] = (StoredBlob *)state_get(
+                                     state, KIND_BLOB, state_key(subject->tenant, manifest->layers[i]->digest).text));
+    struct key key = state_project_key(subject->tenant, subject->project, subject->id);
+    sight.look.manifest = ((const StoredManifest *)state_get(state, KIND_MANIFEST, key.text))->packed;
+    call_method(call)->id == METHOD_TREE_SIGN ? sign(scheduler, call, &sight, request) : call_reply(call, &sight.look);
+    return true;
+}
+
 void api_tree_ask(struct scheduler *scheduler, const struct node *node, struct call *call, const void *request) {
     enum method_id method = call_method(call)->id;
     const Subject *subject = message_get_message(request, "subject");
@@ -56,6 +79,7 @@ void api_tree_ask(struct scheduler *scheduler, const struct node *node, struct c
     /* Its opening list may yet bring what the state lacks. */
     if (!node->ready) return call_refuse(call, ERR_UNAVAILABLE, "the node has not attached yet; try again");
     if (method == METHOD_TREE_COMMIT) return commit(scheduler, node, call, request);
+    if (serve_own_image(scheduler, node, call, subject, request)) return;
     if (custody_look(&scheduler->state, node, subject, &sight, &err) < 0) return call_close(call, &err);
     if (method == METHOD_TREE_SIGN) return sign(scheduler, call, &sight, request);
     /* A node takes what it sees here for stored. */

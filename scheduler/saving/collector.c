@@ -7,6 +7,7 @@
 #include "common/crypto.h"
 #include "common/thread.h"
 #include "proto/seal.h"
+#include "proto/tree/blob.h"
 #include "proto/wire/message.h"
 #include "scheduler/saving/history.h"
 #include "scheduler/state/custody.h"
@@ -33,6 +34,14 @@ char *collector_pack_name(const char *owner, const struct pack_id *id) {
 static void need(struct sweep *sweep, const struct pack_id *id) {
     scoped(drop_mem) char *name = collector_pack_name(sweep->owner, id);
     map_put(&sweep->needed, name, sweep);
+}
+
+static void need_blob(struct sweep *sweep, const StoredBlob *blob) {
+    sweep->owner = blob->tenant;
+    for (uint32_t i = 0; i < blob_part_count(blob->size_bytes); i++) {
+        struct pack_id id = blob_part_id(blob->id.data, i);
+        need(sweep, &id);
+    }
 }
 
 static void *fetch(struct sweep *sweep, ProtobufCBinaryData place, const ProtobufCMessageDescriptor *type,
@@ -86,6 +95,7 @@ static int follow_custody(struct sweep *sweep, const Custody *custody, struct er
 
 static int follow_record(struct sweep *sweep, enum kind kind, const void *message, struct err *err) {
     if (kind == KIND_CLUSTER) sweep->history_start_us = ((const StoredCluster *)message)->create_time_us;
+    if (kind == KIND_BLOB) need_blob(sweep, message);
     if (kind == KIND_IMAGE) {
         sweep->owner = IMAGES_OWNER;
         return follow_commit(sweep, ((const StoredImage *)message)->commit, err);

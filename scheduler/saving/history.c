@@ -36,7 +36,7 @@ void records_free(struct records *records) {
 }
 
 int history_check_format(const Transaction *transaction, struct err *err) {
-    if (transaction->format == HISTORY_FORMAT) return 0;
+    if (transaction->format >= HISTORY_FORMAT_MIN && transaction->format <= HISTORY_FORMAT) return 0;
     return err_set(err, ERR_UNSUPPORTED_VERSION, 0,
                    "the scheduler's state is in format %" PRIu32 ", not %d; run the version of bothy that wrote it",
                    transaction->format, HISTORY_FORMAT);

@@ -17,7 +17,11 @@ static const char *const tables[KIND_COUNT] = {
     [KIND_NAME] = "scheduler:names",           [KIND_BOUND] = "scheduler:bounds",
     [KIND_SECRET] = "scheduler:secrets",       [KIND_NODE] = "scheduler:nodes",
     [KIND_IMAGE] = "scheduler:images",         [KIND_WEBHOOK] = "scheduler:webhooks",
-    [KIND_CLUSTER] = "scheduler:cluster",
+    [KIND_CLUSTER] = "scheduler:cluster",      [KIND_BLOB] = "scheduler:blobs",
+    [KIND_MANIFEST] = "scheduler:manifests",   [KIND_TAG] = "scheduler:tags",
+    [KIND_BUILD] = "scheduler:builds",         [KIND_OUTCOME] = "scheduler:outcomes",
+    [KIND_TRIGGER] = "scheduler:triggers",     [KIND_ENVIRONMENT] = "scheduler:environments",
+    [KIND_RELEASE] = "scheduler:releases",
 };
 
 void mirror_load(struct redis *redis, redis_reply_fn *reply, void *ctx) {

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "proto/wire/caller.h"
 #include "scheduler/state/spec.h"
+#include <stdio.h>
 
 #define DAY_MS (24 * 3600 * UINT64_C(1000))
 #define KEY_LIFETIME_MS_MAX (36500 * DAY_MS)
@@ -80,13 +81,14 @@ int access_remove_principal(struct state *state, const Principal *principal, str
 }
 
 unsigned access_scopes(const struct state *state, const Token *token) {
-    const unsigned developer = SCOPE_READ | SCOPE_WRITE | SCOPE_EXEC | SCOPE_FILES | SCOPE_PREVIEW | SCOPE_USAGE;
+    const unsigned developer =
+        SCOPE_READ | SCOPE_WRITE | SCOPE_EXEC | SCOPE_FILES | SCOPE_PREVIEW | SCOPE_USAGE | SCOPE_APPROVE;
     const Principal *principal = access_principal_of(state, token);
     unsigned scopes = SCOPE_SELF;
     switch (principal ? principal->role : ROLE(UNSPECIFIED)) {
     case ROLE(ADMIN): scopes |= developer | SCOPE_AUDIT | SCOPE_MANAGE | SCOPE_BILLING | SCOPES_OF_THE_OPERATOR; break;
     case ROLE(DEVELOPER): scopes |= developer; break;
-    case ROLE(REVIEWER): scopes |= SCOPE_READ | SCOPE_PREVIEW; break;
+    case ROLE(REVIEWER): scopes |= SCOPE_READ | SCOPE_PREVIEW | SCOPE_APPROVE; break;
     case ROLE(FINANCE): scopes |= SCOPE_USAGE | SCOPE_BILLING | SCOPE_ACCOUNTING; break;
     default: break;
     }
@@ -305,6 +307,43 @@ const StoredToken *access_share(struct state *state, const CallHeader *caller, c
     token.methods = (char *[]){ METHOD_NAME_PREVIEW };
     token.n_methods = 1;
     return store_token(state, token, id, hash, now_us, expire_us, err);
+}
+
+const StoredToken *access_lend(struct state *state, const StoredBuild *build, const char *id, const char *hash,
+                               int64_t now_us, struct err *err) {
+    make_room(state, build->tenant, true, now_us);
+    const StoredToken *key = map_get(&state->token_ids, build->api_key);
+    if (!key || has_expired(key->token, &now_us)) {
+        err_set(err, ERR_TOKEN_REVOKED, 0, "the API key that asked for it has expired or been revoked; ask again");
+        return NULL;
+    }
+    scoped(drop_mem) char *name = mem_printf("build %s", build->name);
+    Token token = *key->token;
+    token.tenant = build->tenant;
+    token.name = name;
+    token.parent_id = key->token->id;
+    token.project = build->build->project;
+    int64_t expire_us;
+    const StoredToken *stored = mint_expiry(state, key->token, DAY_MS, now_us, &expire_us, err) < 0
+                                    ? NULL
+                                    : store_token(state, token, id, hash, now_us, expire_us, err);
+    if (!stored) return NULL;
+    StoredToken marked = *stored;
+    marked.build = build->name;
+    if (build->build->kind == BOTHY__V1__BUILD_KIND__BUILD_KIND_ROLLOUT) marked.release = build->build->release;
+    return state_put(state, KIND_TOKEN, &marked);
+}
+
+int access_check_method(const struct state *state, const CallHeader *caller, enum method_id method, struct err *err) {
+    const StoredToken *stored = access_callers_token(state, caller, err);
+    bool chosen[CHOICE_COUNT];
+    return stored ? choose_methods(stored->token, caller->scopes, choice_name(method).text, chosen, err) : -1;
+}
+
+struct key access_author(const Token *token) {
+    struct key name;
+    (void)snprintf(name.text, sizeof name.text, "%s%s", token->by_operator ? OPERATOR_NAME ":" : "", token->principal);
+    return name;
 }
 
 /* ---- Ending tokens ---- */

@@ -44,6 +44,13 @@ struct share_order {
 const StoredToken *access_share(struct state *state, const CallHeader *caller, const struct share_order *order,
                                 const char *id, const char *hash, int64_t now_us, struct err *err);
 
+/* For a worker: minted from the build's API key, and limited to its project. */
+const StoredToken *access_lend(struct state *state, const StoredBuild *build, const char *id, const char *hash,
+                               int64_t now_us, struct err *err);
+/* For a call that has another method's effect too. */
+int access_check_method(const struct state *state, const CallHeader *caller, enum method_id method, struct err *err);
+struct key access_author(const Token *token); /* Its principal. One of the operator's is "operator:NAME". */
+
 const StoredToken *access_callers_token(const struct state *state, const CallHeader *caller, struct err *err);
 bool access_may_revoke(const struct state *state, const CallHeader *caller, const Token *token);
 uint32_t access_revoke(struct state *state, const StoredToken *stored); /* Returns how many have gone with it. */

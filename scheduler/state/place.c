@@ -2,9 +2,11 @@
 
 #include "common/base/mem.h"
 #include "common/base/text.h"
+#include "scheduler/state/image.h"
 #include "scheduler/state/spec.h"
 
 #define IMAGE_BONUS 0.25
+#define IMAGES_GIVEN_MAX 1024
 
 static const char *named_digest(const struct node *node, const char *image) {
     return message_pairs_get(MESSAGE_PAIRS(node->info->images), node->info->n_images, image);
@@ -24,6 +26,19 @@ static bool has_image(const struct node *node, const Placement *placement) {
 static const StoredImage *stored_image(const struct state *state, const Placement *placement) {
     return placement->image_digest[0] ? state_get(state, KIND_IMAGE, placement->image_digest)
                                       : map_get(&state->image_aliases, placement->image);
+}
+
+/* A project's image is always in the store. A cluster's that lies beneath it may not be. */
+static bool can_get_image(const struct state *state, const struct node *node, const Placement *placement) {
+    if (has_image(node, placement) || stored_image(state, placement)) return true;
+    scoped(drop_message) Manifest *manifest =
+        image_own_manifest(state, placement->tenant, placement->project, placement->image_digest);
+    return manifest && (!manifest->base_digest[0] || place_has_digest(node->info, manifest->base_digest) ||
+                        state_get(state, KIND_IMAGE, manifest->base_digest));
+}
+
+static bool is_near_image(const struct node *node, const Placement *placement) {
+    return has_image(node, placement) || map_get(&node->images_given, placement->image_digest);
 }
 
 static double free_share(uint64_t capacity, uint64_t overcommit_permille, uint64_t used) {
@@ -84,7 +99,7 @@ static enum fit judge_one(const struct state *state, const struct node *node, co
     if (wish && !spec_has_all(MESSAGE_PAIRS(node->stored->labels), node->stored->n_labels,
                               MESSAGE_PAIRS(wish->node_labels), wish->n_node_labels))
         return FIT_NO_LABEL;
-    if (!has_image(node, placement) && !stored_image(state, placement)) return FIT_NO_IMAGE;
+    if (!can_get_image(state, node, placement)) return FIT_NO_IMAGE;
     return is_too_small(node, placement->resources) ? FIT_TOO_SMALL : FIT_YES;
 }
 
@@ -132,7 +147,8 @@ static void explain_image(const struct node *node, const Placement *placement, s
     scoped(buf_free) struct buf names = { 0 };
     for (size_t i = 0; i < node->info->n_images; i++)
         buf_printf(&names, "%s%s", i ? ", " : "use one of: ", node->info->images[i]->key);
-    if (placement->image_digest[0])
+    if (names.len) buf_printf(&names, "; or pull or build it with `bothy image`");
+    if (placement->image_digest[0] && !text_equal(placement->image_digest, placement->image))
         err_set(err, ERR_IMAGE_NOT_FOUND, 0, "no other node has its image, and the store does not either");
     else
         err_set(err, ERR_IMAGE_NOT_FOUND, 0, "there is no image \"%.80s\"; %s", placement->image,
@@ -193,7 +209,7 @@ struct node *place_demand(const struct state *state, const struct demand *demand
                                           (spread ? 4 * (double)spread[i] : 0);
         if (best_fit == FIT_YES && score + IMAGE_BONUS <= best_score) continue;
         enum fit fit = judge(&search, node);
-        if (fit == FIT_YES && (!demand->count || has_image(node, demand->placements[0]))) score += IMAGE_BONUS;
+        if (fit == FIT_YES && (!demand->count || is_near_image(node, demand->placements[0]))) score += IMAGE_BONUS;
         if (fit < best_fit || (best && fit == best_fit && score <= best_score)) continue;
         best = node;
         best_fit = fit;
@@ -229,7 +245,11 @@ struct node *place(const struct state *state, Placement *draft, const struct nod
     struct node *node = place_demand(state, &demand, err);
     if (!node) return NULL;
     draft->node = node->name;
-    draft->image_digest = (char *)named_digest(node, draft->image) ?: stored_image(state, draft)->name;
+    if (node->images_given.count >= IMAGES_GIVEN_MAX) map_drop(&node->images_given);
+    if (draft->image_digest[0])
+        map_put(&node->images_given, draft->image_digest, node);
+    else
+        draft->image_digest = (char *)named_digest(node, draft->image) ?: stored_image(state, draft)->name;
     number(state, draft);
     return node;
 }

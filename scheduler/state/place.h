@@ -35,7 +35,8 @@ static inline bool place_is_full(const struct err *err) {
 /* A node that would have the room if its sandboxes ended, or NULL. */
 const struct node *place_find_reservable(const struct state *state, const struct demand *demand);
 
-/* For a new one. Sets the completed draft's node, image digest and generation, which borrow from the state. */
+/* For a new one. Sets the completed draft's node, generation and, unless it has one, image digest, which borrow from
+ * the state. */
 struct node *place(const struct state *state, Placement *draft, const struct node *only, const struct node *preferred,
                    struct err *err);
 /* For so many forks, which share their origin's node and image digest. Sets the draft's generation. */

@@ -7,7 +7,8 @@
 /* Whether something else has taken its name since. */
 static bool is_displaced(const struct state *state, enum kind kind, const void *message, const void *present) {
     if (kind == KIND_NAME && present)
-        return !text_equal(((const StoredName *)message)->tenant, ((const StoredName *)present)->tenant);
+        return ((const StoredName *)present)->environment[0] ||
+               !text_equal(((const StoredName *)message)->tenant, ((const StoredName *)present)->tenant);
     if (kind == KIND_WORKSPACE) {
         const Placement *placement = ((const StoredWorkspace *)message)->placement;
         return map_get(&state->names, state_key(placement->tenant, placement->name).text);
@@ -19,7 +20,9 @@ static bool is_displaced(const struct state *state, enum kind kind, const void *
 static bool is_wanted(const struct state *state, enum kind kind, const void *message, const void *present) {
     if (kind == KIND_TOKEN && text_equal(((const StoredToken *)message)->token->id, OPERATOR_NAME)) return false;
     if (is_displaced(state, kind, message, present)) return false;
-    if (kind == KIND_WORKSPACE || kind == KIND_VOLUME || kind == KIND_NODE || kind == KIND_IMAGE) return !present;
+    if (kind == KIND_WORKSPACE || kind == KIND_VOLUME || kind == KIND_NODE || kind == KIND_IMAGE || kind == KIND_BLOB ||
+        kind == KIND_BUILD || kind == KIND_ENVIRONMENT || kind == KIND_RELEASE)
+        return !present;
     return !present || !message_equal(message, present);
 }
 

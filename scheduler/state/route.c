@@ -161,10 +161,17 @@ static bool reaches(const CallHeader *caller, const StoredName *name) {
     return caller_reaches(caller, name->tenant, name->project, name->workspace_id);
 }
 
+static int check_free(const StoredName *held, struct err *err) {
+    if (!held->environment[0]) return 0;
+    return err_set(err, ERR_FAILED_PRECONDITION, 0,
+                   "\"%s\" is the route of the environment %s, and only its releases move it", held->name,
+                   held->environment);
+}
+
 static int check_claim(struct state *state, const CallHeader *caller, const char *name, const StoredName *held,
                        struct proofs proofs, struct err *err) {
     bool is_ours = held && text_equal(held->tenant, caller->tenant);
-    if (is_ours && reaches(caller, held)) return 0;
+    if (is_ours && reaches(caller, held)) return check_free(held, err);
     if (is_ours)
         return err_set(err, ERR_ALREADY_EXISTS, 0,
                        "the name \"%s\" is that of a workspace beyond this token's reach; choose another", name);
@@ -211,9 +218,57 @@ int route_delete_name(struct state *state, const CallHeader *caller, const char 
     const StoredName *held = state_get(state, KIND_NAME, name);
     if (!held || !reaches(caller, held) || (!release && !route_target(state, held)))
         return err_set(err, ERR_ROUTE_NOT_FOUND, 0, "there is no route \"%s\"; `bothy routes` lists yours", name);
+    if (check_free(held, err) < 0) return -1;
     withdraw(state, held);
     StoredName kept = *held;
     kept.port = NULL;
     release ? state_remove(state, KIND_NAME, held) : (void)state_put(state, KIND_NAME, &kept);
     return 0;
+}
+
+/* ---- Environments' ---- */
+
+int route_reserve(struct state *state, const CallHeader *caller, const Bothy__V1__Environment *environment,
+                  struct err *err) {
+    const char *name = environment->route;
+    const StoredName *held = state_get(state, KIND_NAME, name);
+    if (check_claim(state, caller, name, held, (struct proofs){ 0 }, err) < 0) {
+        if (err->reason != ERR_DOMAIN_NOT_PROVED) return -1;
+        return err_set(err, err->reason, 0, "%s is not the tenant's yet; claim it first, with `bothy expose --name`",
+                       name);
+    }
+    StoredName stored = held ? *held : (StoredName)BOTHY__INTERNAL__V1__STORED_NAME__INIT;
+    stored.name = (char *)name;
+    stored.tenant = caller->tenant;
+    stored.project = environment->project;
+    stored.environment = environment->name;
+    state_put(state, KIND_NAME, &stored);
+    return 0;
+}
+
+void route_lead(struct state *state, const Bothy__V1__Environment *environment, const Bothy__V1__Release *release) {
+    const StoredName *held = state_get(state, KIND_NAME, environment->route);
+    if (!held || !release->n_replicas) return;
+    PortListing port = BOTHY__INTERNAL__V1__PORT_LISTING__INIT;
+    port.port = release->app->port;
+    port.public_ = environment->visibility == BOTHY__V1__VISIBILITY__VISIBILITY_PUBLIC;
+    port.host_header = BOTHY__V1__HOST_HEADER__HOST_HEADER_PUBLIC;
+    port.protocol = BOTHY__V1__APP_PROTOCOL__APP_PROTOCOL_AUTO;
+    StoredName stored = *held;
+    stored.workspace_id = release->replicas[0];
+    stored.n_replicas = release->n_replicas;
+    stored.replicas = release->replicas;
+    stored.port = &port;
+    state_put(state, KIND_NAME, &stored);
+}
+
+void route_unreserve(struct state *state, const char *name) {
+    const StoredName *held = state_get(state, KIND_NAME, name);
+    if (!held) return;
+    withdraw(state, held);
+    StoredName kept = *held;
+    kept.environment = "";
+    kept.n_replicas = 0;
+    kept.port = NULL;
+    state_put(state, KIND_NAME, &kept);
 }

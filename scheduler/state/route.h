@@ -36,3 +36,9 @@ int route_set_name(struct state *state, const CallHeader *caller, const struct w
                    const PortListing *port, struct proofs proofs, struct err *err);
 int route_delete_port(struct state *state, const struct workspace *workspace, uint32_t port, struct err *err);
 int route_delete_name(struct state *state, const CallHeader *caller, const char *name, bool release, struct err *err);
+
+/* An environment's route. One that led to a workspace goes on doing so until route_lead. */
+int route_reserve(struct state *state, const CallHeader *caller, const Bothy__V1__Environment *environment,
+                  struct err *err);
+void route_lead(struct state *state, const Bothy__V1__Environment *environment, const Bothy__V1__Release *release);
+void route_unreserve(struct state *state, const char *name);

@@ -2,6 +2,7 @@
 
 #include "proto/wire/caller.h"
 
+#include "proto/tree/blob.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -17,6 +18,16 @@ struct key state_key(const char *tenant, const char *name) {
     struct key key;
     (void)snprintf(key.text, sizeof key.text, "%s/%s", tenant, name);
     return key;
+}
+
+struct short_text state_new_id(const struct state *state, enum kind kind, const char *tenant, int64_t now_us) {
+    const uint64_t per_ms = 36 * 36 * 36;
+    struct short_text id = { "" };
+    for (uint64_t number = (uint64_t)now_us / 1000 * per_ms + state->change_number % per_ms;; number++) {
+        for (uint64_t rest = number, at = 12; at-- > 0; rest /= 36)
+            id.text[at] = "zyxwvutsrqponmlkjihgfedcba9876543210"[rest % 36];
+        if (!state_get(state, kind, state_key(tenant, id.text).text)) return id;
+    }
 }
 
 static struct key key_of(enum kind kind, const void *message) {
@@ -113,6 +124,10 @@ static void index_workspace(struct state *state, const StoredWorkspace *stored, 
     Bothy__V1__Resources held = held_by(workspace);
     load_add(&workspace->node->workspace_load, &held, sign);
     if (stored->deleting) return;
+    if (placement->build[0])
+        set_entry(&state->job_workspaces,
+                  state_key(placement->release[0] ? placement->release : placement->build, placement->id).text,
+                  workspace, sign);
     if (placement->leaving) workspace->node->leaving_count += (size_t)sign;
     index_spread(state, placement, workspace->node, sign);
     set_entry(&state->names, state_key(placement->tenant, placement->name).text, workspace, sign);
@@ -180,6 +195,11 @@ static void index_message(struct state *state, enum kind kind, const void *messa
         set_entry(&state->tenant_routes, state_key(name->tenant, name->name).text, name, sign);
         set_entry(&state->workspace_routes, state_key(name->workspace_id, name->name).text, name, sign);
     }
+    const StoredBlob *blob = message;
+    const StoredBuild *build = message;
+    if (kind == KIND_BLOB) state_account(state, blob->tenant)->blob_bytes += (uint64_t)sign * blob->size_bytes;
+    if (kind == KIND_BUILD && !build->build->end_time)
+        set_entry(&state->open_builds, state_key(build->tenant, build->name).text, build, sign);
     const Token *token = kind == KIND_TOKEN ? ((const StoredToken *)message)->token : NULL;
     if (token) set_entry(&state->token_ids, token->id, message, sign);
     if (token && token->parent_id[0])
@@ -236,9 +256,13 @@ void state_remove(struct state *state, enum kind kind, const void *message) {
 
 static bool is_whole(enum kind kind, const void *message) {
     static const char *const needed[KIND_COUNT] = {
-        [KIND_TOKEN] = "token",   [KIND_BOUND] = "bound",  [KIND_WORKSPACE] = "placement",
-        [KIND_VOLUME] = "volume", [KIND_IMAGE] = "commit", [KIND_WEBHOOK] = "webhook",
+        [KIND_TOKEN] = "token",     [KIND_BOUND] = "bound",     [KIND_WORKSPACE] = "placement",
+        [KIND_VOLUME] = "volume",   [KIND_IMAGE] = "commit",    [KIND_WEBHOOK] = "webhook",
+        [KIND_BUILD] = "build",     [KIND_TRIGGER] = "trigger", [KIND_ENVIRONMENT] = "environment",
+        [KIND_RELEASE] = "release",
     };
+    if (kind == KIND_BLOB) return ((const StoredBlob *)message)->id.len == BLOB_ID_BYTES;
+    if (kind == KIND_BUILD && !((const StoredBuild *)message)->plan) return false;
     const void *part = needed[kind] ? message_get_message(message, needed[kind]) : message;
     const Placement *placement = kind == KIND_WORKSPACE ? part : NULL;
     return part && (!placement || (placement->resources &&
@@ -260,6 +284,14 @@ void *state_unpack(enum kind kind, const char *key, struct slice packed, struct 
         [KIND_IMAGE] = &bothy__internal__v1__stored_image__descriptor,
         [KIND_WEBHOOK] = &bothy__internal__v1__stored_webhook__descriptor,
         [KIND_CLUSTER] = &bothy__internal__v1__stored_cluster__descriptor,
+        [KIND_BLOB] = &bothy__internal__v1__stored_blob__descriptor,
+        [KIND_MANIFEST] = &bothy__internal__v1__stored_manifest__descriptor,
+        [KIND_TAG] = &bothy__internal__v1__stored_tag__descriptor,
+        [KIND_BUILD] = &bothy__internal__v1__stored_build__descriptor,
+        [KIND_OUTCOME] = &bothy__internal__v1__stored_outcome__descriptor,
+        [KIND_TRIGGER] = &bothy__internal__v1__stored_trigger__descriptor,
+        [KIND_ENVIRONMENT] = &bothy__internal__v1__stored_environment__descriptor,
+        [KIND_RELEASE] = &bothy__internal__v1__stored_release__descriptor,
     };
     scoped(drop_message) void *message = kind < KIND_COUNT ? message_unpack(descriptors[kind], packed, err) : NULL;
     if (message && is_whole(kind, message) && text_equal(key_of(kind, message).text, key)) return take_ptr(&message);
@@ -311,7 +343,8 @@ void sandbox_free(void *sandbox) {
 static void node_free(void *value) {
     struct node *node = value;
     message_free(node->info);
-    struct map *indexes[] = { &node->workspaces, &node->volumes, &node->formers, &node->arriving, &node->told };
+    struct map *indexes[] = { &node->workspaces, &node->volumes, &node->formers,
+                              &node->arriving,   &node->told,    &node->images_given };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
     map_clear(&node->volume_statuses, message_free);
     map_clear(&node->sandboxes, sandbox_free);
@@ -327,11 +360,13 @@ void state_free(struct state *state) {
     map_clear(&state->nodes, node_free);
     free(take_ptr(&state->node_list));
     map_clear(&state->spreads, free);
+    map_clear(&state->wanted, free);
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
     map_clear(&state->volume_deletions, free);
     struct map *indexes[] = { &state->names,         &state->external_ids,     &state->token_ids,
                               &state->children,      &state->volume_names,     &state->volume_users,
-                              &state->tenant_routes, &state->workspace_routes, &state->image_aliases };
+                              &state->tenant_routes, &state->workspace_routes, &state->image_aliases,
+                              &state->open_builds,   &state->job_workspaces };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

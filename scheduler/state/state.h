@@ -2,6 +2,7 @@
  * are arguments, and what must be stored or sent is left in `changes` and `events`, or returned, for the caller. */
 #pragma once
 
+#include "bothy/internal/v1/job.pb-c.h"
 #include "bothy/internal/v1/stored.pb-c.h"
 #include "common/base/map.h"
 #include "common/base/rate.h"
@@ -31,6 +32,14 @@ typedef Bothy__Internal__V1__StoredWebhook StoredWebhook;
 typedef Bothy__Internal__V1__StoredToken StoredToken;
 typedef Bothy__Internal__V1__StoredVolume StoredVolume;
 typedef Bothy__Internal__V1__StoredWorkspace StoredWorkspace;
+typedef Bothy__Internal__V1__StoredBlob StoredBlob;
+typedef Bothy__Internal__V1__StoredManifest StoredManifest;
+typedef Bothy__Internal__V1__StoredTag StoredTag;
+typedef Bothy__Internal__V1__StoredBuild StoredBuild;
+typedef Bothy__Internal__V1__StoredOutcome StoredOutcome;
+typedef Bothy__Internal__V1__StoredTrigger StoredTrigger;
+typedef Bothy__Internal__V1__StoredEnvironment StoredEnvironment;
+typedef Bothy__Internal__V1__StoredRelease StoredRelease;
 typedef Bothy__V1__Event Event;
 typedef Bothy__V1__Principal Principal;
 typedef Bothy__V1__Project Project;
@@ -44,19 +53,27 @@ typedef Bothy__V1__Volume Volume;
 /* What is stored, with the key and message of each. The operator's own principals and tokens have the tenant "".
  * The store holds these numbers: add, but renumber none. */
 enum kind {
-    KIND_TENANT,    /* "name": Tenant. A deleted one stays, to keep its name out of use. */
-    KIND_PROJECT,   /* "tenant/name": Project */
-    KIND_PRINCIPAL, /* "tenant/name": Principal */
-    KIND_TOKEN,     /* "tenant/id/hash": StoredToken */
-    KIND_WORKSPACE, /* "id": StoredWorkspace */
-    KIND_VOLUME,    /* "id": StoredVolume */
-    KIND_NAME,      /* "name": StoredName */
-    KIND_BOUND,     /* "tenant/name": StoredBound */
-    KIND_SECRET,    /* "tenant/project/name": StoredSecret */
-    KIND_NODE,      /* "name": StoredNode */
-    KIND_IMAGE,     /* "digest": StoredImage */
-    KIND_WEBHOOK,   /* "tenant/name": StoredWebhook */
-    KIND_CLUSTER,   /* CLUSTER_KEY: StoredCluster */
+    KIND_TENANT,      /* "name": Tenant. A deleted one stays, to keep its name out of use. */
+    KIND_PROJECT,     /* "tenant/name": Project */
+    KIND_PRINCIPAL,   /* "tenant/name": Principal */
+    KIND_TOKEN,       /* "tenant/id/hash": StoredToken */
+    KIND_WORKSPACE,   /* "id": StoredWorkspace */
+    KIND_VOLUME,      /* "id": StoredVolume */
+    KIND_NAME,        /* "name": StoredName */
+    KIND_BOUND,       /* "tenant/name": StoredBound */
+    KIND_SECRET,      /* "tenant/project/name": StoredSecret */
+    KIND_NODE,        /* "name": StoredNode */
+    KIND_IMAGE,       /* "digest": StoredImage */
+    KIND_WEBHOOK,     /* "tenant/name": StoredWebhook */
+    KIND_CLUSTER,     /* CLUSTER_KEY: StoredCluster */
+    KIND_BLOB,        /* "tenant/digest": StoredBlob */
+    KIND_MANIFEST,    /* "tenant/project/digest": StoredManifest */
+    KIND_TAG,         /* "tenant/project/name": StoredTag */
+    KIND_BUILD,       /* "tenant/id": StoredBuild */
+    KIND_OUTCOME,     /* "tenant/project/digest": StoredOutcome */
+    KIND_TRIGGER,     /* "tenant/project/name": StoredTrigger */
+    KIND_ENVIRONMENT, /* "tenant/project/name": StoredEnvironment */
+    KIND_RELEASE,     /* "tenant/id": StoredRelease */
     KIND_COUNT
 };
 
@@ -81,6 +98,7 @@ struct node {
     struct load workspace_load, sandbox_load;
     struct map volumes; /* By id: StoredVolume. No caches, and none that is being deleted. */
     size_t leaving_count;
+    struct map images_given; /* The digests of projects' images that it has lately been given work on. */
 
     /* What it is to be told besides its workspaces' orders: see state/errand.h. */
     struct map formers;         /* By id: Former. */
@@ -98,10 +116,11 @@ struct node {
 /* What a tenant has, for its quota and our own bounds. */
 struct account {
     struct load workspace_load, sandbox_load;
-    uint64_t volume_bytes;
+    uint64_t volume_bytes, blob_bytes;
     size_t counts[KIND_COUNT];
     struct rate creates;
     size_t dedicated_count; /* Of nodes. */
+    size_t transfer_count;  /* Of blobs. */
 };
 
 struct sandbox {
@@ -160,10 +179,13 @@ struct state {
     struct map volume_users;     /* "volume id/workspace or sandbox id": Attachment */
     struct map tenant_routes;    /* "tenant/name": StoredName */
     struct map workspace_routes; /* "workspace id/name": StoredName */
+    struct map open_builds;      /* "tenant/id": StoredBuild, until it has ended. */
+    struct map job_workspaces;   /* "release id, or else build id/workspace id": struct workspace */
 
     struct map image_aliases;    /* StoredImage: the newest that has that alias. */
     struct map spreads;          /* "tenant/project/spread/node": struct spread, which it owns. */
     struct map volume_deletions; /* By id. */
+    struct map wanted;           /* "tenant/digest": when a blob or a manifest was last asked for. See retention.h. */
     BudgetHolds *holds;          /* NULL until billing has sent them. */
 
     struct map changes[KIND_COUNT]; /* The keys changed since the caller last emptied these. */
@@ -173,9 +195,15 @@ struct state {
 };
 
 struct key {
-    char text[4 * (NAME_CHARS_MAX + 1)];
+    char text[2 * (NAME_CHARS_MAX + 1) + 540]; /* The longest is that of an image's name. */
 };
 struct key state_key(const char *tenant, const char *name); /* "tenant/name". One that is too long matches nothing. */
+
+static inline struct key state_project_key(const char *tenant, const char *project, const char *name) {
+    return state_key(tenant, state_key(project, name).text);
+}
+/* For a build or a release. It is unused, and sorts before those of earlier times. */
+struct short_text state_new_id(const struct state *state, enum kind kind, const char *tenant, int64_t now_us);
 
 struct key state_spread_key(const Placement *placement); /* "tenant/project/spread" */
 

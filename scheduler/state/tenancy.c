@@ -3,6 +3,7 @@
 #include "scheduler/state/access.h"
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/place.h"
+#include "scheduler/state/retention.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/state/volume.h"
 
@@ -105,7 +106,9 @@ void tenancy_delete(struct state *state, const Tenant *tenant) {
     access_revoke_all(state, tenant->name, NULL, NULL);
     struct key prefix = state_key(tenant->name, "");
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
-    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL, KIND_BOUND, KIND_SECRET, KIND_WEBHOOK };
+    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL,   KIND_BOUND,  KIND_SECRET, KIND_WEBHOOK,
+                                       KIND_BLOB,    KIND_MANIFEST,    KIND_TAG,    KIND_BUILD,  KIND_OUTCOME,
+                                       KIND_TRIGGER, KIND_ENVIRONMENT, KIND_RELEASE };
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         MAP_FOREACH_PREFIX(entry, &state->tables[kinds[i]], prefix.text) state_remove(state, kinds[i], entry->value);
 }
@@ -120,7 +123,8 @@ Quota tenancy_used(const struct state *state, const char *tenant) {
     used.sandboxes = account->sandbox_load.count;
     used.cpu_millicores = account->workspace_load.cpu_millicores + account->sandbox_load.cpu_millicores;
     used.memory_bytes = account->workspace_load.memory_bytes + account->sandbox_load.memory_bytes;
-    used.disk_bytes = account->workspace_load.disk_bytes + account->sandbox_load.disk_bytes + account->volume_bytes;
+    used.disk_bytes = account->workspace_load.disk_bytes + account->sandbox_load.disk_bytes + account->volume_bytes +
+                      account->blob_bytes;
     return used;
 }
 
@@ -189,6 +193,13 @@ int tenancy_admit_volumes(struct state *state, const char *name, uint32_t count,
     Quota more = no_quota;
     more.disk_bytes = count * size_bytes;
     return !tenant || check_volume_count(state, name, count, err) < 0 ? -1 : check_quota(state, tenant, more, err);
+}
+
+int tenancy_admit_bytes(const struct state *state, const char *name, uint64_t size_bytes, struct err *err) {
+    const Tenant *tenant = find_active(state, name, err);
+    Quota more = no_quota;
+    more.disk_bytes = size_bytes;
+    return tenant ? check_quota(state, tenant, more, err) : -1;
 }
 
 int tenancy_admit(struct state *state, const Placement *draft, uint32_t count, uint32_t cache_count,
@@ -264,6 +275,7 @@ int tenancy_delete_project(struct state *state, const char *tenant, const char *
     if (secret)
         return err_set(err, ERR_FAILED_PRECONDITION, 0, "the project %s holds the secret %s; delete that first", name,
                        secret->key + strlen(prefix.text));
+    if (retention_forget_project(state, tenant, name, err) < 0) return -1;
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
     egress_set_bound(state, tenant, name, NULL);
     access_revoke_all(state, tenant, is_limited_to, name);

@@ -21,6 +21,8 @@ int tenancy_admit(struct state *state, const Placement *draft, uint32_t count, u
 /* Whether it may have so many more volumes, of that size each. */
 int tenancy_admit_volumes(struct state *state, const char *tenant, uint32_t count, uint64_t size_bytes,
                           struct err *err);
+int tenancy_admit_bytes(const struct state *state, const char *tenant, uint64_t size_bytes,
+                        struct err *err); /* Of blobs. */
 /* Whether a workspace may have these limits instead of its own. One that only shrinks always may. */
 int tenancy_admit_resize(const struct state *state, const Placement *placement, const Bothy__V1__Resources *resources,
                          struct err *err);

@@ -58,7 +58,7 @@ static void a_tokens_scopes_follow_its_principals_role(void **unused) {
                      SCOPE_SELF | SCOPE_USAGE | SCOPE_BILLING);
     map_clear(&state.changes[KIND_TOKEN], NULL);
     assert_non_null(access_set_role(&state, principal, ROLE(REVIEWER), &err));
-    assert_int_equal(header_of("k").scopes, SCOPE_SELF | SCOPE_READ | SCOPE_PREVIEW);
+    assert_int_equal(header_of("k").scopes, SCOPE_SELF | SCOPE_READ | SCOPE_PREVIEW | SCOPE_APPROVE);
     assert_int_equal(state.changes[KIND_TOKEN].count, 1);
     assert_int_equal(access_scopes(&state, add_key("a", "admin", 0)) & (SCOPE_MANAGE | SCOPE_OPERATE), SCOPE_MANAGE);
     assert_null(add_principal("nobody", ROLE(UNSPECIFIED)));
