@@ -35,6 +35,7 @@ static const struct section sections[] = {
     { "URLs, ports and ssh", network_commands },
     { "Egress and secrets", egress_commands },
     { "Files, snapshots and volumes", storage_commands },
+    { "Images, builds and releases", build_commands },
     { "Projects, people and keys", access_commands },
     { "History", history_commands },
     { "Usage, budgets and billing", billing_commands },

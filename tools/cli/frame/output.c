@@ -40,6 +40,15 @@ void output_field(const char *name, const char *fmt, ...) {
     if (text[0]) printf("%s:%*s%s\n", name, FIELD_NAME_WIDTH - (int)strlen(name), "", text);
 }
 
+void output_fields(const char *name, const char *const *values) {
+    for (; *values; values++) output_field(name, "%s", *values);
+}
+
+void output_words(const char *name, const char *const *words) {
+    scoped(drop_mem) char *text = output_join(words, " ");
+    output_field(name, "%s", text);
+}
+
 void output_text(const char *text, size_t size) {
     static int is_terminal = -1;
     if (is_terminal < 0) is_terminal = isatty(STDOUT_FILENO);

@@ -11,6 +11,8 @@
 void output_line(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 void output_note(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 void output_field(const char *name, const char *fmt, ...) __attribute__((format(printf, 2, 3))); /* If not empty. */
+void output_fields(const char *name, const char *const *values);                                 /* One for each. */
+void output_words(const char *name, const char *const *words);                                   /* One for all. */
 /* A workspace's own text, such as a patch, on stdout: exact, except that a terminal gets no control character but tabs
  * and line ends. */
 void output_text(const char *text, size_t size);

@@ -41,6 +41,20 @@ const struct command *const storage_commands[] = {
     NULL,
 };
 
+const struct command *const build_commands[] = {
+    &image_pull_command, &image_import_command, &image_capture_command, &image_build_command, &image_ls_command,
+    &image_get_command, &image_tag_command, &image_rm_command,
+    &build_command, &build_create_command, &build_ls_command, &build_get_command, &build_logs_command,
+    &build_cancel_command, &build_retry_command, &build_verify_command, &build_provenance_command,
+    &build_download_command, &build_rm_command,
+    &trigger_create_command, &trigger_ls_command, &trigger_rm_command,
+    &deploy_command, &rollback_command,
+    &release_create_command, &release_approve_command, &release_cancel_command, &release_ls_command,
+    &release_get_command,
+    &environment_set_command, &environment_ls_command, &environment_get_command, &environment_rm_command,
+    NULL,
+};
+
 const struct command *const access_commands[] = {
     &whoami_command, &quota_command,
     &project_create_command, &project_ls_command, &project_rm_command,

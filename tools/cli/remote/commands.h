@@ -9,6 +9,7 @@ extern const struct command *const process_commands[];
 extern const struct command *const network_commands[];
 extern const struct command *const egress_commands[];
 extern const struct command *const storage_commands[];
+extern const struct command *const build_commands[];
 extern const struct command *const access_commands[];
 extern const struct command *const history_commands[];
 extern const struct command *const billing_commands[];
@@ -55,3 +56,10 @@ extern const struct command node_ls_command, node_get_command, node_invite_comma
 extern const struct command explain_command, backup_command, admin_restore_command, collect_command;
 extern const struct command webhook_create_command, webhook_ls_command, webhook_rm_command,
     admin_webhook_create_command, admin_webhook_ls_command, admin_webhook_rm_command;
+extern const struct command image_pull_command, image_import_command, image_capture_command, image_build_command,
+    image_ls_command, image_get_command, image_tag_command, image_rm_command, build_command, build_create_command,
+    build_ls_command, build_get_command, build_logs_command, build_cancel_command, build_retry_command,
+    build_verify_command, build_provenance_command, build_download_command, build_rm_command, trigger_create_command,
+    trigger_ls_command, trigger_rm_command, deploy_command, rollback_command, release_create_command,
+    release_approve_command, release_cancel_command, release_ls_command, release_get_command, environment_set_command,
+    environment_ls_command, environment_get_command, environment_rm_command;

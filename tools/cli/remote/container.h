@@ -42,7 +42,7 @@
     EGRESS_OPTIONS, \
     NODE_LABEL_OPTION, \
     { "queue", "TIME", "wait this long for room in a full cluster, or `never` (default 1m)", 0 }, \
-    { "project", "NAME", "the project that it belongs to (default `default`)", 0 }, \
+    PROJECT_OPTION, \
     LABEL_OPTION
 /* clang-format on */
 #define IDLE_HELP \

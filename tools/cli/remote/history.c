@@ -10,6 +10,16 @@ static void print_event_line(const struct session *session, const char *const ce
     output_line("%s%-20s  %-20s  %-18s  %-20s  %s", tenant, cells[1], cells[2], cells[3], cells[4], message);
 }
 
+/* The caller frees it. */
+static char *subject_of(const struct bothy_event *event) {
+    if (event->route[0]) return mem_printf("%s:%u (%s)", event->workspace, event->port, event->route);
+    if (event->port) return mem_printf("%s:%u", event->workspace, event->port);
+    const char *names[] = { event->workspace, event->node, event->release, event->build, event->image };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i][0]) return mem_strdup(names[i]);
+    return mem_strdup("-");
+}
+
 struct event_printer {
     struct session *session;
     bool began;
@@ -25,12 +35,7 @@ static int print_event(void *context, const struct bothy_event *event, const cha
         output_json(result_json(event));
     } else if (event) {
         struct short_text time = time_text(event->time_us);
-        scoped(drop_mem) char *workspace = event->route[0]
-                                               ? mem_printf("%s:%u (%s)", event->workspace, event->port, event->route)
-                                           : event->port ? mem_printf("%s:%u", event->workspace, event->port)
-                                                         : mem_strdup(event->workspace[0] ? event->workspace
-                                                                      : event->node[0]    ? event->node
-                                                                                          : "-");
+        scoped(drop_mem) char *workspace = subject_of(event);
         print_event_line(session, (const char *[]){ event->tenant, cursor, time.text, event->type, workspace },
                          event->message[0]  ? event->message
                          : event->reason[0] ? event->reason

@@ -28,6 +28,8 @@ int duration_from_args(const struct args *args, const char *name, uint64_t *ret_
     return read_amount(args, name, text_parse_duration, ret_ms, err);
 }
 
+const char *project_from_args(const struct args *args) { return args_value(args, "project", NULL); }
+
 struct bothy_file_options file_options_from_args(const struct args *args) {
     return (struct bothy_file_options){ .size = sizeof(struct bothy_file_options),
                                         .user = args_value(args, "user", NULL) };
@@ -206,4 +208,10 @@ struct short_text age_text(int64_t then_us, int64_t now_us) {
 struct short_text expiry_text(int64_t expire_us, int64_t now_us) {
     if (expire_us == 0) return (struct short_text){ "never" };
     return expire_us <= now_us ? (struct short_text){ "expired" } : age_text(now_us, expire_us);
+}
+
+struct short_text digest_text(const char *digest) {
+    struct short_text start;
+    text_copy_into(start.text, sizeof "sha256:" + 12, digest);
+    return start;
 }

@@ -11,6 +11,8 @@
 #define NO_CLOBBER_OPTION { "no-clobber", NULL, "fail rather than replace anything", 'n' }
 #define ENV_OPTION { "env", "KEY=VALUE", "set an environment variable; may be repeated", 'e' }
 #define LABEL_OPTION { "label", "KEY=VALUE", "attach a label; may be repeated", 0 }
+#define PROJECT_OPTION { "project", "NAME", "the project that it belongs to (default `default`)", 0 }
+#define ONLY_PROJECT_OPTION { "project", "NAME", "only this project's", 0 }
 #define PERIOD_OPTIONS \
     { "from", "TIME", "start here (default the earliest)", 0 }, \
     { "to", "TIME", "stop just before here (default now)", 0 }
@@ -18,6 +20,9 @@
 #define PATH_HELP "A relative PATH starts in /workspace.\n"
 #define PERIOD_HELP "TIME is RFC 3339 (2026-03-01T12:00:00Z), a date in UTC, an age such as 10m or 2d, or `now`.\n"
 
+#define OPTIONS(...) .options = ((const struct command_option[]){ __VA_ARGS__, { 0 } })
+
+const char *project_from_args(const struct args *args);                    /* Or NULL. */
 struct bothy_file_options file_options_from_args(const struct args *args); /* With USER_OPTION read. */
 /* These leave what they set as it was if its option is not given. */
 int duration_from_args(const struct args *args, const char *name, uint64_t *ret_ms, struct err *err);
@@ -54,4 +59,5 @@ struct short_text duration_text(uint64_t ms);                     /* "1h30m", as
 struct short_text mode_text(const char *type, uint32_t mode);     /* "drwxr-xr-x" */
 struct short_text age_text(int64_t then_us, int64_t now_us);      /* "45s", "3h" */
 struct short_text expiry_text(int64_t expire_us, int64_t now_us); /* "14m", "expired", or "never" for 0. */
+struct short_text digest_text(const char *digest);                /* "sha256:" and its first 12 digits. */
 struct short_text time_text(int64_t wall_us);                     /* RFC 3339, to the second. */

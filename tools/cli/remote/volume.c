@@ -5,10 +5,6 @@
 #include "tools/cli/remote/session.h"
 #include "tools/cli/remote/storage.h"
 
-/* clang-format off */
-#define PROJECT_OPTION { "project", "NAME", "the project that it belongs to (default `default`)", 0 }
-/* clang-format on */
-
 static struct bothy_volume_filter filter_from_args(const struct args *args) {
     return (struct bothy_volume_filter){ sizeof(struct bothy_volume_filter), args_value(args, "project", NULL) };
 }
@@ -75,7 +71,7 @@ static int ls(struct session *session, const struct args *args) {
 const struct command volume_ls_command = {
     .name = "volume ls",
     .summary = "list the volumes and caches",
-    .options = (const struct command_option[]){ { "project", "NAME", "only this project's", 0 }, { 0 } },
+    .options = (const struct command_option[]){ ONLY_PROJECT_OPTION, { 0 } },
     .call = ls,
     .audience = FOR_ANY_TENANT,
 };

@@ -42,7 +42,8 @@ static void add_row(struct table *table, const void *item) {
     table_add(table, "%s", workspace->name);
     table_add(table, "%s", workspace->state);
     table_add(table, "%s", workspace->project);
-    table_add(table, "%s", workspace->image);
+    table_add(table, "%s",
+              text_after(workspace->image, "sha256:") ? digest_text(workspace->image).text : workspace->image);
     table_add(table, "%s", cores_text(workspace->cpu_millicores).text);
     table_add(table, "%s", text_size(workspace->memory_bytes).text);
     table_add(table, "%s", workspace->node);
@@ -65,6 +66,7 @@ const struct command ls_command = {
 
 static void print_limits(const void *result) {
     const struct bothy_workspace *workspace = result;
+    output_field("replica of", "%s", workspace->release);
     output_field("cpu", "%s", cores_text(workspace->cpu_millicores).text);
     output_field("memory", "%s", text_size(workspace->memory_bytes).text);
     output_field("disk", "%s", text_size(workspace->disk_bytes).text);

@@ -22,6 +22,7 @@
 #define EDGE_UID ((uid_t)0x70000001)
 #define CONTROL_UID ((uid_t)0x70000002)
 #define GATEWAY_UID ((uid_t)0x70000003)
+#define WORKER_UID ((uid_t)0x70000004)
 
 #define CLUSTER_OPTION_DIR { .name = "dir", .value = "DIR", .help = "the cluster's directory (default /var/lib/bothy)" }
 #define CLUSTER_OPTION_PORT \

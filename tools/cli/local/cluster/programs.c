@@ -18,6 +18,7 @@ static const struct {
     [PROGRAM_GATEWAY] = { "gateway", "bothy-gateway", NULL, GATEWAY_UID },
     [PROGRAM_NODELET] = { "nodelet", "bothy-nodelet", NULL, 0 },
     [PROGRAM_EDGE] = { "edge", "bothy-edge", NULL, EDGE_UID },
+    [PROGRAM_WORKER] = { "worker", "bothy-worker", NULL, WORKER_UID },
 };
 
 #define format_into(array, ...) (void)snprintf(array, sizeof(array), __VA_ARGS__)

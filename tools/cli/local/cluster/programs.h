@@ -3,7 +3,7 @@
 
 #include "tools/cli/local/cluster/cluster.h"
 
-#define PROGRAMS_MAX (2 * NODES_MAX + 4)
+#define PROGRAMS_MAX (2 * NODES_MAX + 5)
 #define PROGRAM_STOP_S 30 /* From SIGTERM to SIGKILL. */
 
 /* In the order in which they start. */
@@ -14,6 +14,7 @@ enum program_kind {
     PROGRAM_GATEWAY,
     PROGRAM_NODELET,
     PROGRAM_EDGE,
+    PROGRAM_WORKER,
     PROGRAM_KINDS
 };
 

@@ -28,10 +28,10 @@ static const struct directory {
     { "data/redis", CONTROL_UID, CONTROL_UID, 0700 },
     { "data/store", CONTROL_UID, CONTROL_UID, 0700 },
     { "data/edge", EDGE_UID, EDGE_UID, 0700 },
+    { "data/worker", WORKER_UID, WORKER_UID, 0700 },
     { "run", 0, 0, 0711 },
     { "run/gateway", GATEWAY_UID, GATEWAY_UID, 0700 },
-    /* Sockets made here take the directory's group, which lets the edge connect to them. */
-    { "run/bus", CONTROL_UID, EDGE_UID, S_ISGID | 0710 },
+    { "run/bus", CONTROL_UID, CONTROL_UID, 0711 }, /* Keys guard its sockets. */
 };
 
 /* What the configs are made from. */
@@ -106,8 +106,11 @@ static void print_bus_server(const struct plan *plan, const struct program *prog
 static void print_bus_client(const struct plan *plan, const struct program *program, struct buf *out) {
     for (size_t i = 0; i < plan->programs.count; i++) {
         const struct program *peer = &plan->programs.items[i];
-        if (peer == program || (peer->kind != PROGRAM_SCHEDULER && peer->kind != PROGRAM_BILLING)) continue;
-        /* The scheduler does not call billing, but admits it. */
+        bool is_known = peer->kind == PROGRAM_SCHEDULER ||
+                        (peer->kind == PROGRAM_BILLING && program->kind != PROGRAM_WORKER) ||
+                        (peer->kind == PROGRAM_WORKER && program->kind == PROGRAM_SCHEDULER);
+        if (peer == program || !is_known) continue;
+        /* The scheduler calls neither billing nor the worker, but admits them. */
         if (program->kind != PROGRAM_SCHEDULER) buf_printf(out, "%s: ipc://run/bus/%s.sock\n", peer->name, peer->name);
         buf_printf(out, "%s_key: %s\n", peer->name, plan->keys[i].public_hex);
     }
@@ -134,7 +137,9 @@ static void print_config(const struct plan *plan, const struct program *program,
                    text_equal(settings->listen, "::") ? "[::]" : settings->listen, (unsigned)settings->port);
     if (kind == PROGRAM_SCHEDULER || kind == PROGRAM_EDGE)
         buf_printf(out, "workspace_domain: " WORKSPACE_DOMAIN "%s\n", cluster_port_suffix(settings).text);
-    if (kind != PROGRAM_EDGE) buf_printf(out, "store: data/store\n");
+    if (kind == PROGRAM_WORKER)
+        buf_printf(out, "api_url: %s\napi_ca_file: " CA_FILE "\nstate_dir: data/worker\n", cluster_url(settings).text);
+    if (kind != PROGRAM_EDGE && kind != PROGRAM_WORKER) buf_printf(out, "store: data/store\n");
     print_bus_client(plan, program, out);
     buf_printf(out, "secret_key_file: %s\n", program->key);
 }

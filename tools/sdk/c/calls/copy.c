@@ -48,6 +48,7 @@ const struct bothy_copied *bothy_file_upload(struct bothy *client, const struct 
     request.workspace = (char *)copy.workspace;
     request.destination = request_text(&pool, copy.remote);
     request.user = request_text(&pool, copy.user);
+    request.override_permissions = copy.override_permissions;
     uint64_t total_bytes = content_measure(client, copy.local);
     bool sent = client_begin(client, METHOD_FILE_UPLOAD, &request, &err) == 0 &&
                 send_tree(client, reader, total_bytes, &err) == 0;

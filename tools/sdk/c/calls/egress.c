@@ -62,7 +62,7 @@ static void describe_bound(struct pool *pool, const void *message, const void *r
         .bytes_per_second = from->bytes_per_second,
         .connections = from->connections,
         .level = result_word(pool, &bothy__v1__egress_level__descriptor, (int)from->level),
-        .unconfirmed_nodes = result_unconfirmed(pool, response, "unconfirmed_nodes"),
+        .unconfirmed_nodes = result_names(pool, response, "unconfirmed_nodes"),
     };
 }
 

@@ -26,6 +26,10 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .volume = from->volume,
         .budget = from->budget,
         .node = from->node,
+        .image = from->image,
+        .build = from->build,
+        .release = from->release,
+        .environment = from->environment,
         .time_us = result_time_us(from->time),
     };
 }

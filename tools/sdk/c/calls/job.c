@@ -20,6 +20,7 @@ int job_in_sandbox(struct job *job, void *request, const struct bothy_sandbox *g
     if (container.idle || container.retention)
         return err_set(err, ERR_INVALID_ARGUMENT, 0,
                        "a sandbox neither sleeps nor has snapshots; leave idle and retention NULL");
+    MEMBER(request, "writable_inputs", protobuf_c_boolean) = sandbox.writable_inputs;
     job->inputs = (struct inputs){ .transfers = sandbox.inputs, .count = sandbox.input_count };
     if (inputs_check(&job->inputs, err) < 0) return -1;
     if (!(job->outputs = outputs_new(sandbox.outputs, sandbox.output_count, err))) return -1;
@@ -66,6 +67,7 @@ static struct bothy_result job_ending(struct pool *pool, const void *message) {
         .limit_processes = interruption->limit_processes,
         .process_id = "",
         .denials = denials_describe(pool, message),
+        .hosts = result_names(pool, message, "hosts"),
     };
 }
 

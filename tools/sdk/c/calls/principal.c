@@ -11,7 +11,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .tenant = from->tenant,
         .create_time_us = result_time_us(from->create_time),
         .created = member_flag(response, "created"),
-        .unconfirmed_edges = result_unconfirmed(pool, response, "unconfirmed_edges"),
+        .unconfirmed_edges = result_names(pool, response, "unconfirmed_edges"),
     };
 }
 

@@ -7,12 +7,24 @@
 #include "tools/sdk/c/calls/scheduling.h"
 #include "tools/sdk/c/core/member.h"
 
+#include <assert.h>
+
 char *request_text(struct pool *pool, const char *bytes) { return bytes ? pool_keep(pool, text_from_os(bytes)) : ""; }
 
 void *request_message(struct pool *pool, const ProtobufCMessageDescriptor *descriptor) {
     void *message = pool_alloc(pool, 1, descriptor->sizeof_message);
     protobuf_c_message_init(descriptor, message);
     return message;
+}
+
+void *request_of_texts(struct pool *pool, enum method_id method, const char *const *texts, size_t count) {
+    const ProtobufCMessageDescriptor *descriptor = method_request(method_get(method));
+    void *request = request_message(pool, descriptor);
+    for (size_t i = 0; i < count; i++) {
+        assert(descriptor->fields[i].type == PROTOBUF_C_TYPE_STRING);
+        *(char **)field_at(request, descriptor->fields[i].offset) = request_text(pool, texts[i]);
+    }
+    return request;
 }
 
 Google__Protobuf__Duration *request_duration(struct pool *pool, uint64_t ms) {

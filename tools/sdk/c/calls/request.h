@@ -13,6 +13,10 @@ Google__Protobuf__Timestamp *request_time(struct pool *pool, int64_t wall_us);
 int request_set_word(void *request, const char *field, const char *word, struct err *err);
 void request_set_strings(struct pool *pool, void *request, const char *field, const char *const *list); /* Or NULL. */
 Bothy__V1__Resources *request_resources(struct pool *pool, const struct bothy_container *container);
+/* A request for that method, whose first fields, which are text, have these values. Any may be NULL. */
+#define request_of(pool, method, ...) \
+    request_of_texts(pool, method, (const char *[]){ __VA_ARGS__ }, COUNT_OF(((const char *[]){ __VA_ARGS__ })))
+void *request_of_texts(struct pool *pool, enum method_id method, const char *const *texts, size_t count);
 
 /* A map, from two lists of "KEY=VALUE", either of which may be NULL. The last value of a key wins. */
 int request_set_pairs(struct pool *pool, void *request, const char *field, const char *const *first,

@@ -9,10 +9,11 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .workspace = from->workspace,
         .workspace_id = from->workspace_id,
         .port = from->port,
+        .environment = from->environment,
         .is_public = from->public_,
         .host_header = result_word(pool, &bothy__v1__host_header__descriptor, (int)from->host_header),
         .protocol = result_word(pool, &bothy__v1__app_protocol__descriptor, (int)from->protocol),
-        .unconfirmed_edges = result_unconfirmed(pool, response, "unconfirmed_edges"),
+        .unconfirmed_edges = result_names(pool, response, "unconfirmed_edges"),
     };
 }
 

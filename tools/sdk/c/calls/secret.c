@@ -26,7 +26,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .project = from->project,
         .env = from->env,
         .rules = result_members(pool, from, "rules", &rule_type),
-        .unconfirmed_nodes = result_unconfirmed(pool, response, "unconfirmed_nodes"),
+        .unconfirmed_nodes = result_names(pool, response, "unconfirmed_nodes"),
         .create_time_us = result_time_us(from->create_time),
         .update_time_us = result_time_us(from->update_time),
         .version = from->version,
@@ -102,7 +102,7 @@ const struct bothy_secret_list *bothy_secret_list(struct bothy *client, const st
 }
 
 static void describe_deletion(struct pool *pool, const void *message, const void *response, void *item) {
-    ((struct bothy_secret_deletion *)item)->unconfirmed_nodes = result_unconfirmed(pool, response, "unconfirmed_nodes");
+    ((struct bothy_secret_deletion *)item)->unconfirmed_nodes = result_names(pool, response, "unconfirmed_nodes");
 }
 
 const struct bothy_secret_deletion *bothy_secret_delete(struct bothy *client, const char *name,

@@ -41,6 +41,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .scheduling = scheduling_describe(pool, from->scheduling),
         .storage = result_member(pool, from->storage, &storage_type),
         .generation = from->generation,
+        .release = from->release,
     };
 }
 

@@ -286,6 +286,7 @@ static uint64_t silent_work_ms(enum method_id method) {
     case METHOD_SNAPSHOT_IMPORT:
     case METHOD_SNAPSHOT_CREATE:
     case METHOD_SNAPSHOT_RESTORE:
+    case METHOD_BLOB_CREATE:
     case METHOD_WORKSPACE_SAVE:
     case METHOD_CLUSTER_COLLECT:
     case METHOD_INVOICE_CLOSE:

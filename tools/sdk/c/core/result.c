@@ -101,7 +101,7 @@ const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words,
     return word;
 }
 
-const char *const *result_unconfirmed(struct pool *pool, const void *response, const char *name) {
+const char *const *result_names(struct pool *pool, const void *response, const char *name) {
     const ProtobufCFieldDescriptor *field = member_field(response, name);
     struct field_values names = field ? field_values(response, field) : (struct field_values){ 0 };
     return result_strings(pool, names.first, names.count);
@@ -109,7 +109,7 @@ const char *const *result_unconfirmed(struct pool *pool, const void *response, c
 
 static void describe_revocation(struct pool *pool, const void *message, const void *response, void *item) {
     *(struct bothy_revocation *)item = (struct bothy_revocation){
-        .unconfirmed_edges = result_unconfirmed(pool, response, "unconfirmed_edges"),
+        .unconfirmed_edges = result_names(pool, response, "unconfirmed_edges"),
         .revoked_count = member_field(response, "revoked_count") ? MEMBER(response, "revoked_count", uint32_t) : 0,
     };
 }

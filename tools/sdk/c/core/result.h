@@ -28,7 +28,7 @@ int64_t result_time_us(const Google__Protobuf__Timestamp *time);         /* 0 if
 /* "running" for WORKSPACE_STATE_RUNNING; "unknown" for zero, or a value from a newer server. */
 const char *result_word(struct pool *pool, const ProtobufCEnumDescriptor *words, int value);
 /* That list of names, which is empty if the response has no such field. */
-const char *const *result_unconfirmed(struct pool *pool, const void *response, const char *field);
+const char *const *result_names(struct pool *pool, const void *response, const char *field);
 
 /* How a public struct is made. `describe` fills it from a message, and from what the response says beside that,
  * keeping in the pool whatever it has to make. */

@@ -182,6 +182,7 @@ struct bothy_workspace {
     const struct bothy_scheduling *scheduling;
     const struct bothy_storage *storage; /* NULL until its disk is made. */
     uint32_t generation;                 /* 1 until it first moves to another node. */
+    const char *release;                 /* If it is a replica of one. */
 };
 
 /* A list holds all of the API's pages. */
@@ -295,6 +296,7 @@ struct bothy_sandbox {
     size_t input_count;
     const struct bothy_transfer *outputs; /* Nothing is written but each `local` and what lies beneath it. */
     size_t output_count;
+    bool writable_inputs; /* They are ordinary files of the command's user. */
 };
 
 enum { BOTHY_STDIN = 1, BOTHY_STDOUT = 2, BOTHY_STDERR = 4 };
@@ -344,6 +346,7 @@ struct bothy_result {
     const char *process_id; /* From bothy_process_exec and _attach. */
     bool detached;          /* bothy_process_attach met its `detach_key`. The command goes on, and exit_code is -1. */
     const struct bothy_denial *const *denials; /* What its container was denied while it ran. */
+    const char *const *hosts;                  /* What a sandbox connected to: "HOST:PORT". */
 };
 
 /* *_run is one request, of at most 8 MiB, and one answer. *_exec streams, at any size. `sandbox` and `streams` may be
@@ -567,6 +570,7 @@ struct bothy_copy {
     const char *workspace;
     const char *local, *remote; /* A relative `remote` starts in /workspace. */
     const char *user;           /* Whose permissions count in the workspace. Default `user`. */
+    bool override_permissions;  /* For an upload: write them even where that user may not. */
 };
 
 struct bothy_copied {
@@ -820,6 +824,321 @@ int bothy_volume_detach(struct bothy *client, const char *workspace, const char 
 int bothy_volume_delete(struct bothy *client, const char *volume, const struct bothy_volume_filter *filter,
                         struct bothy_error *error);
 
+/* ---- Blobs: sources, artifacts and layers, known by their digest ---- */
+
+struct bothy_blob {
+    const char *digest; /* "sha256:" and 64 hex digits. */
+    uint64_t size_bytes;
+};
+
+const struct bothy_blob *bothy_blob_create(struct bothy *client, const struct bothy_source *source,
+                                           struct bothy_error *error);
+/* A directory here, as a build's source: without .git, or what its .bothyignore lists. If it is for a Dockerfile, whose
+ * path in it is `dockerfile`, also without what .dockerignore lists; otherwise that is NULL. */
+const struct bothy_blob *bothy_blob_pack(struct bothy *client, const char *directory, const char *dockerfile,
+                                         struct bothy_error *error);
+/* Fails with DATA_LOSS if the stored bytes do not have that digest. */
+const struct bothy_copied *bothy_blob_read(struct bothy *client, const char *digest, const struct bothy_sink *sink,
+                                           struct bothy_error *error);
+
+/* ---- Builds: the calls that begin one return at once. Here and below, a `project` may be NULL. ---- */
+
+/* Give `blob_digest`, `git_url` or `workspace`. */
+struct bothy_build_source {
+    size_t size;
+    const char *blob_digest;                    /* A tar file, as from bothy_blob_pack. */
+    const char *git_url, *git_ref, *git_secret; /* Default its HEAD. The secret is one that opens it. */
+    const char *workspace, *snapshot;           /* Default the disk as it is when the build begins. */
+    const char *directory;                      /* Only this part of it. */
+};
+
+struct bothy_artifact {
+    const char *path, *digest; /* A directory's blob is a tar file. */
+    uint64_t size_bytes;
+    bool directory, executable;
+};
+
+struct bothy_step {
+    const char *name;
+    const char *state; /* As a build's. */
+    const char *message, *command, *image, *image_digest, *inputs_digest, *sandbox_id, *log_digest;
+    const char *const *needs, *const *hosts;
+    const struct bothy_artifact *const *artifacts;
+    int64_t start_time_us, end_time_us;
+    int exit_code;
+    bool cached; /* It did not run, since an earlier run had the same inputs. */
+};
+
+/* What a release of a build runs. */
+struct bothy_app {
+    const char *image_digest;
+    const struct bothy_artifact *files; /* Or NULL. */
+    const char *const *argv, *const *env;
+    const char *shell, *user, *ready_path;
+    uint32_t port;
+    uint64_t ready_timeout_ms;
+    const struct bothy_container *container; /* Its limits and its egress. */
+};
+
+struct bothy_difference {
+    const char *step, *path;
+    const char *reason; /* "CONTENT", "MODE", "ADDED" or "REMOVED" */
+};
+
+struct bothy_build {
+    const char *id, *tenant, *project;
+    const char *kind;  /* "pipeline", "dockerfile", "pull", "import", "capture", "rollout" or "unknown" */
+    const char *state; /* "queued", "running", "succeeded", "failed", "canceled" or "unknown" */
+    const char *state_reason, *state_message;
+    const char *const *authors;
+    const struct bothy_build_source *source; /* Or NULL. */
+    const char *source_digest, *git_commit;
+    const struct bothy_step *const *steps;
+    const char *image, *image_digest; /* Of the image that it makes. */
+    const struct bothy_app *app;      /* NULL if it cannot be released. */
+    const char *origin_build;         /* The one that it retries or verifies. */
+    bool verifies;
+    const struct bothy_difference *const *differences;
+    const char *environment, *release, *trigger;
+    int64_t create_time_us, end_time_us, expire_time_us;
+};
+
+struct bothy_build_list {
+    size_t count;
+    const struct bothy_build *const *items;
+};
+
+struct bothy_build_options {
+    size_t size;
+    const char *project;
+    const char *file;        /* Its path in the source. Default bothy.yaml; and with `environment`, else Dockerfile. */
+    const char *pipeline;    /* Instead of `file`: the pipeline itself. */
+    const char *environment; /* If it succeeds, promote it there. */
+    const struct bothy_egress_policy *egress; /* For the steps of a Dockerfile. */
+    uint64_t timeout_ms, retention_ms;        /* Default 2 hours, and 30 days. */
+    bool no_cache;
+};
+
+struct bothy_retry_options {
+    size_t size;
+    bool no_cache;
+};
+
+struct bothy_build_watch_options {
+    size_t size;
+    bool no_logs;
+    bool until_now; /* Return after what there is now, rather than when the build ends. */
+};
+
+/* The build as it now is; or, if that is NULL, a part of a step's log. */
+struct bothy_build_news {
+    const struct bothy_build *build;
+    uint32_t step_index;
+    const void *data;
+    size_t size;
+    uint64_t offset_bytes; /* It is 0 again if the step has had to begin anew. */
+};
+
+/* As bothy_output_fn. */
+typedef int bothy_build_news_fn(void *context, const struct bothy_build_news *news);
+
+struct bothy_provenance {
+    const char *statement; /* An in-toto Statement, as JSON. */
+};
+
+const struct bothy_build *bothy_build_create(struct bothy *client, const struct bothy_build_source *source,
+                                             const struct bothy_build_options *options, struct bothy_error *error);
+const struct bothy_build *bothy_build_get(struct bothy *client, const char *build, struct bothy_error *error);
+/* Newest first. With no project, this and the other lists are of them all. */
+const struct bothy_build_list *bothy_build_list(struct bothy *client, const char *project, struct bothy_error *error);
+/* Waits for its end, through breaks, and returns it: a build that has failed is no error here. `options` and `on_news`
+ * may be NULL. Cancelling the call does nothing to the build. */
+const struct bothy_build *bothy_build_watch(struct bothy *client, const char *build,
+                                            const struct bothy_build_watch_options *options,
+                                            bothy_build_news_fn *on_news, void *context, struct bothy_error *error);
+const struct bothy_build *bothy_build_cancel(struct bothy *client, const char *build, struct bothy_error *error);
+/* These two return a new build of the same files. The second fails if an artifact comes out otherwise. */
+const struct bothy_build *bothy_build_retry(struct bothy *client, const char *build,
+                                            const struct bothy_retry_options *options, struct bothy_error *error);
+const struct bothy_build *bothy_build_verify(struct bothy *client, const char *build, struct bothy_error *error);
+const struct bothy_provenance *bothy_build_get_provenance(struct bothy *client, const char *build,
+                                                          struct bothy_error *error);
+int bothy_build_delete(struct bothy *client, const char *build, struct bothy_error *error);
+
+/* ---- Triggers: URLs for a git host's webhook ---- */
+
+struct bothy_trigger {
+    const char *name, *project, *url, *file, *environment;
+    const char *secret; /* Only from bothy_trigger_create. */
+    const struct bothy_build_source *source;
+    int64_t create_time_us;
+};
+
+struct bothy_trigger_list {
+    size_t count;
+    const struct bothy_trigger *const *items;
+};
+
+struct bothy_trigger_options {
+    size_t size;
+    const char *project, *file, *environment; /* As in bothy_build_options. */
+};
+
+/* The source is a repository, whose `git_ref` is the branch: by default main. */
+const struct bothy_trigger *bothy_trigger_create(struct bothy *client, const char *name,
+                                                 const struct bothy_build_source *source,
+                                                 const struct bothy_trigger_options *options,
+                                                 struct bothy_error *error);
+const struct bothy_trigger_list *bothy_trigger_list(struct bothy *client, const char *project,
+                                                    struct bothy_error *error);
+int bothy_trigger_delete(struct bothy *client, const char *project, const char *trigger, struct bothy_error *error);
+
+/* ---- Images. `image` is a name or a digest. ---- */
+
+struct bothy_image {
+    const char *name, *project; /* One of the cluster's has no project. */
+    const char *digest;
+    const char *origin, *origin_digest; /* What was pulled, and the digest that the registry or the archive had. */
+    const char *user, *workdir;
+    const char *const *env, *const *labels; /* "KEY=VALUE" */
+    const char *const *entrypoint, *const *cmd, *const *shell, *const *ports;
+    const char *const *layer_digests;
+    uint64_t size_bytes;
+    int64_t create_time_us;
+};
+
+struct bothy_image_list {
+    size_t count;
+    const struct bothy_image *const *items;
+};
+
+struct bothy_image_options {
+    size_t size;
+    const char *project;
+    const char *name;     /* Default the reference, or the name in the archive. */
+    const char *platform; /* "linux/arm64/v8". Default that of the cluster's machines. */
+};
+
+struct bothy_dockerfile_options {
+    size_t size;
+    const char *file;                        /* Its path in the source. Default Dockerfile. */
+    const char *target;                      /* The stage to stop at. */
+    const char *const *args;                 /* "KEY=VALUE" */
+    const struct bothy_container *container; /* Its project; and for each RUN, its limits and its egress. */
+    uint64_t timeout_ms;
+    bool no_cache;
+};
+
+/* These four return the build that makes the image. `options` and `snapshot` may be NULL. */
+const struct bothy_build *bothy_image_pull(struct bothy *client, const char *reference,
+                                           const struct bothy_image_options *options, struct bothy_error *error);
+const struct bothy_build *bothy_image_import(struct bothy *client, const char *blob_digest,
+                                             const struct bothy_image_options *options, struct bothy_error *error);
+const struct bothy_build *bothy_image_capture(struct bothy *client, const char *workspace, const char *snapshot,
+                                              const char *name, struct bothy_error *error);
+const struct bothy_build *bothy_image_build(struct bothy *client, const struct bothy_build_source *source,
+                                            const char *name, const struct bothy_dockerfile_options *options,
+                                            struct bothy_error *error);
+const struct bothy_image *bothy_image_get(struct bothy *client, const char *project, const char *image,
+                                          struct bothy_error *error);
+const struct bothy_image_list *bothy_image_list(struct bothy *client, const char *project, struct bothy_error *error);
+/* The new name is in `to_project`, or if that is NULL in `project`. */
+const struct bothy_image *bothy_image_tag(struct bothy *client, const char *project, const char *image,
+                                          const char *to_project, const char *name, struct bothy_error *error);
+int bothy_image_delete(struct bothy *client, const char *project, const char *image, struct bothy_error *error);
+
+/* ---- Environments and releases ---- */
+
+/* What a release needs before it may start. */
+struct bothy_release_rule {
+    size_t size;
+    const char *const *steps; /* Its build has these, and they passed. */
+    uint32_t approvals;       /* By others than its authors. */
+};
+
+struct bothy_environment {
+    const char *name, *project, *route, *url;
+    const char *visibility; /* "private", "public" or "unknown" */
+    const char *release;    /* The one that serves, or "". */
+    const char *const *env;
+    const struct bothy_release_rule *rule;
+    uint32_t replicas;
+    uint64_t drain_timeout_ms, sleep_after_ms;
+    int64_t create_time_us;
+    const char *const *unconfirmed_edges; /* After a change: as in bothy_revocation. */
+};
+
+struct bothy_environment_list {
+    size_t count;
+    const struct bothy_environment *const *items;
+};
+
+/* What is not set stays as it is. */
+struct bothy_environment_options {
+    size_t size;
+    const char *project, *route, *visibility;
+    const char *const *env, *const *remove_env; /* "KEY=VALUE", and keys. */
+    const struct bothy_release_rule *rule;
+    uint32_t replicas;
+    uint64_t drain_timeout_ms, sleep_after_ms; /* BOTHY_NEVER does not drain, and does not sleep. */
+};
+
+struct bothy_approval {
+    const char *principal, *digest, *comment;
+    int64_t time_us;
+};
+
+struct bothy_release {
+    const char *id, *tenant, *project, *environment, *url;
+    const char *state; /* "pending", "starting", "serving", "replaced", "failed", "canceled" or "unknown" */
+    const char *state_message, *build, *git_commit;
+    const char *digest; /* Of what it runs, and where. */
+    const struct bothy_app *app;
+    const char *const *authors;
+    const struct bothy_approval *const *approvals;
+    const char *rollout_build;   /* Watch that to see it start. */
+    const char *const *replicas; /* Workspaces' ids. */
+    const char *rollback_of, *rollback_by;
+    int64_t create_time_us, serve_time_us;
+};
+
+struct bothy_release_list {
+    size_t count;
+    const struct bothy_release *const *items;
+};
+
+struct bothy_approve_options {
+    size_t size;
+    const char *digest; /* The release must have this one. */
+    const char *comment;
+};
+
+const struct bothy_environment *bothy_environment_set(struct bothy *client, const char *name,
+                                                      const struct bothy_environment_options *options,
+                                                      struct bothy_error *error);
+const struct bothy_environment *bothy_environment_get(struct bothy *client, const char *project,
+                                                      const char *environment, struct bothy_error *error);
+const struct bothy_environment_list *bothy_environment_list(struct bothy *client, const char *project,
+                                                            struct bothy_error *error);
+/* With its releases and their replicas. */
+const struct bothy_revocation *bothy_environment_delete(struct bothy *client, const char *project,
+                                                        const char *environment, struct bothy_error *error);
+
+/* Returns at once. Its rollout begins as soon as the environment's rule is met. */
+const struct bothy_release *bothy_release_create(struct bothy *client, const char *build, const char *environment,
+                                                 struct bothy_error *error);
+const struct bothy_release *bothy_release_approve(struct bothy *client, const char *release,
+                                                  const struct bothy_approve_options *options,
+                                                  struct bothy_error *error);
+const struct bothy_release *bothy_release_cancel(struct bothy *client, const char *release, struct bothy_error *error);
+/* A new release of what that one served; or for NULL, of what served before the present app. */
+const struct bothy_release *bothy_release_rollback(struct bothy *client, const char *project, const char *environment,
+                                                   const char *release, struct bothy_error *error);
+const struct bothy_release *bothy_release_get(struct bothy *client, const char *release, struct bothy_error *error);
+/* Newest first. `environment` may be NULL. */
+const struct bothy_release_list *bothy_release_list(struct bothy *client, const char *project, const char *environment,
+                                                    struct bothy_error *error);
+
 /* ---- Routes ---- */
 
 struct bothy_revocation;
@@ -839,6 +1158,7 @@ struct bothy_route {
     bool is_public;
     const char *host_header, *protocol;
     const char *const *unconfirmed_edges; /* After a change: as in bothy_revocation. */
+    const char *environment;              /* If it is one's. */
 };
 
 struct bothy_route_list {
@@ -1329,6 +1649,7 @@ struct bothy_event {
     uint32_t port;                /* Of a route. */
     int64_t time_us;
     const char *route, *volume, *budget, *node; /* Their names. */
+    const char *image, *build, *release, *environment;
 };
 
 /* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last

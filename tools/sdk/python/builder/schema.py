@@ -15,7 +15,14 @@ SHOWN = {name: name for name in """
     EgressPolicy Event Exited FileChange FileEvent FileInfo FileMatch FileVersion IdlePolicy Interruption Invoice
     InvoiceLine LateNode MeterEvent Mount Node Party Plan Price Principal Project Quota Quote Readiness Resources
     Retention Route Scheduling Secret SecretRule Service ServiceSpec Share Snapshot Storage Tenant Terminal Tier Token
-    Verification Visit Volume VolumeUser Wait Webhook""".split()} | {
+    Verification Visit Volume VolumeUser Wait Webhook
+    App Approval Artifact Build Difference Environment Image ImageConfig Release ReleaseRule Source Step
+    Trigger""".split()} | {
+    "BlobServiceCreateResponse": "Blob",
+    "BuildServiceWatchResponse": "BuildNews",
+    "EnvironmentServiceDeleteResponse": "EnvironmentDeletion",
+    "EnvironmentServiceSetResponse": "EnvironmentChange",
+    "TriggerServiceCreateResponse": "NewTrigger",
     "ClusterServiceCollectResponse": "Collection",
     "ClusterServiceExplainResponse": "Explanation",
     "ClusterServiceRestoreResponse": "Restoration",
@@ -38,7 +45,7 @@ SHOWN = {name: name for name in """
 BASES = {"FileInfo": "(_Stat)"}
 # A field of one of these types is None where it is absent. Any other message is always there.
 ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Terminal"}
-ABSENT_FIELDS = {"NewTenant.token", "Storage.time"}
+ABSENT_FIELDS = {"App.files", "Build.app", "Build.source", "BuildNews.build", "NewTenant.token", "Storage.time"}
 PRESENT_TIMES = {"time", "create_time", "modify_time"}
 # Strings that hold a decimal number, which is None where a line has none or a budget has yet to be counted.
 DECIMALS = {"above", "allowance", "amount", "credit", "minimum", "price", "quantity", "recomputed_total", "remaining",

@@ -39,6 +39,8 @@ class Result:
     "The limit or signal that ended it."
     denials: list[Denial] = dataclasses.field(default_factory=list)
     "What its workspace or sandbox was denied, or could not reach, while it ran."
+    hosts: list[str] = dataclasses.field(default_factory=list)
+    "What a sandbox connected to, each as HOST:PORT."
     stdout_data: bytes = b""
     stderr_data: bytes = b""
     stdout_dropped_bytes: int = 0
@@ -70,7 +72,8 @@ def result_of_run(answer: Any, **more: Any) -> Result:
     return Result(exit_code=answer.exit_code, stdout_data=answer.stdout, stderr_data=answer.stderr,
                   interruption=unpack(answer.interruption, Interruption) if answer.HasField("interruption") else None,
                   stdout_dropped_bytes=answer.stdout_dropped_bytes, stderr_dropped_bytes=answer.stderr_dropped_bytes,
-                  denials=[unpack(denial, Denial) for denial in answer.denials], **more)
+                  denials=[unpack(denial, Denial) for denial in answer.denials],
+                  hosts=list(getattr(answer, "hosts", ())), **more)
 
 
 class Decoder:
@@ -144,6 +147,7 @@ class Collector:
 
     def result(self, exited: Exited, **more: Any) -> Result:
         return Result(exit_code=exited.exit_code, interruption=exited.interruption, denials=exited.denials,
+                      hosts=exited.hosts,
                       stdout_data=bytes(self._kept["stdout"]), stderr_data=bytes(self._kept["stderr"]),
                       stdout_dropped_bytes=self._dropped["stdout"], stderr_dropped_bytes=self._dropped["stderr"],
                       **more)

@@ -8,16 +8,19 @@ from .. import _methods as methods, _settings
 from .._input import PIPE
 from .._output import KEPT_BYTES_DEFAULT, Result
 from .._wire import Argv, Env, Name, Seconds, describe_command, pack, pack_all, seconds
-from ..types import EgressPolicy, IdlePolicy, Mount, Resources, Scheduling, Terminal
+from ..types import EgressPolicy, IdlePolicy, Mount, Release, Resources, Scheduling, Terminal
 from ..v1 import sandbox_pb2 as pb, types_pb2
 from ._access import Principals, Tenants, Tokens
 from ._billing import Accounts, Invoices, Plans, Stripe
+from ._builds import Blobs, Builds, From, OnLog, Triggers
 from ._cluster import Projects, Volumes
 from ._command import Command, Stdin, finish, unattended
 from ._egress import Egress, Secrets
 from ._history import Audit, Events
+from ._images import Images
 from ._oneshot import Inputs, OneShot, Outputs, run_unary
 from ._operator import Cluster, Nodes
+from ._releases import Environments, Releases
 from ._routes import Names, Visits
 from ._runtime import opener
 from ._session import Connections, Session, new_key
@@ -52,6 +55,12 @@ class Client(Closing):
         self._session = session
         self.workspaces = Workspaces(session)
         self.volumes = Volumes(session)
+        self.images = Images(session)
+        self.blobs = Blobs(session)
+        self.builds = Builds(session)
+        self.triggers = Triggers(session)
+        self.environments = Environments(session)
+        self.releases = Releases(session)
         self.names = Names(session)
         self.visits = Visits(session)
         self.egress = Egress(session)
@@ -124,7 +133,7 @@ class Client(Closing):
                   resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
                   mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
                   outputs: Outputs = (), check: bool = False, max_output_bytes: int = KEPT_BYTES_DEFAULT,
-                  unary: bool = False, scheduling: Scheduling | None = None,
+                  unary: bool = False, scheduling: Scheduling | None = None, writable_inputs: bool = False,
                   idempotency_key: str | None = None) -> Result:
         """As `Workspace.run`, in a fresh container that goes with the command. `timeout` is 10 minutes by default.
 
@@ -133,6 +142,7 @@ class Client(Closing):
         request: pb.SandboxServiceRunRequest | pb.SandboxServiceExecRequest
         request = pb.SandboxServiceRunRequest() if unary else pb.SandboxServiceExecRequest()
         _describe_sandbox(request, image, resources, project, labels, mounts, egress, scheduling)
+        request.writable_inputs = writable_inputs
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         given = unattended(stdin), inputs or {}, outputs, idempotency_key
@@ -148,14 +158,23 @@ class Client(Closing):
                    grace_period: Seconds | None = None, terminal: Terminal | None = None, image: str = "",
                    resources: Resources | None = None, project: str = "", labels: Mapping[str, str] | None = None,
                    mounts: Sequence[Mount] = (), egress: EgressPolicy | None = None, inputs: Inputs | None = None,
-                   outputs: Outputs = (), scheduling: Scheduling | None = None) -> Command:
+                   outputs: Outputs = (), scheduling: Scheduling | None = None,
+                   writable_inputs: bool = False) -> Command:
         """As `Workspace.exec`, in a fresh container that goes with the command or with the connection."""
         request = pb.SandboxServiceExecRequest()
         _describe_sandbox(request, image, resources, project, labels, mounts, egress, scheduling)
+        request.writable_inputs = writable_inputs
         describe_command(request, command, env, cwd, user, timeout=timeout, cpu_time_limit=cpu_time_limit,
                          grace_period=grace_period, terminal=terminal)
         stdin = PIPE if terminal and stdin is None else stdin
         return await OneShot(self._session, request, stdin, inputs or {}, outputs, None)._open()
+
+    async def deploy(self, source: From, environment: str = "preview", *, project: str = "", file: str = "",
+                     pipeline: str = "", egress: EgressPolicy | None = None, on_log: OnLog | None = None) -> Release:
+        """Builds the source's bothy.yaml or Dockerfile. Returns once its release serves, or waits for approval."""
+        build = await self.builds.create(source, environment=environment, project=project, file=file,
+                                         pipeline=pipeline, egress=egress)
+        return await self.releases.wait((await self.builds.wait(build, on_log=on_log)).release, on_log=on_log)
 
 
 def _describe_sandbox(request: Any, image: str, resources: Resources | None, project: str,

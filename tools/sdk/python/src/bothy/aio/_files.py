@@ -236,7 +236,8 @@ class Files:
         request = pb.FileServiceWatchRequest(**self._at(path, user), recursive=recursive, exclude=escape_all(exclude))
         return await Watch(self._session, request)._open()
 
-    async def upload(self, source: Name, destination: Name = ".", *, user: str = "") -> Transfer:
+    async def upload(self, source: Name, destination: Name = ".", *, user: str = "",
+                     override_permissions: bool = False) -> Transfer:
         """Copies a local file or tree as `cp -r` does: inside `destination` if that is a directory or ends in a slash,
         else under that name. Modes, times and links are kept."""
         await blocking(os.stat, source)
@@ -252,7 +253,8 @@ class Files:
                 while batch := await blocking(next, batches, []):
                     yield pb.FileServiceUploadRequest(files=batch)
 
-        first = pb.FileServiceUploadRequest(workspace=self._workspace, user=user)
+        first = pb.FileServiceUploadRequest(workspace=self._workspace, user=user,
+                                            override_permissions=override_permissions)
         return unpack(await self._session.send(methods.FILE_UPLOAD, first, rest, lambda: True, idempotent=True),
                       Transfer)
 
