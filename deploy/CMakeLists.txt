@@ -20,7 +20,7 @@ install(CODE "
     get_filename_component(name \${unit} NAME)
     configure_file(\${unit} \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/\${name} @ONLY)
   endforeach()")
-foreach(program scheduler billing edge gateway redis sentinel)
+foreach(program scheduler billing edge worker gateway redis sentinel)
   install(FILES systemd/hardening.conf DESTINATION lib/systemd/system/bothy-${program}.service.d RENAME 10-hardening.conf)
 endforeach()
 install(FILES systemd/edge-port.conf DESTINATION lib/systemd/system/bothy-edge.service.d RENAME 20-port.conf)

@@ -9,6 +9,7 @@ secret_key_file: scheduler.key
 edges:
 @EDGES@
 billing_key: "@BILLING_KEY@"
+worker_key: "@WORKER_KEY@"
 
 # What a node is told when it joins.
 scheduler_addresses: ["@SCHEDULERS@"]

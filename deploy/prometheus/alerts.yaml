@@ -73,6 +73,14 @@ groups:
           summary: "The cluster is full, or nearly"
           runbook: "operations.md#the-cluster-is-full"
 
+      - alert: BothyBuildsWait
+        expr: bothy_builds_open > 0 and bothy_builds_running == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Builds wait, and no worker takes them"
+          runbook: "operations.md#builds-wait"
+
       - alert: BothyUsageLate
         expr: bothy_billing_silent_nodes > 0
         for: 15m
