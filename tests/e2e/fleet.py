@@ -26,8 +26,8 @@ import bothy
 
 HUB, PORT, DOMAIN = "198.51.100.1", 7443, "ws.test"
 S3_URL = f"http://{HUB}:8333"
-CONTROL = ("redis", "sentinel", "scheduler", "billing", "edge")
-METRICS_PORTS = {"scheduler": 7411, "billing": 7412, "edge": 7413, "nodelet": 7414, "gateway": 7415}
+CONTROL = ("redis", "sentinel", "scheduler", "billing", "edge", "worker")
+METRICS_PORTS = {"scheduler": 7411, "billing": 7412, "edge": 7413, "nodelet": 7414, "gateway": 7415, "worker": 7416}
 SMALL = {"cpu_millicores": 500, "memory_bytes": 64 << 20, "disk_bytes": 256 << 20}
 FORGED = "forged"  # In the names of what a test makes up.
 SIGNS = ("Sanitizer", "runtime error:", "Assertion `")
@@ -254,8 +254,9 @@ class Fleet:
         self.url, self.ca = f"https://{addresses[0]}:{PORT}", str(self.dir / "tls.crt")
         self.tls = ssl.create_default_context(cafile=self.ca)
         run(BUILD / "bin/bothy-setup", "--machines", ",".join(addresses), "--api-url", self.url, "--workspace-domain",
-            DOMAIN, "--certificate", self.ca, "--private-key", self.dir / "tls.key", "--store", "s3://bothy",
-            "--s3-endpoint", S3_URL, "--s3-credentials", self.dir / "s3", "--state-dir", "../..", self.dir / "setup")
+            DOMAIN, "--certificate", self.ca, "--private-key", self.dir / "tls.key", "--authority", self.ca,
+            "--store", "s3://bothy", "--s3-endpoint", S3_URL,
+            "--s3-credentials", self.dir / "s3", "--state-dir", "../..", self.dir / "setup")
         self.admin_token = (self.dir / "setup/operator.token").read_text().strip()
         for machine in self.controls:
             shutil.copytree(self.dir / "setup" / machine.address, machine.etc)

@@ -35,13 +35,14 @@ def issue(name, issuer=None):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.timezone.utc)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     signer, signing_key = (issuer[0].subject, issuer[1]) if issuer else (subject, key)
+    addresses = [x509.IPAddress(ipaddress.ip_address(text)) for text in (HOST, PRIVATE_HOST)]
     usage = x509.KeyUsage(True, False, False, False, False, not issuer, False, False, False)
     made = (x509.CertificateBuilder(signer, subject, key.public_key(), x509.random_serial_number())
             .not_valid_before(now - datetime.timedelta(days=1)).not_valid_after(now + datetime.timedelta(days=2))
             .add_extension(x509.BasicConstraints(not issuer, None), critical=True).add_extension(usage, critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signing_key.public_key()), critical=False)
-            .add_extension(x509.SubjectAlternativeName([*map(x509.DNSName, NAMES)]), critical=False))
+            .add_extension(x509.SubjectAlternativeName([*map(x509.DNSName, NAMES), *addresses]), critical=False))
     return made.sign(signing_key, hashes.SHA256()), key
 
 
@@ -166,6 +167,7 @@ class Outside:
         os.chmod(cluster.dir / "outside.pem", 0o644)
         for node in range(1, cluster.nodes + 1):
             configure(cluster, f"gateway-n{node}", dns_servers=HOST, ca_file="outside.pem", **settings)
+        configure(cluster, "worker", registry_ca_file="outside.pem")
         cluster.cli("up", "--dir", cluster.dir, "--restart", timeout=300)
         return cluster
 

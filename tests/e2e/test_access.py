@@ -7,6 +7,7 @@ import json
 import random
 import types
 
+import bothy
 import methods
 import pytest
 from conftest import temporary_cluster
@@ -16,9 +17,9 @@ from methods import METHODS, OPERATORS
 
 SMALL = {"cpuMillicores": 200, "memoryBytes": 64 << 20, "diskBytes": 64 << 20}
 # As docs/tenants.md has them.
-DEVELOPER = {"SELF", "READ", "PREVIEW", "WRITE", "EXEC", "FILES", "USAGE"}
-SCOPES = {"finance": {"SELF", "USAGE", "BILLING"}, "reviewer": {"SELF", "READ", "PREVIEW"}, "developer": DEVELOPER,
-          "admin": DEVELOPER | {"MANAGE", "AUDIT", "BILLING"}}
+DEVELOPER = {"SELF", "READ", "PREVIEW", "WRITE", "EXEC", "FILES", "USAGE", "APPROVE"}
+SCOPES = {"finance": {"SELF", "USAGE", "BILLING"}, "reviewer": {"SELF", "READ", "PREVIEW", "APPROVE"},
+          "developer": DEVELOPER, "admin": DEVELOPER | {"MANAGE", "AUDIT", "BILLING"}}
 REACHES = ["TENANT", "PROJECT", "WORKSPACE"]
 SECRET_FILE = "/workspace/secret"
 
@@ -35,27 +36,43 @@ NAMES_NOTHING = {
     "ShareServiceCreateRequest.port": None, "RouteServiceDeleteRequest.port": None,
     "bound": {"deny": ["a.example"]}, "value": "another value", "rules": [{"host": "a.example"}],
     "EgressServiceUpdateRequest.change": "EGRESS_CHANGE_REPLACE", "SecretServiceSetRequest.env": None,
-    "source": (ROOT / "billing/plans/idle.yaml").read_text(), "plan": "idle", "amount": "1000", "legal_name": "Acme",
+    "PlanServiceCreateRequest.source": (ROOT / "billing/plans/idle.yaml").read_text(),
+    "plan": "idle", "amount": "1000", "legal_name": "Acme",
     "AccountServiceGrantCreditRequest.name": "welcome", "InvoiceServiceCloseRequest.month": "9000-01",
     "InvoiceServiceSummarizeRequest.month": "2025-10", "reason": "A mistake",
     # No month is closed here. test_invoices.py tries another tenant's invoice.
     "invoice": "INV-000001", "UsageServiceExportRequest.invoice": None,
     "node": "spare", "public_key": "ab" * 32, "url": "https://hooks.example/",
+    "reference": "localhost:1/app", "TriggerServiceCreateRequest.source": {"gitUrl": "https://git.example/app.git"},
+    "pipeline": "release: {run: serve, port: 80}", "ImageServiceBuildRequest.target": None,
+    **dict.fromkeys(["platform", "file", "args", "replicas", "remove_env", "rule", "comment",
+                     "ReleaseServiceApproveRequest.digest", "RouteServiceDeleteRequest.release",
+                     "EnvironmentServiceSetRequest.route"]),
     **dict.fromkeys(["scheduling", "types", "dedicate_to", "ClusterServiceExplainRequest.name"]),
     **dict.fromkeys(["month", "start_date", "end_date", "group_by", "line", "remove_labels", "address", "tax_id",
                      "clear", "stripe_customer_id", "time_zone", "start", "last_month", "alert_percents"]),
-    **dict.fromkeys(["env", "cwd", "user", "stdin", "image", "labels", "inputs", "outputs", "methods", "message",
+    **dict.fromkeys(["env", "cwd", "user", "stdin", "labels", "inputs", "outputs", "methods", "message",
                      "method", "result", "page_size", "TokenServiceCreateRequest.name",
                      "TokenServiceMintRequest.name", "ProcessServiceWaitRequest.port", "shell", "content", "mode",
                      "idle", "retention", "include", "exclude", "max_matches", "paths", "count", "note", "data"]),
 }
 # Without these a request is about no one thing in particular, or is not valid.
-SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget", "webhook", "node"}
+SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget", "webhook", "node",
+            "build", "release", "digest", "trigger"}
+BUILD_SERVICES = ("BlobService", "BuildService", "EnvironmentService", "ImageService", "ReleaseService",
+                  "TriggerService")
 # What the rightful request meets, where that is not success.
 HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE",
               "PortService/Forward": "NOTHING_LISTENS", "ClusterService/Restore": "BAD_ARCHIVE",
+              "ReleaseService/Approve": "PERMISSION_DENIED",  # The owner is its author.
+              "TriggerService/Create": "PERMISSION_DENIED",  # It would outlast a minted token.
               "NodeService/Join": "PERMISSION_DENIED",  # It takes an invitation, and no other token.
               **{f"InvoiceService/{rpc}": "INVOICE_NOT_FOUND" for rpc in ("Get", "Render", "Verify", "Credit")}}
+# What a call does on its caller's behalf, and so its token must allow too.
+PASSED_ON = {"ShareService/Create": ["preview"], "NodeService/Invite": ["NodeService/Join"],
+             "ImageService/Capture": ["SnapshotService/Export"], "ImageService/Build": ["SnapshotService/Export"],
+             "BuildService/Create": ["SnapshotService/Export", "ReleaseService/Create"],
+             "BuildService/Retry": ["ReleaseService/Create"]}
 # They grow by themselves, and each shows the victim's workspace.
 LOGS = {"UsageService/Export", "AuditService/List", "VisitService/List", "EgressService/ListDecisions",
         "EgressService/Suggest"}
@@ -78,11 +95,16 @@ def naming(victim, method, by_id):
         "prefix": victim.token_id, "token_id": victim.token_id, "target": victim.workspace_id,
         "api_key": victim.token_id, "budget": victim.budget, "webhook": victim.webhook,
         "route": victim.route, "egress": policy, "policy": policy, "share": victim.share_id, "cursor": victim.cursor,
+        "build": victim.build, "release": victim.release, "environment": victim.environment, "image": victim.image,
+        "trigger": victim.trigger, "digest": victim.blob, "blob_digest": victim.blob, "to_project": victim.project,
+        "source": {"workspace": victim.workspace_id} if by_id else {"blobDigest": victim.blob},
         "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
                  "RouteService": victim.route, "SnapshotService": victim.snapshot,
                  "VolumeService": victim.volume, "SecretService": victim.secret_name,
+                 "ImageService": victim.image, "TriggerService": victim.trigger,
+                 "EnvironmentService": victim.environment,
                  "BudgetService": victim.budget, "WebhookService": victim.webhook}.get(method.name.split("/")[0]),
     }
 
@@ -107,6 +129,10 @@ def request_for(method, victim, by_id=True, only=None, leave=()):
     if request.get("cursor"):
         del request["from_start"]
     return request
+
+
+def subjects(method):
+    return SUBJECTS | ({"project", "image", "environment"} if method.name.startswith(BUILD_SERVICES) else set())
 
 
 def probes(method, victim, leave=()):
@@ -137,11 +163,23 @@ def mint(cluster, parent, **limits):
     return cluster.api("TokenService/Mint", limits, parent)["secret"]
 
 
-def make_victim(cluster):
+def add_builds(cluster, victim):
+    client, place = cluster.client(token=victim.key), {"project": victim.project}
+    victim.image = client.builds.wait(client.images.capture(victim.workspace, unique("i"))).image
+    victim.blob = client.blobs.create(bytes(1024)).digest
+    client.triggers.create(victim.trigger, "https://git.example/app.git", **place)
+    client.environments.set(victim.environment, rule=bothy.ReleaseRule(approvals=1), **place)
+    release = client.deploy(bothy.Source(blob_digest=victim.blob), victim.environment,
+                            pipeline=NAMES_NOTHING["pipeline"], **place)
+    victim.build, victim.release = release.build, release.id
+
+
+def make_victim(cluster, with_builds=True):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
         "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
-        "route", "secret_name", "budget", "webhook")}, page_tokens={})
+        "route", "secret_name", "budget", "webhook", "trigger", "environment", "build", "release", "blob")},
+        page_tokens={}, image="default")
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
 
@@ -170,6 +208,8 @@ def make_victim(cluster):
     api("ProcessService/Run", workspace=victim.workspace, argv=["getent", "ahostsv4", f"{victim.workspace_id}.example"])
     victim.process_id = api("ProcessService/Start", workspace=victim.workspace,
                             argv=["sh", "-c", "echo $SECRET; read line"], terminal={})["processId"]
+    if with_builds:
+        add_builds(cluster, victim)
     victim.cursor = call(cluster, "EventService/Watch", {"fromStart": True, "untilNow": True},
                          victim.key).messages[0].cursor
     return victim
@@ -177,7 +217,7 @@ def make_victim(cluster):
 
 def look_at(cluster, victim):
     """All that the victim can read of its own, but for what grows, and its invoices."""
-    readings = {method.name: call(cluster, method.name, request_for(method, victim, only=SUBJECTS), victim.key)
+    readings = {method.name: call(cluster, method.name, request_for(method, victim, only=subjects(method)), victim.key)
                 for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
                 and (method.owner != "BILLING" or method.name in ("BudgetService/List", "AccountService/Get"))}
     assert {reading.reason for reading in readings.values()} == {"OK"}
@@ -195,7 +235,8 @@ def look_at(cluster, victim):
 def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
             victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id,
-            victim.secret_name, victim.budget, victim.webhook}
+            victim.secret_name, victim.budget, victim.webhook, victim.build, victim.release, victim.image,
+            victim.environment, victim.trigger}
 
 
 @pytest.fixture(scope="module")
@@ -219,7 +260,7 @@ def victim(cluster):
                        "WORKSPACE": mint(cluster, victim.key, workspace="beside")}
     for method in METHODS:
         if "page_token" in method.request.fields_by_name and method.scope not in OPERATORS:
-            request = {**request_for(method, victim, only=SUBJECTS), "page_size": 1}
+            request = {**request_for(method, victim, only=subjects(method)), "page_size": 1}
             page = call(cluster, method.name, request, victim.key).messages[0]
             victim.page_tokens[method.name] = page.next_page_token
 
@@ -284,7 +325,7 @@ def check_confined_tokens(method, victim, intrude):
             assert reasons == {"PERMISSION_DENIED"}
         elif method.owner == "WORKSPACE_NODE":
             assert reasons - {"INVALID_ARGUMENT"} == {"WORKSPACE_NOT_FOUND"}
-        elif method.effect == "CHANGES":
+        elif method.effect == "CHANGES" and method.name != "BlobService/Create":  # That names nothing.
             assert all(reason.endswith("NOT_FOUND") or reason == "PERMISSION_DENIED" for reason in reasons), reasons
 
 
@@ -318,18 +359,17 @@ def test_nobody_else_can_call_it_on_a_tenants_things(cluster, method, victim, su
 
 
 def least_token(cluster, method, owner):
-    """The narrowest that the table says will do."""
-    if method.scope in ("MANAGE", "SELF"):
+    """The narrowest that the table says will do. The owner's environment has a rule, and so takes an admin."""
+    if method.scope in ("MANAGE", "SELF") or method.name in ("EnvironmentService/Set", "EnvironmentService/Delete"):
         return owner.key
     place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
     parent = cluster.admin_token if method.scope in OPERATORS else owner.key
-    passed_on = {"ShareService/Create": ["preview"], "NodeService/Invite": ["NodeService/Join"]}.get(method.name, [])
-    return mint(cluster, parent, methods=[method.name, *passed_on], **place)
+    return mint(cluster, parent, methods=[method.name, *PASSED_ON.get(method.name, [])], **place)
 
 
 @every_method
 def test_the_same_request_passes_with_a_rightful_token(cluster, method):
-    owner = make_victim(cluster)
+    owner = make_victim(cluster, with_builds=method.name.startswith(BUILD_SERVICES))
     answer = call(cluster, method.name, request_for(method, owner), least_token(cluster, method, owner))
     # Some ask to make what is there in another form, or to delete what is in use.
     assert answer.reason in ("OK", "ALREADY_EXISTS", "FAILED_PRECONDITION", HINDRANCES.get(method.name)), answer.text
@@ -338,7 +378,7 @@ def test_the_same_request_passes_with_a_rightful_token(cluster, method):
 
 @pytest.mark.parametrize("method", [method for method in METHODS if method.effect == "READS"], ids=lambda m: m.name)
 def test_each_role_and_the_operator_read_what_they_may(cluster, method, victim):
-    request = request_for(method, victim, only=SUBJECTS)
+    request = request_for(method, victim, only=subjects(method))
 
     def reason(token, fields=(), **headers):
         found = call(cluster, method.name, {**request, **dict(fields)}, token, headers).reason

@@ -90,7 +90,9 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
         tenants.append(tenant)
         values = {"workspace": "w", "argv": ["true"], "port": 80, "project": "default", "role": "ROLE_FINANCE",
                   "token": token, "share": "a" * 12, "budget": "b", "invoice": "INV-1", "node": "absent",
-                  "webhook": "n"}
+                  "webhook": "n", "build": "b"}
+        if method.name.startswith("ReleaseService/"):
+            values["release"] = "r"
         if method.name == "InvoiceService/Close":
             values["month"] = "2025-10"
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}
@@ -132,7 +134,7 @@ def test_an_entry_says_who_did_what_when_and_from_where(cluster):
     assert create == {
         "tenant": tenant, "principal": "ann", "tokenId": key["token"]["id"], "byOperator": False, "count": 1,
         "method": "WorkspaceService/Create", "result": "OK", "address": "127.0.0.7", "edge": "edge",
-        "target": {"workspace": "web", "workspace_id": workspace_id, "project": "default",
+        "target": {"workspace": "web", "workspace_id": workspace_id, "project": "default", "image": "default",
                    "node": made.json()["workspace"]["node"]}}
     assert run["target"] == {"program": "false", "sandbox_id": sandbox["sandboxId"]}
     assert delete["target"] == {"workspace": "web", "workspace_id": workspace_id}

@@ -10,6 +10,7 @@ from datetime import datetime, timezone
 
 import bothy
 import pytest
+from build_tools import tree
 from disks import names, sh
 from fleet import CONTROL, FORGED, METRICS_PORTS, SMALL, Fleet, serve
 from harness import BOTHY, ROOT, ApiError, eventually, run, unique
@@ -248,3 +249,24 @@ def test_promtool_accepts_the_metrics_and_the_alerts_and_both_are_in_the_docs(fl
     headings = re.findall(r"(?m)^#+ (.*)", (ROOT / "docs/operations.md").read_text())
     assert set(re.findall(r'operations.md#(.*)"', rules.read_text())) <= {
         heading.lower().replace(" ", "-") for heading in headings}
+
+
+def test_a_build_outlasts_its_scheduler_and_a_release_its_node(fleet, client, tmp_path):
+    tree(tmp_path, {"Dockerfile": "FROM default\nRUN echo layered >/page\n", "bothy.yaml": """
+        image: app
+        steps: {make: {run: echo begun; sleep 3; cp /page index.html, outputs: index.html}}
+        release: {needs: make, run: httpd -f -p 8000, port: 8000, memory: 64M, disk: 256M}"""})
+    client.builds.wait(client.images.build(tmp_path, "app"))
+    client.environments.set("live", public=True, replicas=2)
+    build = client.builds.create(tmp_path, environment="live")
+    next(news for news in client.builds.watch(build) if news.log)
+    (old := fleet.leader("scheduler")).stop("scheduler")
+    release = client.releases.wait(client.builds.wait(build).release)
+    old.start("scheduler")
+    assert await_page(fleet, release.url) == "layered\n"
+    replicas = [client.workspace(replica) for replica in release.replicas]
+    assert len({replica.info().node for replica in replicas}) == 2
+    fleet.nodes[replicas[0].info().node].power_off()
+    eventually(lambda: (info := replicas[0].info()).generation == 2 and info.state == "running", "it to restart", 90)
+    eventually(lambda: all(fleet.controls[0].fetch(release.url) == (200, "layered\n") for _ in range(8)), "both", 60)
+    client.environments.delete("live")

@@ -12,7 +12,7 @@ import pytest
 from footprint import read, reboot, traces
 from harness import BOTHY, eventually, free_port, run
 
-EDGE_UID, CONTROL_UID, GATEWAY_UID = 0x70000001, 0x70000002, 0x70000003
+EDGE_UID, CONTROL_UID, GATEWAY_UID, WORKER_UID = range(0x70000001, 0x70000005)
 
 
 def status(cluster):
@@ -116,7 +116,7 @@ def test_only_nodelets_are_root_and_each_user_reads_only_its_own_secrets(cluster
         owners[entry["name"]] = {int(word) for name in ("Uid", "Gid") for word in fields[name].split()}
         assert entry["name"] == "nodelet" or (int(fields["CapEff"], 16), fields["Groups"].split()) == (0, [])
     assert owners == {"redis": {CONTROL_UID}, "scheduler": {CONTROL_UID}, "billing": {CONTROL_UID},
-                      "nodelet": {0}, "edge": {EDGE_UID}, "gateway": {GATEWAY_UID}}
+                      "nodelet": {0}, "edge": {EDGE_UID}, "gateway": {GATEWAY_UID}, "worker": {WORKER_UID}}
 
     def readable(uid):
         paths = [f"secrets/{path.name}" for path in (cluster.dir / "secrets").iterdir()] + ["data/redis", "data/edge"]
@@ -127,6 +127,7 @@ def test_only_nodelets_are_root_and_each_user_reads_only_its_own_secrets(cluster
     assert readable(EDGE_UID) == {"secrets/edge.key", "secrets/edge-tls.key", "data/edge"}
     assert readable(CONTROL_UID) == {"secrets/scheduler.key", "secrets/billing.key", "secrets/secrets.key",
                                      "data/redis"}
+    assert readable(WORKER_UID) == {"secrets/worker.key"}
     assert readable(GATEWAY_UID) == readable(65534) == set()
 
 

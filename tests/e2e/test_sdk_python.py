@@ -419,3 +419,20 @@ def test_a_call_past_the_rate_waits_as_it_is_told(sdk, make_client, cluster):
     assert 0 < refusal.value.retry_after <= 1 and refusal.value.code == "resource_exhausted"
     assert [sdk.with_token(new.secret).tokens.identify().tenant for _ in range(3)] == [new.tenant.name] * 3
     sdk.tenants.delete(new.tenant.name)
+
+
+def test_a_directory_is_built_with_its_log_and_released(sdk, tmp_path):
+    (tmp_path / "noise").write_bytes(NOISE)
+    (tmp_path / "bothy.yaml").write_text("steps: {copy: {run: cp -v noise out, inputs: noise, outputs: out}}\n"
+                                         "release: {needs: copy, run: python -m http.server 8000, port: 8000}\n")
+    project, logs = unique("p"), []
+    release = sdk.deploy(tmp_path, project=project, on_log=lambda *part: logs.append(part))
+    try:
+        assert b"".join(part for step, part in logs if step == "copy") == b"'noise' -> 'out'\n"
+        assert b"".join(sdk.blobs.read(sdk.builds.get(release.build).steps[0].artifacts[0])) == NOISE
+        assert [each.release for each in sdk.environments.list(project=project)] == [release.id]
+        with pytest.raises(FileNotFoundError):
+            sdk.builds.create(tmp_path / "absent")
+    finally:
+        sdk.environments.delete("preview", project=project)
+        sdk.projects.delete(project)

@@ -50,7 +50,7 @@ def test_keys_are_private_and_never_overwritten(tmp_path, machine):
     assert all(file.read_bytes() == content and file.stat().st_mode & 0o077 == 0 for file, content in before.items())
 
 
-@pytest.mark.parametrize("program", ["scheduler", "billing", "edge"])
+@pytest.mark.parametrize("program", ["scheduler", "billing", "edge", "worker"])
 def test_each_commented_default_is_valid_however_the_file_is_saved(machine, program):
     file = machine / program / f"{program}.yaml"
     text = re.sub(r'(?m)^#(\w+: [^"])', r"\1", file.read_text())

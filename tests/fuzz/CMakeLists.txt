@@ -63,6 +63,7 @@ bothy_fuzzer(service 20000 SOURCES nodelet/init/service/definition.c nodelet/ini
 bothy_fuzzer(tree 10000 LINK bothy_tree)
 bothy_fuzzer(untar 3000 LINK bothy_tree archive z SOURCES nodelet/init/file/gunzip.c nodelet/init/file/untar.c)
 bothy_fuzzer(import 1500 LINK bothy_tree_program)
+bothy_fuzzer(build_files 30000 LINK bothy_worker_read)
 bothy_fuzzer(search 3000 LINK bothy_tree
   SOURCES nodelet/init/file/globs.c nodelet/init/file/grep.c nodelet/init/file/page.c)
 bothy_fuzzer(sdk_status 20000 SOURCES tools/sdk/c/core/status.c tools/sdk/c/core/options.c)

@@ -307,11 +307,28 @@ def file_seeds():
     yield "search", ["**/", "[a-z]", "\r\n", "\\"], [b"a/**/*.c\na/b/c.c\n", b"6162\nab\n", b"(A.\n\n(a.\r\n\nx(A."]
 
 
+def build_seeds():
+    part = {"mediaType": "application/vnd.oci.image.layer.v1.tar+gzip", "digest": "sha256:" + "0" * 64, "size": 1}
+    config = {"Env": ["A=b"], "Cmd": ["x"], "User": "u", "WorkingDir": "a/../b", "ExposedPorts": {"80/tcp": {}},
+              "Labels": {"a": "b"}}
+    yield "build_files", ["needs: ", "&a ", "*a", "${", ":-", "\\\n", "\r\n", "\ufeff", "--from=", "**/", "<<"], [
+        lines("pipeline", "env: {A: b}\nsteps:\n  a: {run: x, inputs: [., '!b'], outputs: d, caches: {c: /c}, cpu: 1}\n"
+                          "  b:\n    run: [y]\n    needs: [a]\n    network: pypi\n"
+                          "release: {run: z, port: 80, needs: b}"),
+        lines("dockerfile", "# escape=\\\nARG A=b\nFROM --platform=p ${A:-c} AS d\nRUN x \\\n y\nCOPY --from=d 'a' b\n"
+                            'ENV A="b c" D=$A\nCMD ["x"]\nEXPOSE 80'),
+        lines("patterns", "a/b/c", "**/b", "!a/[a-c]/*"), lines("reference", "a.io:1/b/c:d@" + part["digest"]),
+        lines("reference", 'Bearer realm="a\\"",service=b'),
+        *(lines("json", json.dumps(each)) for each in [
+            {"schemaVersion": 2, "config": part, "layers": [part]}, {"os": "linux", "config": config},
+            {"manifests": [{**part, "platform": {"os": "linux", "architecture": "amd64"}}]}])]
+
+
 def main(out):
     shutil.rmtree(out, ignore_errors=True)
     schema = Schema()
     for target, words, seeds in [*text_seeds(), *http_seeds(), *api_seeds(schema), *node_seeds(schema),
-                                 *file_seeds()]:
+                                 *file_seeds(), *build_seeds()]:
         (out / target).mkdir(parents=True)
         paths = [out / target / str(number) for number in range(len(seeds))]
         for path, seed in zip(paths, seeds):

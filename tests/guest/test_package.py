@@ -8,7 +8,7 @@ from harness import BUILD, ROOT, eventually, run
 from survivor import assert_what_users_have
 
 HOME = Path("/var/tmp/operator")
-SERVICES = [f"bothy-{name}.service" for name in ("scheduler", "billing", "edge", "gateway", "redis", "sentinel")]
+SERVICES = [f"bothy-{name}.service" for name in "scheduler billing edge worker gateway redis sentinel".split()]
 ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(HOME), "BOTHY_URL": "https://127.0.0.1",
        "BOTHY_CA": str(HOME / "tls.crt")}
 
@@ -33,7 +33,7 @@ def page(url):
 
 def use_it():
     sh("""bothy-setup --machines 127.0.0.1 --api-url https://127.0.0.1 --workspace-domain ws.test \
-              --certificate tls.crt --private-key tls.key cluster
+              --certificate tls.crt --private-key tls.key --authority tls.crt cluster
           cp -r cluster/127.0.0.1/. /etc/bothy
           systemd-tmpfiles --create bothy.conf
           systemctl enable --now bothy-control.target""")
@@ -52,11 +52,13 @@ def use_it():
     url = sh("bothy expose web 8000 --public").strip().rstrip("/")
     assert page(url) == "served\n"
     eventually(lambda: "web" in sh("bothy usage export"), "usage")
+    sh("mkdir app && echo 'steps: {it: {run: echo built >out, outputs: out}}' >app/bothy.yaml")
+    assert sh("bothy build download $(bothy build app) out") == "built\n"
 
     # An upgrade leaves its processes alone, and a stop of the node does not.
     mark = "bothy exec web -c 'echo >>/dev/shm/marks; wc -l </dev/shm/marks'"
     assert sh(mark) == "1\n"
-    sh("for name in scheduler billing edge gateway nodelet; do systemctl restart bothy-$name; done")
+    sh("for name in scheduler billing edge worker gateway nodelet; do systemctl restart bothy-$name; done")
     assert eventually(lambda: sh(mark, check=False), "the workspace to answer") == "2\n"
     scopes = [cgroup.name for cgroup in Path("/sys/fs/cgroup").rglob("bothy-*.scope")]
     assert scopes and "yes" in run("systemctl", "show", "--property=Delegate", *scopes).stdout

@@ -45,8 +45,10 @@ const char *__wrap_saver_trouble(const struct saver *saver) { return NULL; }
 
 /* Keys are joined with slashes, and become parts of Redis's keys and of paths. */
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
-    static const size_t slashes[KIND_COUNT] = { [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2,
-                                                [KIND_BOUND] = 1,   [KIND_SECRET] = 2,    [KIND_WEBHOOK] = 1 };
+    static const size_t slashes[KIND_COUNT] = {
+        [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2,   [KIND_BOUND] = 1,      [KIND_SECRET] = 2,
+        [KIND_WEBHOOK] = 1, [KIND_BUILD] = 1,     [KIND_TRIGGER] = 2, [KIND_ENVIRONMENT] = 2
+    };
     const char *own_name = strchr(key, ':');
     if (kind != KIND_BOUND || !own_name ||
         !(text_equal(own_name, BOUND_OPERATOR) || text_equal(own_name, BOUND_TENANT)))
@@ -160,6 +162,7 @@ static void take_call(struct scheduler *scheduler, struct slice *input) {
     struct err err;
     if (!method || method->owner != OWNER_SCHEDULER || method->id == METHOD_CLUSTER_COLLECT ||
         method->id == METHOD_CLUSTER_RESTORE || method->id == METHOD_CLUSTER_BACKUP ||
+        method->id == METHOD_BLOB_CREATE || method->id == METHOD_BUILD_WATCH ||
         json_to_protobuf(method_request(method), slice_str(json), &packed, &err) < 0 ||
         (packed.len && memmem(packed.ptr, packed.len, SECRET, strlen(SECRET))))
         return;
