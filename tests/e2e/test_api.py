@@ -158,7 +158,10 @@ def test_each_method_is_served_in_the_shape_that_the_schema_gives_it(cluster, sc
         streamed = post(cluster, name, envelope(b"\xff"), content_type=PROTO_ENVELOPES, token=token)
         assert streamed.status == (200 if number else 415), name
         two = channel.stream_stream(f"/bothy.v1.{name}")(iter([b"", b""]), **as_holder(token))
-        assert ("more than one message" not in grpc_failure(list, two)[2]) == method.client_streaming, name
+        if name == "BlobService/Create":  # The one method for which empty messages are sound.
+            assert len(list(two)) == 1
+        else:
+            assert ("more than one message" not in grpc_failure(list, two)[2]) == method.client_streaming, name
 
 
 # ---- curl ----
