@@ -182,6 +182,7 @@ static struct vault *the_vault(void) {
 
 void fuzz(struct slice input) {
     struct scheduler scheduler = {
+        .loop = fuzz_loop(),
         .settings = &(struct settings){ .workspace_domain = "bothy.localhost" },
         .vault = the_vault(),
         .serve_queue = { .loop = fuzz_loop(), .run = api_serve_queue },
