@@ -9,6 +9,8 @@
 
 #include <pthread.h>
 
+#define MOMENT_ATTEMPTS 10
+
 struct version {
     char uuid[33];
     uint64_t transaction;
@@ -87,18 +89,27 @@ static int store_copy_of(struct shipping *shipping, const char *path, int64_t mo
     return rc;
 }
 
+/* A disk that a restore has replaced is being emptied, so a copy that a restore overlaps is taken again. */
+static int take_moment(struct trip *trip, const char *moment, struct err *err) {
+    int root_fd = trip->courier.pool->root_fd;
+    for (int attempt = 0; attempt < MOMENT_ATTEMPTS; attempt++) {
+        struct subvolume_facts before, after;
+        if (subvolume_destroy(root_fd, moment, err) < 0 ||
+            subvolume_describe(root_fd, trip->path.text, &before, err) < 0)
+            return -1;
+        trip->stored_us = clock_wall_us();
+        int rc = subvolume_copy(root_fd, trip->path.text, moment, SUBVOLUME_READ_ONLY, err);
+        if (subvolume_describe(root_fd, trip->path.text, &after, err) < 0) return -1;
+        if (text_equal(before.uuid, after.uuid)) return rc;
+    }
+    return err_set(err, ERR_ABORTED, 0, "its disk is being restored over and over; try again");
+}
+
 static int store_moment(struct shipping *shipping, const char *moment, struct err *err) {
     struct trip *trip = shipping->trip;
-    int root_fd = trip->courier.pool->root_fd;
-    struct subvolume_facts copy, now;
-    trip->stored_us = clock_wall_us();
-    if (subvolume_copy(root_fd, trip->path.text, moment, SUBVOLUME_READ_ONLY, err) < 0 ||
-        subvolume_describe(root_fd, moment, &copy, err) < 0 ||
-        subvolume_describe(root_fd, trip->path.text, &now, err) < 0)
+    struct subvolume_facts copy;
+    if (take_moment(trip, moment, err) < 0 || subvolume_describe(trip->courier.pool->root_fd, moment, &copy, err) < 0)
         return -1;
-    /* A disk that a restore has replaced is being emptied. */
-    if (!text_equal(copy.origin_uuid, now.uuid))
-        return err_set(err, ERR_ABORTED, 0, "its disk was restored meanwhile; try again");
     (void)pool_read_size(trip->courier.pool, copy.id, &shipping->size_bytes, err);
     return store_copy_of(shipping, moment, trip->stored_us, &shipping->disk, err);
 }
@@ -107,8 +118,7 @@ static int store_disk(struct shipping *shipping, struct err *err) {
     const struct courier *courier = &shipping->trip->courier;
     if (shipping->disk.tree.stored_bytes || find_version(shipping, &shipping->disk)) return 0;
     struct pool_path moment = pool_path(POOL_MOMENTS, courier->subject.id);
-    int rc =
-        subvolume_destroy(courier->pool->root_fd, moment.text, err) < 0 ? -1 : store_moment(shipping, moment.text, err);
+    int rc = store_moment(shipping, moment.text, err);
     (void)subvolume_destroy(courier->pool->root_fd, moment.text, &(struct err){ 0 }); /* Or the next time. */
     return rc;
 }

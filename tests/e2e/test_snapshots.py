@@ -297,3 +297,16 @@ def test_deleting_a_workspace_amid_every_call_answers_them_and_leaves_nothing(cl
         caller.result()
     eventually(lambda: not traces(pool, ws) and not list(pool.glob("scratch/*")), "every trace to go")
     assert not [each for each in client.workspaces.list() if each.origin_workspace_id == ws.id]
+
+
+def test_a_snapshot_is_stored_though_the_disk_is_restored_meanwhile(ws):
+    ws.snapshots.create("base")
+
+    def take_snapshots(name):
+        while not restores.done():
+            assert ws.snapshots.create(name, replace=True).stored
+
+    with ThreadPoolExecutor(4) as pool:
+        restores = pool.submit(lambda: [ws.snapshots.restore("base") for _ in range(60)])
+        list(pool.map(take_snapshots, "abc"))
+    restores.result()
