@@ -77,8 +77,18 @@ static int take_room(struct stash *stash, size_t len, struct err *err) {
     return err_set(err, ERR_NO_CAPACITY, 0, "the worker's disk is full; retry later, or ask the operator");
 }
 
+/* NFS and older overlays lack O_TMPFILE. */
+static int open_nameless(const char *dir) {
+    int fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd >= 0 || errno != EOPNOTSUPP) return fd;
+    scoped(drop_mem) char *path = mem_printf("%s/spool-XXXXXX", dir);
+    fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0) (void)unlink(path);
+    return fd;
+}
+
 int spool_write(struct spool *spool, struct slice bytes, struct err *err) {
-    if (!spool->is_open && (spool->next.fd = open(spool->stash->dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) < 0)
+    if (!spool->is_open && (spool->next.fd = open_nameless(spool->stash->dir)) < 0)
         return err_set(err, ERR_INTERNAL, errno, "the worker cannot make a file in its state_dir");
     spool->is_open = true;
     spool->next.size_bytes += bytes.len;
