@@ -7,7 +7,6 @@ import pytest
 from harness import BOTHY, BUILD, ROOT, run
 
 INCLUDE = ROOT / "tools/sdk/c/include"
-EXAMPLE = ROOT / "tools/examples/python.c"
 
 
 def test_calls_against_a_cluster(cluster, tmp_path):
@@ -20,15 +19,32 @@ def test_the_example_runs_with_the_shared_library(cluster):
     assert result.stdout == "42\nexit status 0\nexit status 3\n"
 
 
-def test_the_example_builds_as_the_manual_says_with_the_static_library(cluster, tmp_path):
-    manual = (ROOT / "docs/sdk-c.md").read_text()
-    libraries = re.search(r"libbothy\.a (-l.*)", manual)[1].split()
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    libraries += re.findall(r"^LLHTTP_LIBRARY:FILEPATH=(/.*)", cache, re.MULTILINE)
-    sanitize = ["-fsanitize=address,undefined"] * ("BOTHY_SANITIZE:BOOL=ON" in cache)
-    run("cc", "-std=c99", "-pedantic", "-Wall", "-Werror", *sanitize, "-I", INCLUDE, EXAMPLE,
-        "-o", tmp_path / "example", BUILD / "lib/libbothy.a", *libraries)
-    assert run(tmp_path / "example", "print('static')", env=cluster.env).stdout == "static\nexit status 0\n"
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The SDK's prefix, which has been moved since it was installed."""
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD / "tools/sdk/c", "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.mark.parametrize("way", ["pkg-config", "bothy::bothy", "bothy::static"])
+def test_the_manuals_examples_build_against_the_installed_library(cluster, installed, tmp_path, way):
+    blocks = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/sdk-c.md").read_text(), re.DOTALL)))
+    (tmp_path / "python.c").write_text(
+        f"#include <bothy.h>\n#include <err.h>\n#include <stdio.h>\nint main(void) {{\n{blocks['c']}}}\n")
+    [libraries] = {path.parent for path in installed.rglob("libbothy.so")}
+    is_sanitized = "BOTHY_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+    flags = "-Wall -Werror" + " -fsanitize=address,undefined" * is_sanitized
+    if way == "pkg-config":
+        run("sh", "-c", f"{blocks['sh'].strip()} -std=c99 -pedantic {flags} -o example", cwd=tmp_path,
+            env={**cluster.env, "PKG_CONFIG_PATH": libraries / "pkgconfig"})
+    else:
+        (tmp_path / "CMakeLists.txt").write_text(blocks["cmake"].replace("bothy::bothy", way))
+        run("cmake", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={installed}", f"-DCMAKE_C_FLAGS={flags}", ".", cwd=tmp_path)
+        run("ninja", cwd=tmp_path)
+    found = {"LD_LIBRARY_PATH": libraries} if way == "pkg-config" else {}
+    assert run(tmp_path / "example", env={**cluster.env, **found}).stdout == "42\nexit status 0\n"
+    assert ("libbothy" in run("ldd", tmp_path / "example").stdout) == (way != "bothy::static")
 
 
 def test_an_operator_onboards_suspends_and_deletes_500_tenants_after_a_crash(own_cluster):

@@ -29,6 +29,21 @@ set_target_properties(libbothy_static PROPERTIES
 install(TARGETS libbothy_shared libbothy_static)
 install(FILES include/bothy.h TYPE INCLUDE)
 
+# Both find the rest from where they lie, so the prefix may be chosen or changed after the build.
+include(CMakePackageConfigHelpers)
+set(NEEDED "-lssl -lcrypto -lnghttp2 -luv -lprotobuf-c -ljansson") # By the static library.
+if(NOT llhttp_type STREQUAL STATIC_LIBRARY)
+  string(APPEND NEEDED " -lllhttp")
+endif()
+file(RELATIVE_PATH PC_TO_PREFIX /prefix/${CMAKE_INSTALL_LIBDIR}/pkgconfig /prefix)
+configure_file(package/bothy.pc.in bothy.pc @ONLY)
+configure_package_config_file(package/bothy-config.cmake.in bothy-config.cmake
+  INSTALL_DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/bothy PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file(bothy-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/bothy.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/bothy-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/bothy-config-version.cmake
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/bothy)
+
 if(BOTHY_TESTS)
   # It needs a cluster, so tests/e2e/test_sdk_c.py runs it.
   add_executable(sdk_checks ${PROJECT_SOURCE_DIR}/tests/e2e/sdk_checks.c)
