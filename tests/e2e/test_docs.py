@@ -2,20 +2,22 @@
 
 import re
 
-from harness import ROOT
+from harness import ROOT, run
+from methods import METHODS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_api_page_lists_every_reason_and_method():
+def test_the_api_page_lists_every_reason():
     page = (ROOT / "docs/api.md").read_text()
     reasons = re.findall(r"^    X\((\w+), \w+\)", (ROOT / "common/base/err.h").read_text(), re.MULTILINE)
     assert reasons and [reason for reason in reasons if f"`{reason}`" not in page] == []
-    schema = "".join(file.read_text() for file in (ROOT / "proto/bothy/v1").glob("*.proto"))
-    services = re.findall(r"^service (\w+) \{(.*?)^\}", schema, re.MULTILINE | re.DOTALL)
-    missing = [(name, rpc) for name, body in services for rpc in re.findall(r"rpc (\w+)", body)
-               if not re.search(rf"^\|[^|]*`{name}`.*`{rpc}`", page, re.MULTILINE)]
-    assert services and missing == []
+
+
+def test_the_api_reference_is_what_the_schema_gives():
+    made = run(ROOT / "tools/api-reference").stdout
+    assert made == (ROOT / "docs/api-reference.md").read_text(), "run tools/api-reference >docs/api-reference.md"
+    assert set(re.findall(r"(?m)^### (\w+/\w+)$", made)) == {method.name for method in METHODS}
 
 
 def test_every_link_between_pages_leads_somewhere():
