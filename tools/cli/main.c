@@ -1,10 +1,13 @@
 #include "common/base/mem.h"
 #include "common/base/text.h"
+#include "tools/cli/frame/complete.h"
 #include "tools/cli/frame/help.h"
+#include "tools/cli/frame/manual.h"
 #include "tools/cli/frame/output.h"
 #include "tools/cli/frame/parse.h"
 #include "tools/cli/local/commands.h"
 #include "tools/cli/remote/commands.h"
+#include "tools/cli/remote/names.h"
 #include "tools/cli/remote/session.h"
 
 #include <errno.h>
@@ -13,13 +16,38 @@
 #include <signal.h>
 
 static int show_help(const struct args *args, struct err *err);
+static int complete(const struct args *args, struct err *err);
+static int write_manual(const struct args *args, struct err *err);
 
 static int show_version(const struct args *args, struct err *err) {
     args->json ? output_json(json_pack("{ss}", "version", BOTHY_VERSION)) : output_line("bothy " BOTHY_VERSION);
     return 0;
 }
 
+static int show_script(const struct args *args, struct err *err) {
+    const char *script = complete_script(args->words[0]);
+    if (!script)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "there is no completion for %.60s; choose bash, zsh or fish",
+                       args->words[0]);
+    args->json ? output_json(json_pack("{ss}", "script", script)) : (void)fputs(script, stdout);
+    return 0;
+}
+
 static const struct command *const own_commands[] = {
+    &api_command,
+    &(const struct command){
+        .name = "completion",
+        .summary = "print the script by which a shell completes bothy's words",
+        .details = "  source <(bothy completion bash)\n\nSHELL is bash, zsh or fish. The package installs all three.\n",
+        ONE_WORD("SHELL"),
+        .run = show_script },
+    &(const struct command){ .name = "complete",
+                             .summary = "list what the last word may become",
+                             .takes_argv = true,
+                             .hidden = true,
+                             .run = complete },
+    &(const struct command){
+        .name = "manual", .summary = "write the man pages", ONE_WORD("DIR"), .hidden = true, .run = write_manual },
     &(const struct command){ .name = "help",
                              .words = "[COMMAND]",
                              .summary = "list the commands, or explain one",
@@ -61,6 +89,22 @@ static const struct command **all_commands(void) {
         }
     }
     return all;
+}
+
+static int complete(const struct args *args, struct err *err) {
+    scoped(drop_mem) const struct command **commands = all_commands();
+    scoped(buf_free) struct buf lines = { 0 };
+    const struct command *command;
+    const char *const *typed = args->argv;
+    while (typed[1]) typed++;
+    scoped(drop_mem) char *kind = complete_words(commands, args->argv, &command, &lines);
+    if (kind) names_offer(command, kind, *typed, &lines);
+    output_text(buf_cstr(&lines), lines.len);
+    return 0;
+}
+
+static int write_manual(const struct args *args, struct err *err) {
+    return manual_write(sections, args->words[0], err);
 }
 
 /* Otherwise the next file or socket would take a closed one's number, and get what is printed. Writes to a

@@ -44,8 +44,7 @@ static bool take_common_option(struct args *args, const char *word) {
 
 /* ---- The command's name ---- */
 
-/* The words that can follow the group's, each once, ending with NULL. Free them with drop_words. */
-static char **next_words(const struct command *const *commands, const char *group) {
+char **next_words(const struct command *const *commands, const char *group) {
     char **words = mem_alloc(1, sizeof *words);
     for (size_t count = 0; *commands; commands++) {
         if ((*commands)->hidden || !command_in_group(*commands, group)) continue;
@@ -59,7 +58,7 @@ static char **next_words(const struct command *const *commands, const char *grou
     return words;
 }
 
-static void drop_words(char ***words) {
+void drop_words(char ***words) {
     for (char **word = *words; *word; word++) free(*word);
     free(*words);
 }
@@ -146,8 +145,7 @@ static int parse_name(const struct command *const *commands, const char *const *
 
 /* ---- Its options and words ---- */
 
-/* By name, or else by letter. */
-static const struct command_option *find_option(const struct command *command, const char *name, char letter) {
+const struct command_option *find_option(const struct command *command, const char *name, char letter) {
     const struct command_option *tables[] = { command->options, audience_options(command) };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct command_option *option = tables[i]; option && option->name; option++)

@@ -1,6 +1,5 @@
-/* The part of client.h that asks once and is answered once: by message, by the page, and in JSON. */
+/* The part of client.h that asks once and is answered once: by message, and by the page. */
 #include "common/base/text.h"
-#include "proto/json.h"
 #include "tools/sdk/c/core/client.h"
 #include "tools/sdk/c/core/member.h"
 
@@ -64,40 +63,4 @@ static void *ask_pages(struct bothy *client, enum method_id method, void *reques
 const void *client_list(struct bothy *client, enum method_id method, void *request, const struct result_type *type,
                         struct bothy_error *error) {
     return result_list(ask_pages(client, method, request, error), type);
-}
-
-/* "WorkspaceService/Get", with or without the package and the first slash. */
-static const struct method *find_unary(const char *name, struct err *err) {
-    name = text_after(name, "/") ?: name;
-    scoped(drop_mem) char *path = mem_printf("/bothy.v1.%s", text_after(name, "bothy.v1.") ?: name);
-    const struct method *method = method_find(path);
-    if (method && method->shape == SHAPE_UNARY) return method;
-    if (method)
-        err_set(err, ERR_INVALID_ARGUMENT, 0, "%s streams; call its own function in bothy.h", name);
-    else
-        err_set(err, ERR_UNIMPLEMENTED, 0, "there is no method \"%s\"; name one like WorkspaceService/Get", name);
-    return NULL;
-}
-
-static void *ask_in_json(struct bothy *client, const char *name, const char *text, struct err *err) {
-    const struct method *method = find_unary(name, err);
-    scoped(buf_free) struct buf packed = { 0 };
-    if (!method || json_to_protobuf(method_request(method), slice_str(text), &packed, err) < 0) return NULL;
-    scoped(drop_message) void *request = message_unpack(method_request(method), buf_slice(&packed), err);
-    uint64_t timeout_ms = 0;
-    if (!request || duration_to_ms(message_get_message(request, "timeout"), "timeout", &timeout_ms, err) < 0)
-        return NULL;
-    if (client_begin(client, method->id, request, err) < 0) return NULL;
-    if (method->id == METHOD_SANDBOX_RUN || method->id == METHOD_PROCESS_RUN)
-        client_allow(client, timeout_ms ?: WORK_UNBOUNDED);
-    return client_answer(client, err);
-}
-
-const char *bothy_call_json(struct bothy *client, const char *method, const char *request, struct bothy_error *error) {
-    struct err err;
-    void *response = ask_in_json(client, method ?: "", request ?: "", &err);
-    if (client_end(client, response ? 0 : -1, &err, error) < 0) return NULL;
-    scoped(buf_free) struct buf text = { 0 };
-    json_append(&text, json_from_message(response));
-    return memcpy(result_new(text.len + 1, response), text.ptr, text.len);
 }

@@ -74,6 +74,11 @@ void bothy_set_progress(struct bothy *client, bothy_progress_fn *on_progress, vo
 void bothy_set_idempotency_key(struct bothy *client, const char *key);
 /* Any unary method, such as "WorkspaceService/Get", with request and response in JSON. bothy_free the response. */
 const char *bothy_call_json(struct bothy *client, const char *method, const char *request, struct bothy_error *error);
+/* Takes one response, which lasts until it returns: 0, or anything else to cancel the call. */
+typedef int bothy_json_fn(void *context, const char *response);
+/* Any method at all. It sends the requests, of which NULL is one that is empty, and does not resume after a break. */
+int bothy_stream_json(struct bothy *client, const char *method, const char *const *requests, bothy_json_fn *on_response,
+                      void *context, struct bothy_error *error);
 
 /* A NULL path is $XDG_CONFIG_HOME/bothy/profile.json, or ~/.config/bothy/profile.json. */
 /* Saves the four strings, for the owner's eyes only, and makes missing directories. */
