@@ -1,0 +1,60 @@
+import type { ClientHttp2Stream } from "node:http2";
+import { addAbortSignal } from "node:stream";
+import type { Transport } from "@connectrpc/connect";
+import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { BothyError } from "./errors.js";
+
+/** An edge takes 128 at once. One more would wait for them, though it might be the very one that ends them. */
+const CALLS_PER_CONNECTION = 100;
+const PING_MS = 30_000;
+
+/** Mends two habits of Node's streams, each of which would lose data. */
+class Manager extends Http2SessionManager {
+  override async request(...what: Parameters<Http2SessionManager["request"]>): Promise<ClientHttp2Stream> {
+    const stream = await super.request(...what);
+    // A stream is "aborted" if the cluster finishes first, and an iterator that knows this drops what is still unread.
+    Object.defineProperty(stream, "aborted", { value: undefined });
+    // To close one ends its requests before it resets it, so that a part of an upload could pass for the whole.
+    stream.close = () => addAbortSignal(AbortSignal.abort(), stream);
+    return stream;
+  }
+}
+
+interface Connection {
+  manager: Http2SessionManager;
+  transport: Transport;
+  calls: Set<AbortController>;
+}
+
+export class Connections {
+  hasAnswered = false;
+  #isClosed = false;
+  readonly #all: Connection[] = [];
+
+  constructor(
+    readonly url: string,
+    private readonly ca: string | undefined,
+  ) {}
+
+  take(): Connection {
+    if (this.#isClosed) throw new BothyError("CANCELED", "the client is closed");
+    const found = this.#all.find((each) => each.calls.size < CALLS_PER_CONNECTION);
+    if (found) return found;
+    const manager = new Manager(
+      this.url,
+      { pingIntervalMs: PING_MS, pingTimeoutMs: PING_MS },
+      { ca: this.ca, settings: { initialWindowSize: 2 << 20 } },
+    );
+    const transport = createGrpcTransport({ baseUrl: this.url, sessionManager: manager, acceptCompression: [] });
+    this.#all.push({ manager, transport, calls: new Set() });
+    return this.take();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const { manager, calls } of this.#all.splice(0)) {
+      for (const call of calls) call.abort(new BothyError("CANCELED", "the client is closed"));
+      manager.abort();
+    }
+  }
+}
