@@ -9,6 +9,8 @@
 
 /* Appends the message that the JSON text describes, as protobuf. Empty text is an empty message. */
 int json_to_protobuf(const ProtobufCMessageDescriptor *descriptor, struct slice text, struct buf *out, struct err *err);
+/* Any JSON within the same bounds, whose strings may hold NULs. The caller owns it. */
+json_t *json_parse_bounded(struct slice text, struct err *err);
 /* The caller owns the result. The message's strings are UTF-8. */
 json_t *json_from_message(const void *message);
 /* Appends the value on one line, with no newline, and releases it. */

@@ -196,3 +196,11 @@ int json_to_protobuf(const ProtobufCMessageDescriptor *descriptor, struct slice 
     if (!json_is_object(object)) return err_set(err, ERR_MALFORMED, 0, "the request must be a JSON object");
     return read_object(descriptor, object, out, err);
 }
+
+json_t *json_parse_bounded(struct slice text, struct err *err) {
+    json_error_t problem = { .text = "it is empty" };
+    if (check_bounds(text, err) < 0) return NULL;
+    json_t *value = text.len ? json_loadb((const char *)text.ptr, text.len, JSON_ALLOW_NUL, &problem) : NULL;
+    if (!value) err_set(err, ERR_MALFORMED, 0, "the request is not JSON: %s", problem.text);
+    return value;
+}

@@ -9,6 +9,7 @@
 #include "edge/api/published.h"
 #include "edge/api/push.h"
 #include "edge/api/standard.h"
+#include "edge/mcp/mcp.h"
 #include "proto/json.h"
 
 #define FIRST_MESSAGE_WAIT_MS 120000
@@ -20,6 +21,7 @@ struct api {
     struct standard *standard;
     struct published *published;
     struct pushes *pushes;
+    struct errands *errands;
     LIST_HEAD(, request) requests;
 };
 
@@ -196,7 +198,8 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct http_head *head = http_head(exchange);
     scoped(drop_mem) char *path = mem_copy(head->path, strcspn(head->path, "?"));
     if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path) ||
-        published_serve(api->published, exchange, path) || pushes_serve(api->pushes, exchange, path))
+        published_serve(api->published, exchange, path) || pushes_serve(api->pushes, exchange, path) ||
+        mcp_serve(api->errands, api->options.origins, exchange, path))
         return;
     struct err err, unknown;
     const struct method *method = forward_find_method(path, &unknown);
@@ -240,7 +243,7 @@ bool api_is_busy(const struct api *api) {
     const struct request *request;
     LIST_FOREACH(request, &api->requests, link)
         if (!is_resumed_or_endless(call_method(request->call)->id)) return true;
-    return false;
+    return errands_are_busy(api->errands);
 }
 
 struct api *api_new(struct loop *loop, const struct api_options *options) {
@@ -249,7 +252,8 @@ struct api *api_new(struct loop *loop, const struct api_options *options) {
                          .options = *options,
                          .standard = standard_new(loop, options->reflection),
                          .published = published_new(options->targets.scheduler),
-                         .pushes = pushes_new(loop, options->targets.scheduler) };
+                         .pushes = pushes_new(loop, options->targets.scheduler),
+                         .errands = errands_new(loop, &api->options.targets) };
     return api;
 }
 
@@ -262,5 +266,6 @@ void api_free(struct api *api) {
     standard_free(api->standard);
     published_free(api->published);
     pushes_free(api->pushes);
+    errands_free(api->errands);
     free(api);
 }

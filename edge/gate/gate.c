@@ -304,3 +304,11 @@ void gate_free(struct gate *gate) {
     timer_free(gate->sweep);
     free(gate);
 }
+
+bool pass_may_call(const struct pass *pass, const struct method *method) {
+    struct claim claim = pass->claim;
+    claim.method = method;
+    claim.has_message = false;
+    return admission_decide(catalog_of(pass->gate), &claim, (struct moment){ clock_wall_us() },
+                            &(struct admission){ 0 }, &(struct err){ 0 }) == 0;
+}

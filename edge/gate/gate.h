@@ -52,6 +52,8 @@ void pass_end(struct pass *pass, const struct err *err);
 int pass_admit(struct pass *pass, struct admission *out, struct err *err);
 /* For a refusal in *err that the holder makes for something else that the directory lacks. 0 or -1, as above. */
 int pass_miss(struct pass *pass, struct err *err);
+/* Whether its token could call that method now, on something. It counts nothing. */
+bool pass_may_call(const struct pass *pass, const struct method *method);
 /* An admitted request now holds this much of the edge's memory. Fails if that is more than its tenant may. */
 int pass_hold(struct pass *pass, size_t bytes, struct err *err);
 

@@ -35,6 +35,7 @@ static int show_script(const struct args *args, struct err *err) {
 
 static const struct command *const own_commands[] = {
     &api_command,
+    &mcp_command,
     &(const struct command){
         .name = "completion",
         .summary = "print the script by which a shell completes bothy's words",

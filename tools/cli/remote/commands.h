@@ -63,4 +63,4 @@ extern const struct command image_pull_command, image_import_command, image_capt
     trigger_ls_command, trigger_rm_command, deploy_command, rollback_command, release_create_command,
     release_approve_command, release_cancel_command, release_ls_command, release_get_command, environment_set_command,
     environment_ls_command, environment_get_command, environment_rm_command;
-extern const struct command api_command;
+extern const struct command api_command, mcp_command;

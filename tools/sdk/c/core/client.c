@@ -271,6 +271,17 @@ static int choose_caller(struct bothy *client, enum method_id method, const void
                    header->tenant);
 }
 
+int client_get_caller(struct bothy *client, const char **ret_token, const char **ret_tenant, struct err *err) {
+    CallHeader header = CALL_HEADER_INIT;
+    Bothy__V1__TokenServiceIdentifyRequest request = BOTHY__V1__TOKEN_SERVICE_IDENTIFY_REQUEST__INIT;
+    if (choose_caller(client, METHOD_TOKEN_IDENTIFY, &request, &header, err) < 0 ||
+        check_credential(client, client->credential, err) < 0)
+        return -1;
+    *ret_token = client->credential->token;
+    *ret_tenant = header.tenant;
+    return 0;
+}
+
 /* How long the cluster may rightly say nothing, whatever the request. */
 static uint64_t silent_work_ms(enum method_id method) {
     switch (method) {

@@ -17,6 +17,9 @@ int client_begin(struct bothy *client, enum method_id method, const void *reques
 /* Ends the public function, begun or not. If rc is negative, publishes *err and returns -1. */
 int client_end(struct bothy *client, int rc, const struct err *err, struct bothy_error *error);
 
+/* What a tenant's call would send, for a request in another protocol. The tenant is "" if none is named. */
+int client_get_caller(struct bothy *client, const char **ret_token, const char **ret_tenant, struct err *err);
+
 struct call *client_call(struct bothy *client);
 /* From now on the cluster may be silent for this long, on top of the client's timeout. */
 void client_allow(struct bothy *client, uint64_t work_ms);
