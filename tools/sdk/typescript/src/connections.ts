@@ -6,7 +6,8 @@ import { BothyError } from "./errors.js";
 
 /** An edge takes 128 at once. One more would wait for them, though it might be the very one that ends them. */
 const CALLS_PER_CONNECTION = 100;
-const PING_MS = 30_000;
+/** Twice this finds a connection that died in silence, which must happen well inside a command's resume window. */
+const PING_MS = 10_000;
 
 /** Mends two habits of Node's streams, each of which would lose data. */
 class Manager extends Http2SessionManager {
