@@ -3,7 +3,7 @@
 import base64
 import contextlib
 
-from harness import eventually, unique
+from harness import unique
 from host import cgroups_named
 
 MIB = 1 << 20
@@ -41,7 +41,8 @@ class Workspace:
         return next(process for process in listed if process["id"] == process_id)
 
     def wait(self, process_id):
-        return Answer(eventually(lambda: self.process(process_id).get("exited"), "the process to end"))
+        """Without polling: an init that allocates while the kernel is freeing a killed hog can be killed next."""
+        return Answer(self.call("ProcessService/Wait", processId=process_id)["process"]["exited"])
 
     def reason(self):
         return self.call("WorkspaceService/Get")["workspace"]["stateReason"]
