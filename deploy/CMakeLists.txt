@@ -1,6 +1,8 @@
 # `bothy up` looks for the recipe in ../libexec/bothy, from the build tree's bin as from an installed one.
-configure_file(images/build-default ${CMAKE_BINARY_DIR}/libexec/bothy/images/build-default COPYONLY)
-install(PROGRAMS images/build-default DESTINATION libexec/bothy/images)
+foreach(name build-default build-extra store.sh)
+  configure_file(images/${name} ${CMAKE_BINARY_DIR}/libexec/bothy/images/${name} COPYONLY)
+  install(PROGRAMS images/${name} DESTINATION libexec/bothy/images)
+endforeach()
 
 # Likewise `bothy join` and bothy-setup look for these in ../share/bothy.
 file(GLOB templates RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS config/*)
