@@ -13,5 +13,6 @@ int json_to_protobuf(const ProtobufCMessageDescriptor *descriptor, struct slice 
 json_t *json_parse_bounded(struct slice text, struct err *err);
 /* The caller owns the result. The message's strings are UTF-8. */
 json_t *json_from_message(const void *message);
+json_t *base64_json(struct slice bytes); /* A string, which the caller owns. */
 /* Appends the value on one line, with no newline, and releases it. */
 void json_append(struct buf *out, json_t *value);

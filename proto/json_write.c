@@ -86,3 +86,9 @@ void json_append(struct buf *out, json_t *value) {
     assert(rc == 0);
     json_decref(value);
 }
+
+json_t *base64_json(struct slice bytes) {
+    scoped(buf_free) struct buf text = { 0 };
+    base64_encode(bytes, &text);
+    return json_string(buf_cstr(&text));
+}

@@ -25,6 +25,7 @@ struct watcher {
 
 struct directory {
     const struct state *state;
+    const char *lasting_key;
     loop_fn *confirmed;
     void *ctx;
     uint64_t counter;
@@ -80,6 +81,7 @@ static void send_token(struct directory *directory, struct watcher *only, const 
         item.project = token->project;
         item.workspace_id = token->workspace_id;
         item.route = token->route;
+        item.lasting = stored->lasting[0] != 0;
     }
     send_listing(directory, only, &listing);
 }
@@ -230,13 +232,14 @@ void directory_accept(struct directory *directory, struct call *call, const char
     MAP_FOREACH(entry, &state->tables[KIND_NAME]) send_name(directory, watcher, entry->key);
     Update update = UPDATE_INIT;
     update.snapshot_complete = update.confirm = true;
+    update.lasting_key = (char *)directory->lasting_key;
     send_update(watcher, &update);
     call_watch(call, on_request, watcher);
 }
 
-struct directory *directory_new(const struct state *state, loop_fn *confirmed, void *ctx) {
+struct directory *directory_new(const struct state *state, const char *lasting_key, loop_fn *confirmed, void *ctx) {
     struct directory *directory = mem_new(struct directory);
-    *directory = (struct directory){ .state = state, .confirmed = confirmed, .ctx = ctx };
+    *directory = (struct directory){ .state = state, .lasting_key = lasting_key, .confirmed = confirmed, .ctx = ctx };
     return directory;
 }
 

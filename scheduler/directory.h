@@ -7,7 +7,7 @@
 
 struct directory;
 /* Borrows the state. `confirmed` runs when an edge has confirmed something. */
-struct directory *directory_new(const struct state *state, loop_fn *confirmed, void *ctx);
+struct directory *directory_new(const struct state *state, const char *lasting_key, loop_fn *confirmed, void *ctx);
 void directory_free(struct directory *directory);
 void directory_accept(struct directory *directory, struct call *call, const char *edge_name); /* Borrows the name. */
 

@@ -352,12 +352,14 @@ struct scheduler *scheduler_new(struct loop *loop, const struct office *office) 
                    .stores_images = !store_is_directory(office->store) },
         .saver = saver_new(loop, &saving),
         .serve_queue = { .loop = loop, .run = api_serve_queue, .ctx = scheduler },
-        .directory = directory_new(&scheduler->state, waiters_check_replies, scheduler),
+        .directory = directory_new(&scheduler->state, scheduler->lasting_key.text, waiters_check_replies, scheduler),
         .replay = replay_new(loop, dispatch, scheduler),
         .turns = turns_new(loop, scheduler_handle, scheduler),
         .tick = timer_new(loop, on_tick, scheduler),
         .metrics = { metrics_of_scheduler, scheduler },
     };
+    struct sha256 key = vault_derive(scheduler->vault, "bothy lasting tokens");
+    text_hex(slice_of(key.bytes, sizeof key.bytes), scheduler->lasting_key.text);
     return scheduler;
 }
 

@@ -1,6 +1,7 @@
 /* The scheduler's parts, and how they reach each other. state/ decides; the files here carry the decisions out. */
 #pragma once
 
+#include "common/crypto.h"
 #include "common/metric.h"
 #include "common/redis.h"
 #include "common/store/store.h"
@@ -50,7 +51,8 @@ struct scheduler {
     struct map lookups;         /* Of domains' proofs, by tenant. */
     uint64_t waiter_serial, enquiry_number;
     const struct vault *vault;
-    struct map charter_holders; /* By node name. */
+    struct sha256_hex lasting_key; /* For the secrets of lasting tokens. */
+    struct map charter_holders;    /* By node name. */
     uint64_t charter_number;
     bool cluster_has_changed;
     struct hold_feed hold_feed;

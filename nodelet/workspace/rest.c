@@ -7,6 +7,7 @@
 
 /* While CPU use is too young to be judged, or an action is under way. */
 #define LOOK_AGAIN_MS 250
+#define LIMIT_LOOK_MS_MAX 60000
 
 static const struct {
     const char *name, *woken;
@@ -142,6 +143,38 @@ static void take_step(struct workspace *workspace, IdleStep step) {
     rest_stop(workspace, REST_IDLE, HOLD_GRACE_MS_DEFAULT);
 }
 
+/* How long until its time limit's step is due, or -1 if it has none to take now. The wall clock may be set meanwhile.
+ */
+static int64_t limit_wait_ms(const struct workspace *workspace) {
+    const struct rest *rest = &workspace->rest;
+    if (!rest->limit_time_us || rest->limit_taken_us == rest->limit_time_us || rest->expired || workspace->held ||
+        workspace->life.goal != GOAL_RUN)
+        return -1;
+    int64_t left_ms = (rest->limit_time_us - clock_wall_us() + 999) / 1000;
+    bool cannot_sleep_yet = workspace->placement->limit_step == IDLE_STEP(SLEEP) &&
+                            workspace->life.mode == MODE_AWAKE && !lifecycle_is_awake(workspace->life);
+    return left_ms > 0 ? MIN(left_ms, LIMIT_LOOK_MS_MAX) : cannot_sleep_yet ? LOOK_AGAIN_MS : 0;
+}
+
+static void take_limit_step(struct workspace *workspace) {
+    IdleStep step = workspace->placement->limit_step;
+    workspace->rest.limit_taken_us = workspace->rest.limit_time_us;
+    if (step == IDLE_STEP(EXPIRE))
+        take_step(workspace, step);
+    else if (step == IDLE_STEP(STOP) && workspace->life.mode != MODE_STOPPED)
+        rest_stop(workspace, REST_REQUESTED, HOLD_GRACE_MS_DEFAULT);
+    else if (lifecycle_is_awake(workspace->life))
+        rest_sleep(workspace, REST_REQUESTED);
+}
+
+/* For one that was another nodelet's. If it has been used since a limit that leaves it usable, that step was taken. */
+static void take_up_limit(struct workspace *workspace, int64_t used_us) {
+    const Placement *placement = workspace->placement;
+    workspace->rest.limit_time_us = placement ? placement->limit_time_us : 0;
+    if (placement && placement->limit_step != IDLE_STEP(EXPIRE) && used_us > placement->limit_time_us)
+        workspace->rest.limit_taken_us = placement->limit_time_us;
+}
+
 static bool is_due(const struct workspace *workspace, struct idle_plan plan) {
     return plan.step && idle_ms(workspace) >= plan.after_ms && clock_monotonic_ms() >= workspace->rest.not_before_ms;
 }
@@ -160,7 +193,9 @@ static void on_deadline(void *ctx) {
     struct workspace *workspace = ctx;
     if (workspace->set->closed) return;
     struct idle_plan plan = next_step(workspace);
-    if (is_due(workspace, plan) && may_be_busy(workspace))
+    if (limit_wait_ms(workspace) == 0)
+        take_limit_step(workspace);
+    else if (is_due(workspace, plan) && may_be_busy(workspace))
         workspace->rest.not_before_ms = clock_monotonic_ms() + LOOK_AGAIN_MS;
     else if (is_due(workspace, plan))
         take_step(workspace, plan.step);
@@ -174,18 +209,19 @@ void rest_plan(struct workspace *workspace) {
     struct idle_plan plan = next_step(workspace);
     int64_t now_ms = (int64_t)clock_monotonic_ms(), due_ms = (int64_t)rest->request_until_ms;
     if (plan.step) due_ms = MAX(rest->active_ms + (int64_t)plan.after_ms, (int64_t)rest->not_before_ms);
-    if (plan.step || due_ms >= now_ms)
-        timer_start(rest->timer, (uint64_t)MAX(due_ms - now_ms, 0));
-    else
-        timer_stop(rest->timer);
+    int64_t wait_ms = plan.step || due_ms >= now_ms ? MAX(due_ms - now_ms, 0) : -1, limit_ms = limit_wait_ms(workspace);
+    if (wait_ms < 0 || (limit_ms >= 0 && limit_ms < wait_ms)) wait_ms = limit_ms;
+    wait_ms < 0 ? timer_stop(rest->timer) : timer_start(rest->timer, (uint64_t)wait_ms);
 }
 
 void rest_follow(struct workspace *workspace) {
     struct rest *rest = &workspace->rest;
     struct idle_policy old = rest->policy, policy = idle_policy_read(workspace->placement->idle);
+    bool keeps_limit = rest->limit_time_us == workspace->placement->limit_time_us;
     rest->policy = policy;
+    rest->limit_time_us = workspace->placement->limit_time_us;
     if (!rest->activity.time_us) return rest_touch(workspace, CAUSE_STARTED, "WorkspaceService/Create");
-    if (memcmp(&old, &policy, sizeof policy) == 0) return;
+    if (keeps_limit && memcmp(&old, &policy, sizeof policy) == 0) return;
     /* A new policy counts from now, or a short expiry could delete a workspace as it was set. */
     if (workspace->life.mode == MODE_ASLEEP && rest->reason == REST_IDLE && !policy.sleep_ms)
         rest_wake(workspace, CAUSE_CALL, "WorkspaceService/Update");
@@ -212,6 +248,7 @@ int rest_recover(struct workspace *workspace, struct err *err) {
             log_warn("%s: %s; its idle time counts from now", workspace->id, err->text);
     }
     take_up(workspace, &note);
+    take_up_limit(workspace, note.activity.time_us);
     rest->policy = idle_policy_read(workspace->placement ? workspace->placement->idle : NULL);
     rest->grace_ms = HOLD_GRACE_MS_DEFAULT;
     bool frozen = workspace->container && container_is_frozen(workspace->container);
@@ -240,6 +277,7 @@ void rest_arrive(struct workspace *workspace, struct slice stored) {
     workspace->life = lifecycle_recover(workspace->life, note.mode, false, false);
     workspace->life.unnoted = true;
     workspace->rest.reason = note.mode == MODE_ASLEEP ? REST_MEMORY_LOST : note.reason;
+    take_up_limit(workspace, clock_wall_us());
     rest_touch(workspace, CAUSE_STARTED, "it moved to another node");
 }
 
@@ -253,7 +291,9 @@ struct standing rest_standing(const struct workspace *workspace) {
     };
     const struct rest *rest = &workspace->rest;
     if (rest->expired)
-        return (struct standing){ "EXPIRED", "it was idle for its `expire_after`, and is being deleted" };
+        return (struct standing){
+            "EXPIRED", "it was idle for its `expire_after` or reached its time limit, and is being deleted"
+        };
     const char *held = workspace->life.stopping ? NULL : budget_message(workspace);
     if (held) return (struct standing){ err_reason_name(ERR_OVER_BUDGET), held };
     if (lifecycle_state(workspace->life) == WORKSPACE_STATE(STOPPED))

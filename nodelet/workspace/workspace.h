@@ -86,6 +86,7 @@ struct rest {
     int64_t active_ms; /* Its time by the monotonic clock, which may be from before the machine started. */
     int64_t synced_ms; /* That, as of the last note that was synced. */
     struct idle_policy policy;
+    int64_t limit_time_us, limit_taken_us; /* Its time limit, and the last one whose step has been taken. */
     struct cpu_watch cpu;
     size_t active_holds, looking_holds;
     uint64_t request_until_ms; /* An edge has a request in flight. */

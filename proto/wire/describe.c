@@ -6,7 +6,8 @@
 Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *placement,
                                          const Bothy__Internal__V1__PlacementStatus *status,
                                          const Bothy__Internal__V1__CallHeader *caller) {
-    Google__Protobuf__Timestamp create_time = timestamp_from_us(placement->create_time_us);
+    Google__Protobuf__Timestamp create_time = timestamp_from_us(placement->create_time_us),
+                                limit_time = timestamp_from_us(placement->limit_time_us);
     scoped(drop_mem) Bothy__V1__Mount **mounts = mem_alloc(placement->n_attachments + 1, sizeof *mounts);
     for (size_t i = 0; i < placement->n_attachments; i++) mounts[i] = placement->attachments[i]->mount;
     Bothy__V1__Workspace view = BOTHY__V1__WORKSPACE__INIT;
@@ -34,6 +35,8 @@ Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *p
     view.storage = status->storage;
     view.generation = (uint32_t)placement->generation;
     view.release = placement->release;
+    view.limit_time = placement->limit_time_us ? &limit_time : NULL;
+    view.limit_step = placement->limit_step;
     view.n_mounts = placement->n_attachments;
     view.mounts = mounts;
     if (placement->origin) {

@@ -15,9 +15,11 @@
 #include "bothy/v1/account.pb-c.h"
 #include "bothy/v1/audit.pb-c.h"
 #include "bothy/v1/blob.pb-c.h"
+#include "bothy/v1/browser.pb-c.h"
 #include "bothy/v1/budget.pb-c.h"
 #include "bothy/v1/build.pb-c.h"
 #include "bothy/v1/cluster.pb-c.h"
+#include "bothy/v1/code.pb-c.h"
 #include "bothy/v1/egress.pb-c.h"
 #include "bothy/v1/event.pb-c.h"
 #include "bothy/v1/file.pb-c.h"
@@ -49,7 +51,7 @@
 
 /* Who decides. The edge finds the node of a workspace from the first message's `workspace` field, and that of a new
  * sandbox by asking for a grant with its `project`, `image`, `resources`, `labels`, `mounts`, `egress` and
- * `scheduling`. */
+ * `scheduling`. CodeService and BrowserService reach the node as commands: see edge/helper/helper.h. */
 enum owner { OWNER_SCHEDULER, OWNER_BILLING, OWNER_WORKSPACE_NODE, OWNER_GRANTED_NODE, OWNER_NODE };
 
 /* What a token may do, which follows from its principal's role. Edges store these: add bits, but renumber none. */
@@ -118,6 +120,13 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(SERVICE_START,       service,   "Start",         WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(SERVICE_STOP,        service,   "Stop",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(SERVICE_DELETE,      service,   "Delete",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(CODE_RUN,            code,      "Run",           WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, SERVER_STREAM, CHANGES, 1 * MIB) \
+    X(CODE_CREATE,         code,      "Create",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(CODE_LIST,           code,      "List",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(CODE_INTERRUPT,      code,      "Interrupt",     WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(CODE_DELETE,         code,      "Delete",        WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(BROWSER_OPEN,        browser,   "Open",          WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(BROWSER_SCREENSHOT,  browser,   "Screenshot",    WORKSPACE_NODE, EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 128 * KIB) \
     X(FILE_READ,           file,      "Read",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, SERVER_STREAM, READS,   16 * KIB) \
     X(FILE_WRITE,          file,      "Write",         WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, CLIENT_STREAM, CHANGES, 8 * MIB) \
     X(FILE_STAT,           file,      "Stat",          WORKSPACE_NODE, FILES,   ONE,   WORKSPACE, UNARY,         READS,   16 * KIB) \

@@ -70,6 +70,7 @@ static void inherit(struct draft *draft, const Placement *origin) {
     copy.create_time_us = draft->placement.create_time_us;
     copy.stop_reason = copy.stop_message = copy.build = copy.release = "";
     copy.n_recovered = 0;
+    copy.limit_time_us = copy.limit_step = 0;
     for (size_t i = 0; i < origin->n_attachments; i++)
         if (origin->attachments[i]->volume->cache || origin->attachments[i]->mount->read_only)
             mounting_keep(&draft->mounting, origin->attachments[i]);
@@ -116,7 +117,9 @@ void api_workspace_fork(void *ctx, struct call *call, const void *message) {
     origin.batch_id = draft->id;
     origin.batch_size = (uint32_t)request->n_names ?: request->count ?: 1;
     placement->origin = &origin;
-    if (admit(state, draft, source->node, origin.batch_size, &err) < 0) return call_close(call, &err);
+    if (policy_limit_time(placement, request->time_limit, placement->create_time_us, &err) < 0 ||
+        admit(state, draft, source->node, origin.batch_size, &err) < 0)
+        return call_close(call, &err);
 
     struct batch *batch = mem_new(struct batch);
     for (; batch->count < origin.batch_size; batch->count++) {

@@ -31,6 +31,7 @@ static void *describe(const struct scheduler *scheduler, const struct workspace 
         route.workspace = workspace->stored->placement->name;
         route.workspace_id = workspace->stored->placement->id;
         route.port = port->port;
+        route.every_port = !port->port;
         route.public_ = port->public_;
         route.host_header = port->host_header;
         route.protocol = port->protocol;
@@ -122,6 +123,7 @@ static int delete_route(struct scheduler *scheduler, const CallHeader *caller,
         return route_delete_name(state, caller, name.text, request->release, err);
     const struct workspace *workspace = state_find_workspace(state, caller, request->workspace, err);
     if (!workspace) return -1;
+    if (!name.text[0] && request->every_port && !request->port) return route_delete_every_port(state, workspace, err);
     if (!name.text[0]) return route_delete_port(state, workspace, request->port, err);
     if (route_find(state, workspace, name.text, 0, &found, err) < 0) return -1;
     return route_delete_name(state, caller, name.text, request->release, err);

@@ -39,12 +39,28 @@ void api_token_create(void *ctx, struct call *call, const void *message) {
     waiter_reply_when_saved(scheduler, call, &response);
 }
 
+static const StoredToken *mint(struct scheduler *scheduler, const CallHeader *caller,
+                               const Bothy__V1__TokenServiceMintRequest *request, struct token_secret *secret,
+                               struct err *err) {
+    const char *key = scheduler->lasting_key.text;
+    *secret = crypto_new_token();
+    if (request->lasting) *secret = crypto_derive_token(key, secret->id);
+    const StoredToken *stored = access_mint(&scheduler->state, caller, request, secret->id,
+                                            crypto_sha256_hex(slice_str(secret->text)).text, clock_wall_us(), err);
+    if (stored && request->lasting) *secret = crypto_derive_token(key, stored->token->id);
+    return stored;
+}
+
 void api_token_mint(void *ctx, struct call *call, const void *request) {
     struct scheduler *scheduler = ctx;
-    struct token_secret secret = crypto_new_token();
+    struct token_secret secret;
     struct err err;
-    const StoredToken *stored = access_mint(&scheduler->state, call_header(call), request, secret.id,
-                                            crypto_sha256_hex(slice_str(secret.text)).text, clock_wall_us(), &err);
+    const StoredToken *stored = mint(scheduler, call_header(call), request, &secret, &err);
+    /* The sealing key has changed since it was made. It stays good for whoever has it, but cannot be given again. */
+    if (stored && !text_equal(stored->hash, crypto_sha256_hex(slice_str(secret.text)).text)) {
+        access_retire_lasting(&scheduler->state, stored);
+        stored = mint(scheduler, call_header(call), request, &secret, &err);
+    }
     if (!stored) return call_close(call, &err);
     Token token = api_describe_token(&scheduler->state, stored);
     Bothy__V1__TokenServiceMintResponse response = BOTHY__V1__TOKEN_SERVICE_MINT_RESPONSE__INIT;

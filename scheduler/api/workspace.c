@@ -1,3 +1,4 @@
+#include "common/base/clock.h"
 #include "proto/wire/caller.h"
 #include "proto/wire/describe.h"
 #include "scheduler/api/api.h"
@@ -83,6 +84,7 @@ void api_workspace_create(void *ctx, struct call *call, const void *message) {
     if (spec_confine(&placement->project, call_header(call), &err) < 0 ||
         draft_set_egress(draft, request->egress, &egress, &err) < 0 ||
         draft_set_scheduling(draft, call, request, &err) < 0 ||
+        policy_limit_time(placement, request->time_limit, placement->create_time_us, &err) < 0 ||
         policy_apply(placement, request->idle, request->retention, &draft->policies, &err) < 0)
         return call_close(call, &err);
     const struct workspace *existing =
@@ -139,16 +141,17 @@ void api_workspace_update(void *ctx, struct call *call, const void *message) {
     struct state *state = &scheduler->state;
     const Bothy__V1__WorkspaceServiceUpdateRequest *request = message;
     bool needs_node = (request->resources && protobuf_c_message_get_packed_size(&request->resources->base)) ||
-                      request->idle || request->retention || request->n_labels || request->n_remove_labels;
+                      request->idle || request->time_limit || request->retention || request->n_labels ||
+                      request->n_remove_labels;
     struct workspace *workspace =
         state_find_workspace(state, call_header(call), request->workspace, &(struct err){ 0 });
     if (workspace && !workspace->node->ready && !needs_node && request->scheduling)
         return reschedule_lost(scheduler, call, workspace, request->scheduling);
     if (!(workspace = api_find_revisable(scheduler, call, request->workspace))) return;
     if (!needs_node && !request->resources && !request->scheduling)
-        return call_refuse(
-            call, ERR_INVALID_ARGUMENT,
-            "there is nothing to change; give new `resources`, `idle`, `retention`, `labels` or `scheduling`");
+        return call_refuse(call, ERR_INVALID_ARGUMENT,
+                           "there is nothing to change; give new `resources`, `idle`, `time_limit`, `retention`, "
+                           "`labels` or `scheduling`");
     Placement revised = *workspace->stored->placement;
     Bothy__V1__Resources resources;
     struct policies policies;
@@ -158,6 +161,7 @@ void api_workspace_update(void *ctx, struct call *call, const void *message) {
     if (!labels || spec_schedule(&revised, request->scheduling, &scheduling, &err) < 0 ||
         spec_resize(revised.resources, request->resources, &resources, &err) < 0 ||
         policy_apply(&revised, request->idle, request->retention, &policies, &err) < 0 ||
+        policy_limit_time(&revised, request->time_limit, clock_wall_us(), &err) < 0 ||
         place_check_resize(state, workspace, &resources, &err) < 0 ||
         tenancy_admit_resize(state, &revised, &resources, &err) < 0)
         return call_close(call, &err);

@@ -1,6 +1,7 @@
 #include "scheduler/state/access.h"
 
 #include "common/base/clock.h"
+#include "common/digest/digest.h"
 #include "proto/wire/caller.h"
 #include "scheduler/state/spec.h"
 #include <stdio.h>
@@ -247,6 +248,19 @@ static int read_lifetime(const Google__Protobuf__Duration *lifetime, uint64_t ms
     return *lifetime_ms <= ms_max ? 0 : err_set(err, ERR_INVALID_ARGUMENT, 0, "%s", refusal);
 }
 
+static const StoredToken *store_lasting(struct state *state, Token token, const void *request, const char *id,
+                                        const char *hash, int64_t now_us, int64_t expire_us, struct err *err) {
+    scoped(buf_free) struct buf packed = { 0 };
+    message_pack(request, &packed);
+    struct digest digest = digest_of(buf_slice(&packed));
+    const StoredToken *stored =
+        map_get(&state->lasting_tokens, state_project_key(token.workspace_id, token.parent_id, digest.text).text);
+    if (stored || !(stored = store_token(state, token, id, hash, now_us, expire_us, err))) return stored;
+    StoredToken marked = *stored;
+    marked.lasting = digest.text;
+    return state_put(state, KIND_TOKEN, &marked);
+}
+
 const StoredToken *access_mint(struct state *state, const CallHeader *caller,
                                const Bothy__V1__TokenServiceMintRequest *request, const char *id, const char *hash,
                                int64_t now_us, struct err *err) {
@@ -259,9 +273,15 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
     token.name = request->name;
     token.parent_id = parent->id;
     int64_t expire_us = 0;
-    uint64_t lifetime_ms = MINT_LIFETIME_MS_DEFAULT;
-    if (read_lifetime(request->lifetime, DAY_MS, "a minted token lasts 24 hours at most; make an API key for longer",
-                      &lifetime_ms, err) < 0 ||
+    uint64_t lifetime_ms = request->lasting ? KEY_LIFETIME_MS_MAX : MINT_LIFETIME_MS_DEFAULT;
+    if (request->lasting && (request->lifetime || !request->workspace[0])) {
+        err_set(err, ERR_INVALID_ARGUMENT, 0,
+                "a lasting token ends with its workspace; name that, and give no lifetime");
+        return NULL;
+    }
+    if ((!request->lasting &&
+         read_lifetime(request->lifetime, DAY_MS, "a minted token lasts 24 hours at most; make an API key for longer",
+                       &lifetime_ms, err) < 0) ||
         mint_expiry(state, parent, lifetime_ms, now_us, &expire_us, err) < 0 ||
         narrow_place(state, caller, request, &token, err) < 0)
         return NULL;
@@ -279,6 +299,8 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
         names[choice] = choice_name(choice);
         if (chosen[choice]) methods[token.n_methods++] = names[choice].text;
     }
+    if (request->lasting)
+        return store_lasting(state, token, request, id, hash, now_us, parent->expire_time ? expire_us : 0, err);
     return store_token(state, token, id, hash, now_us, expire_us, err);
 }
 
@@ -374,6 +396,18 @@ uint32_t access_revoke(struct state *state, const StoredToken *stored) {
         count += access_revoke(state, child->value);
     state_remove(state, KIND_TOKEN, stored);
     return count;
+}
+
+void access_retire_lasting(struct state *state, const StoredToken *stored) {
+    StoredToken retired = *stored;
+    retired.lasting = stored->token->id; /* No request has that digest. */
+    state_put(state, KIND_TOKEN, &retired);
+}
+
+void access_end_lasting(struct state *state, const char *workspace_id) {
+    struct key prefix = state_key(workspace_id, "");
+    for (const struct map_entry *entry; (entry = map_next(&state->lasting_tokens, prefix.text, NULL));)
+        access_revoke(state, entry->value);
 }
 
 /* A revocation takes other entries with it, so this finds its place again by key. */

@@ -30,7 +30,7 @@ unsigned access_scopes(const struct state *state, const Token *token); /* Bits o
 /* Completes a draft that has its tenant, name and principal, and stores it. `lifetime_ms` is 0 for ever. */
 const StoredToken *access_add_token(struct state *state, Token draft, const char *id, const char *hash, int64_t now_us,
                                     uint64_t lifetime_ms, struct err *err);
-/* Stores a token that is nowhere wider than the caller's. */
+/* Stores a token that is nowhere wider than the caller's. For a lasting one it may give an earlier one instead. */
 const StoredToken *access_mint(struct state *state, const CallHeader *caller,
                                const Bothy__V1__TokenServiceMintRequest *request, const char *id, const char *hash,
                                int64_t now_us, struct err *err);
@@ -57,6 +57,8 @@ uint32_t access_revoke(struct state *state, const StoredToken *stored); /* Retur
 /* Revokes those of the tenant for which `matches` holds (all, if it is NULL), and those minted from them. */
 void access_revoke_all(struct state *state, const char *tenant, bool (*matches)(const Token *token, const void *ctx),
                        const void *ctx);
+void access_retire_lasting(struct state *state, const StoredToken *stored); /* access_mint gives it no more. */
+void access_end_lasting(struct state *state, const char *workspace_id);
 void access_forget_expired(struct state *state, int64_t now_us);
 /* The id of the caller's token if that is an API key, or else of the key that it descends from. */
 const char *access_api_key_of(const struct state *state, const CallHeader *caller);

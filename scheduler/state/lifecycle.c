@@ -1,6 +1,7 @@
 #include "scheduler/state/lifecycle.h"
 
 #include "common/base/mem.h"
+#include "scheduler/state/access.h"
 #include "scheduler/state/custody.h"
 #include "scheduler/state/errand.h"
 #include "scheduler/state/move.h"
@@ -98,6 +99,7 @@ static void delete_for(struct state *state, struct workspace *workspace, char *r
     event.reason = reason;
     event.message = message;
     state_emit(state, event);
+    access_end_lasting(state, stored.placement->id);
     state_put(state, KIND_WORKSPACE, &stored);
 }
 
@@ -228,7 +230,8 @@ static void report_workspace(struct state *state, struct workspace *workspace, c
     brief.placement = NULL;
     workspace->status = message_clone(&brief);
     if (workspace->stored->deleting) return;
-    if (status->expired) return delete_for(state, workspace, "EXPIRED", "it was idle for its expire_after");
+    if (status->expired)
+        return delete_for(state, workspace, "EXPIRED", "it was idle for its expire_after, or reached its time limit");
     if (lifecycle_is_settled(workspace)) finish_revision(state, workspace);
     custody_catch_up(state, status->id, status->commit);
     bool is_new_there = !workspace->stored->acknowledged || workspace->stored->arriving;

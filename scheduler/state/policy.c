@@ -58,6 +58,17 @@ int policy_apply(Placement *draft, const Bothy__V1__IdlePolicy *idle, const Both
     return 0;
 }
 
+int policy_limit_time(Placement *draft, const Bothy__V1__TimeLimit *limit, int64_t now_us, struct err *err) {
+    if (!limit) return 0;
+    uint64_t after_ms = 0;
+    if (read_time(limit->after, "time_limit", &after_ms, err) < 0) return -1;
+    if (!protobuf_c_enum_descriptor_get_value(&bothy__v1__idle_step__descriptor, (int)limit->step))
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "a time limit's `step` must be SLEEP, STOP or EXPIRE");
+    draft->limit_time_us = after_ms ? now_us + (int64_t)after_ms * 1000 : 0;
+    draft->limit_step = after_ms ? limit->step ?: BOTHY__V1__IDLE_STEP__IDLE_STEP_EXPIRE : 0;
+    return 0;
+}
+
 static bool differs(const Duration *wanted, const Duration *had) {
     uint64_t wanted_ms = 0, had_ms = 0;
     struct err bad;

@@ -13,7 +13,9 @@
 
 struct route_label route_automatic_label(const struct workspace *workspace, uint32_t port) {
     struct route_label label;
-    (void)snprintf(label.text, sizeof label.text, "%u-%s", port, workspace->stored->placement->id);
+    const char *id = workspace->stored->placement->id;
+    (void)(port ? snprintf(label.text, sizeof label.text, "%u-%s", port, id)
+                : snprintf(label.text, sizeof label.text, "PORT-%s", id));
     return label;
 }
 
@@ -78,7 +80,9 @@ int route_read_settings(const Bothy__V1__RouteServiceCreateRequest *request, Por
     ret_port->public_ = request->public_;
     ret_port->host_header = request->host_header ?: BOTHY__V1__HOST_HEADER__HOST_HEADER_LOCAL;
     ret_port->protocol = request->protocol ?: BOTHY__V1__APP_PROTOCOL__APP_PROTOCOL_AUTO;
-    return check_port(request->port, err);
+    if (!request->every_port) return check_port(request->port, err);
+    if (!request->port && !request->name[0]) return 0;
+    return err_set(err, ERR_INVALID_ARGUMENT, 0, "a route for every port has no port or name; leave those out");
 }
 
 /* ---- Finding ---- */
@@ -154,6 +158,17 @@ int route_delete_port(struct state *state, const struct workspace *workspace, ui
     announce(state, workspace, "", find_port(workspace->stored, port), false);
     access_revoke_all(state, workspace->stored->placement->tenant, opens, label.text);
     replace_port(state, workspace->stored, port, NULL);
+    return 0;
+}
+
+int route_delete_every_port(struct state *state, const struct workspace *workspace, struct err *err) {
+    const PortListing *every = find_port(workspace->stored, 0);
+    if (!every)
+        return err_set(err, ERR_ROUTE_NOT_FOUND, 0,
+                       "%s has no route for every port; `bothy routes` lists those that it has",
+                       workspace->stored->placement->name);
+    announce(state, workspace, "", every, false);
+    replace_port(state, workspace->stored, 0, NULL);
     return 0;
 }
 

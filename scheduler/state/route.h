@@ -35,6 +35,7 @@ int route_set_port(struct state *state, const struct workspace *workspace, const
 int route_set_name(struct state *state, const CallHeader *caller, const struct workspace *workspace, const char *name,
                    const PortListing *port, struct proofs proofs, struct err *err);
 int route_delete_port(struct state *state, const struct workspace *workspace, uint32_t port, struct err *err);
+int route_delete_every_port(struct state *state, const struct workspace *workspace, struct err *err);
 int route_delete_name(struct state *state, const CallHeader *caller, const char *name, bool release, struct err *err);
 
 /* An environment's route. One that led to a workspace goes on doing so until route_lead. */

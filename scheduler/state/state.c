@@ -204,6 +204,10 @@ static void index_message(struct state *state, enum kind kind, const void *messa
     if (token) set_entry(&state->token_ids, token->id, message, sign);
     if (token && token->parent_id[0])
         set_entry(&state->children, state_key(token->parent_id, token->id).text, message, sign);
+    const char *lasting = token ? ((const StoredToken *)message)->lasting : "";
+    if (lasting[0])
+        set_entry(&state->lasting_tokens, state_project_key(token->workspace_id, token->parent_id, lasting).text,
+                  message, sign);
     state_account(state, token ? token->tenant : message_get_string(message, "tenant"))->counts[kind] += (size_t)sign;
 }
 
@@ -364,9 +368,9 @@ void state_free(struct state *state) {
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
     map_clear(&state->volume_deletions, free);
-    struct map *indexes[] = { &state->names,         &state->external_ids,     &state->token_ids,
-                              &state->children,      &state->volume_names,     &state->volume_users,
-                              &state->tenant_routes, &state->workspace_routes, &state->image_aliases,
-                              &state->open_builds,   &state->job_workspaces };
+    struct map *indexes[] = { &state->names,         &state->external_ids,   &state->token_ids,
+                              &state->children,      &state->lasting_tokens, &state->volume_names,
+                              &state->volume_users,  &state->tenant_routes,  &state->workspace_routes,
+                              &state->image_aliases, &state->open_builds,    &state->job_workspaces };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

@@ -175,6 +175,7 @@ struct state {
     struct map external_ids;     /* Tenant */
     struct map token_ids;        /* StoredToken */
     struct map children;         /* "parent id/id": StoredToken */
+    struct map lasting_tokens;   /* "workspace id/parent id/digest": StoredToken */
     struct map volume_names;     /* "tenant/project/name": StoredVolume, unless it is being deleted. */
     struct map volume_users;     /* "volume id/workspace or sandbox id": Attachment */
     struct map tenant_routes;    /* "tenant/name": StoredName */
