@@ -9,6 +9,7 @@
 #include "edge/api/published.h"
 #include "edge/api/push.h"
 #include "edge/api/standard.h"
+#include "edge/e2b/e2b.h"
 #include "edge/mcp/mcp.h"
 #include "proto/json.h"
 
@@ -222,6 +223,10 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     }
 }
 
+bool api_serve_e2b(struct api *api, struct http_exchange *exchange, const struct route_host *host) {
+    return e2b_serve(&api->options.targets, exchange, host);
+}
+
 void api_set_serving(struct api *api, bool serving) { standard_set_serving(api->standard, serving); }
 
 static bool is_resumed_or_endless(enum method_id method) {
@@ -254,6 +259,7 @@ struct api *api_new(struct loop *loop, const struct api_options *options) {
                          .published = published_new(options->targets.scheduler),
                          .pushes = pushes_new(loop, options->targets.scheduler),
                          .errands = errands_new(loop, &api->options.targets) };
+    api->options.targets.errands = api->errands;
     return api;
 }
 

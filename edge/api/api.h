@@ -4,6 +4,7 @@
 #include "common/net/exchange.h"
 #include "edge/api/forward.h"
 #include "edge/api/reflection.h"
+#include "edge/proxy/host.h"
 
 /* All borrowed. */
 struct api_options {
@@ -17,6 +18,8 @@ struct api *api_new(struct loop *loop, const struct api_options *options);
 void api_free(struct api *api); /* Cancels its calls. Accepts NULL. */
 
 void api_serve(struct api *api, struct http_exchange *exchange); /* Takes the exchange. */
-void api_set_serving(struct api *api, bool serving);             /* What health checks say; false at first. */
+/* The same, if the request is one of E2B's protocol. `host` is NULL on the API's own. */
+bool api_serve_e2b(struct api *api, struct http_exchange *exchange, const struct route_host *host);
+void api_set_serving(struct api *api, bool serving); /* What health checks say; false at first. */
 /* Whether a call is open that is worth holding up a stop for: one with an end, which its client cannot just resume. */
 bool api_is_busy(const struct api *api);

@@ -18,9 +18,20 @@ int envelope_parse_head(struct slice in, size_t *ret_len, struct err *err) {
     return 1;
 }
 
+struct envelope_head {
+    uint8_t bytes[ENVELOPE_HEAD_BYTES];
+};
+
+static struct envelope_head head_of(enum envelope_flags flags, size_t len) {
+    return (struct envelope_head){ { flags, len >> 24, len >> 16, len >> 8, len } };
+}
+
+void envelope_append(struct buf *out, enum envelope_flags flags, struct slice payload) {
+    buf_append(out, slice_of(head_of(flags, payload.len).bytes, ENVELOPE_HEAD_BYTES));
+    buf_append(out, payload);
+}
+
 void envelope_send(struct http_exchange *exchange, enum envelope_flags flags, struct slice payload) {
-    size_t len = payload.len;
-    uint8_t head[ENVELOPE_HEAD_BYTES] = { flags, len >> 24, len >> 16, len >> 8, len };
-    http_send(exchange, slice_of(head, sizeof head));
+    http_send(exchange, slice_of(head_of(flags, payload.len).bytes, ENVELOPE_HEAD_BYTES));
     http_send(exchange, payload);
 }

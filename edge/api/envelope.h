@@ -10,4 +10,5 @@ enum envelope_flags { ENVELOPE_PLAIN = 0, ENVELOPE_COMPRESSED = 1, ENVELOPE_END_
 /* Reads the head of a client's envelope from the front of `in`: 1 with its message's length, 0 if more bytes are
  * needed, or -1. */
 int envelope_parse_head(struct slice in, size_t *ret_len, struct err *err);
+void envelope_append(struct buf *out, enum envelope_flags flags, struct slice payload);
 void envelope_send(struct http_exchange *exchange, enum envelope_flags flags, struct slice payload);

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "edge/helper/helper.h"
 #include "proto/wire/field.h"
 
 typedef Bothy__Internal__V1__PlacementServiceGrantRequest GrantRequest;
@@ -12,8 +13,7 @@ struct forward {
     struct forward_events events;
     const struct method *method;
     struct pass *pass;
-    const char *idempotency_key, *request_id;
-    uint64_t deadline_ms;
+    struct forward_caller caller;
     bool admitted;       /* On its head. */
     struct call *server; /* Until it is handed over. */
     const void *request; /* The first message, which `server` lends. */
@@ -38,7 +38,7 @@ static int admit_head(struct forward *forward, struct err *err) {
     struct admission admission;
     int rc = pass_admit(forward->pass, &admission, err);
     if (rc <= 0) return rc;
-    if (!is_idempotency_key(forward->idempotency_key))
+    if (!is_idempotency_key(forward->caller.idempotency_key))
         return err_set(err, ERR_INVALID_ARGUMENT, 0,
                        "an Idempotency-Key is up to %d printable ASCII characters; use a UUID",
                        IDEMPOTENCY_KEY_BYTES_MAX);
@@ -68,7 +68,11 @@ static int to_workspace_node(struct forward *forward, const WorkspaceListing *wo
     if (!link) return pass_miss(forward->pass, err);
     pass_tie_to_generation(forward->pass, workspace->generation);
     pass_begin(forward->pass);
-    link_client_carry(link, release(forward));
+    errand_fn *helper = helper_of(forward->method->id);
+    if (helper)
+        errand_answer(forward->targets->errands, release(forward), forward->caller, helper);
+    else
+        link_client_carry(link, release(forward));
     return 1;
 }
 
@@ -126,10 +130,11 @@ static int step(struct forward *forward, struct err *err) {
     if (rc > 0) rc = pass_admit(forward->pass, &admission, err);
     if (rc <= 0) return rc;
     CallHeader header = admission_header(admission.token, admission.tenant);
-    header.idempotency_key = (char *)forward->idempotency_key;
-    header.request_id = (char *)forward->request_id;
+    header.idempotency_key = (char *)forward->caller.idempotency_key;
+    header.request_id = (char *)forward->caller.request_id;
     uint64_t now_ms = clock_monotonic_ms();
-    if (forward->deadline_ms) header.timeout_ms = forward->deadline_ms > now_ms ? forward->deadline_ms - now_ms : 1;
+    if (forward->caller.deadline_ms)
+        header.timeout_ms = forward->caller.deadline_ms > now_ms ? forward->caller.deadline_ms - now_ms : 1;
     if (admission.workspace) {
         header.workspace_id = admission.workspace->id;
         header.generation = admission.workspace->generation;
@@ -170,17 +175,18 @@ const struct method *forward_find_method(const char *path, struct err *err) {
 struct forward *forward_call(const struct forward_targets *targets, struct call *server, struct forward_caller caller,
                              struct forward_events events) {
     struct forward *forward = mem_new(struct forward);
-    struct applicant applicant = {
-        .token = caller.token, .address = caller.address, .method = call_method(server), .tenant = caller.tenant
-    };
+    struct applicant applicant = { .token = caller.token,
+                                   .address = caller.address,
+                                   .method = call_method(server),
+                                   .tenant = caller.tenant,
+                                   .token_hash = caller.token_hash };
+    caller.idempotency_key = caller.idempotency_key ?: "";
     *forward = (struct forward){
         .targets = targets,
         .events = events,
         .method = applicant.method,
         .pass = pass_new(targets->gate, &applicant, wake, cut, forward),
-        .idempotency_key = caller.idempotency_key ?: "",
-        .request_id = caller.request_id,
-        .deadline_ms = caller.deadline_ms,
+        .caller = caller,
         .server = server,
     };
     call_watch(server, wake, forward);
@@ -191,7 +197,7 @@ struct pass *forward_pass(const struct forward *forward) { return forward->pass;
 
 /* A node carries a unary call with a key on for a while after its caller has gone: see proto/replay.h. */
 static bool outlives_its_caller(const struct forward *forward) {
-    return !forward->server && forward->idempotency_key[0] && forward->method->shape == SHAPE_UNARY;
+    return !forward->server && forward->caller.idempotency_key[0] && forward->method->shape == SHAPE_UNARY;
 }
 
 void forward_end(struct forward *forward, bool answered, const struct err *err) {

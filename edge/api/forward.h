@@ -10,13 +10,17 @@ struct forward_targets {
     struct gate *gate;
     struct nodes *nodes;
     struct bus_client *scheduler, *billing;
+    struct errands *errands;
+    const struct directory *directory;
+    const char *workspace_domain;
 };
 
 /* What the caller claims. Any but the address and the id may be NULL. They last as long as the forward. */
 struct forward_caller {
     const char *token, *tenant, *idempotency_key, *address;
     const char *request_id;
-    uint64_t deadline_ms; /* Monotonic, or 0. */
+    const char *token_hash; /* As in struct applicant. */
+    uint64_t deadline_ms;   /* Monotonic, or 0. */
 };
 
 #define IDEMPOTENCY_KEY_BYTES_MAX 128

@@ -35,14 +35,23 @@ static void apply_workspace(struct catalog *catalog, const Listing *listing) {
     map_put(&catalog->names, key, map_get(&catalog->workspaces, workspace->id));
 }
 
+static void apply_token(struct catalog *catalog, const Listing *listing) {
+    scoped(drop_message) Listing *old = replace(&catalog->tokens, listing->token->hash, listing);
+    if (old && old->token->lasting) {
+        scoped(drop_mem) char *key = name_key(old->token->workspace_id, old->token->id);
+        map_remove(&catalog->lasting, key);
+    }
+    if (listing->removed || !listing->token->lasting) return;
+    scoped(drop_mem) char *key = name_key(listing->token->workspace_id, listing->token->id);
+    map_put(&catalog->lasting, key, (void *)catalog_token(catalog, listing->token->hash));
+}
+
 void catalog_apply(struct catalog *catalog, const Listing *listing) {
     switch (listing->item_case) {
     case BOTHY__INTERNAL__V1__LISTING__ITEM_TENANT:
         message_free(replace(&catalog->tenants, listing->tenant->name, listing));
         break;
-    case BOTHY__INTERNAL__V1__LISTING__ITEM_TOKEN:
-        message_free(replace(&catalog->tokens, listing->token->hash, listing));
-        break;
+    case BOTHY__INTERNAL__V1__LISTING__ITEM_TOKEN: apply_token(catalog, listing); break;
     case BOTHY__INTERNAL__V1__LISTING__ITEM_NODE:
         message_free(replace(&catalog->nodes, listing->node->name, listing));
         break;
@@ -57,6 +66,7 @@ void catalog_apply(struct catalog *catalog, const Listing *listing) {
 
 void catalog_clear(struct catalog *catalog) {
     map_clear(&catalog->names, NULL);
+    map_clear(&catalog->lasting, NULL);
     map_clear(&catalog->tenants, message_free);
     map_clear(&catalog->tokens, message_free);
     map_clear(&catalog->workspaces, message_free);

@@ -18,6 +18,7 @@ typedef Bothy__Internal__V1__NodeListing NodeListing;
 struct catalog {
     struct map tenants, tokens, workspaces, routes, nodes; /* Of Listing, by their keys. */
     struct map names;                                      /* "tenant/name" to one of the workspaces. */
+    struct map lasting; /* "workspace id/token id" to the TokenListing of a lasting token. */
 };
 
 void catalog_apply(struct catalog *catalog, const Listing *listing); /* Skips kinds that a newer scheduler adds. */

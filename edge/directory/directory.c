@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/rate.h"
+#include "common/crypto.h"
 #include "common/metric.h"
 #include "edge/directory/saver.h"
 
@@ -25,6 +26,7 @@ struct directory {
     struct directory_options options;
     struct catalog catalog;
     struct catalog snapshot; /* While one arrives, the old catalog still serves. */
+    struct sha256_hex lasting_key;
     struct saver *saver;
     struct timer *first_wait, *resave, *cut_off;
     bool usable;
@@ -53,6 +55,8 @@ static uint64_t away_ms(const struct directory *directory) {
 }
 
 const struct catalog *directory_catalog(const struct directory *directory) { return &directory->catalog; }
+
+const char *directory_lasting_key(const struct directory *directory) { return directory->lasting_key.text; }
 
 bool directory_is_cut_off(const struct directory *directory) {
     return away_ms(directory) > directory->options.offline_token_lifetime_ms;
@@ -199,6 +203,7 @@ static void on_received(void *ctx, const void *message) {
         if (directory->in_step) directory->options.changed(directory->options.ctx, response->listings[i]);
     }
     if (!directory->in_step && !response->snapshot_complete) return;
+    if (response->snapshot_complete) text_copy(directory->lasting_key.text, response->lasting_key);
     if (!directory->in_step) adopt_snapshot(directory);
     if (response->n_listings > 0 || response->snapshot_complete) mark_stale(directory);
     if (response->confirm) confirm_when_saved(directory, response->counter);

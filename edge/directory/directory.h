@@ -24,6 +24,8 @@ void directory_free(struct directory *directory); /* Saves it first. End every q
 
 /* Look things up afresh in each callback: the catalog changes between them. */
 const struct catalog *directory_catalog(const struct directory *directory);
+/* From which the secrets of lasting tokens follow. Empty until the scheduler has been reached. */
+const char *directory_lasting_key(const struct directory *directory);
 /* The scheduler has been away so long that any token may have been revoked. */
 bool directory_is_cut_off(const struct directory *directory);
 

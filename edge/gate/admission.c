@@ -204,7 +204,7 @@ static const WorkspaceListing *choose_replica(const struct catalog *catalog, con
 static void find_route(const struct catalog *catalog, const struct claim *claim, struct admission *out) {
     if (!claim->route[0]) {
         out->target = catalog_workspace(catalog, claim->workspace);
-        out->route = catalog_port(out->target, claim->port);
+        out->route = catalog_port(out->target, claim->port) ?: catalog_port(out->target, 0);
         return;
     }
     const NameListing *named = catalog_route(catalog, claim->route);

@@ -41,7 +41,7 @@ struct pass {
 
     struct crowd *crowds[TIE_COUNT];
     LIST_ENTRY(pass) ties[TIE_COUNT], due_link;
-    bool due;
+    bool due, is_unrated;
     uint64_t generation;
 
     const void *request;
@@ -138,7 +138,7 @@ int pass_admit(struct pass *pass, struct admission *out, struct err *err) {
     if (pass->claim.token_hash.text[0] && directory_await_first_word(&pass->query)) return 0;
     if (decide(pass, out, err) < 0) return out->unknown ? pass_miss(pass, err) : -1;
     const char *payer = out->payer ? out->payer->name : "";
-    uint32_t per_second = out->payer ? out->payer->requests_per_second : 0;
+    uint32_t per_second = out->payer && !pass->is_unrated ? out->payer->requests_per_second : 0;
     return share_take_seat(gate->options.shares, &pass->seat, payer, per_second, clock_monotonic_us(), err) < 0 ? -1
                                                                                                                 : 1;
 }
@@ -210,9 +210,11 @@ struct pass *pass_new(struct gate *gate, const struct applicant *applicant, loop
                    .turn = gate->pass_count++ },
         .address = applicant->address,
         .cut = cut,
+        .is_unrated = applicant->is_unrated,
         .query = { .directory = gate->options.directory, .retry = retry, .ctx = ctx },
         .seat = { .kind = applicant->method ? SHARE_CALLS : SHARE_ROUTE_REQUESTS },
     };
+    if (applicant->token_hash) text_copy(pass->claim.token_hash.text, applicant->token_hash);
     text_copy(pass->workspace, applicant->workspace_id ?: "");
     return pass;
 }

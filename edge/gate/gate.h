@@ -34,7 +34,9 @@ struct applicant {
     const char *tenant;          /* A call's Bothy-Tenant header. */
     const char *workspace_id;    /* An automatic route's, as is the port. */
     uint32_t port;
-    const char *route; /* The name of any other. */
+    const char *route;      /* The name of any other. */
+    const char *token_hash; /* In place of `token`, for one that has been proved in another way. */
+    bool is_unrated;        /* Its own calls count towards the tenant's rate, and it does not. */
 };
 
 /* Runs from the loop, and must end the pass. */

@@ -23,9 +23,9 @@ void clip_write(const struct clip *clip, const char *how, struct buf *out) {
     if (clip->start) buf_printf(out, "[The first %" PRIu64 " bytes are no longer kept.]\n", clip->start);
     buf_append(out, buf_slice(&clip->head));
     if (cut_bytes)
-        buf_printf(
-            out, "\n[%" PRIu64 " of %" PRIu64 " bytes are left out here. To read them: %s offset_bytes=%" PRIu64 "]\n",
-            cut_bytes, clip->end, how, cut_at);
+        buf_printf(out, "\n[%" PRIu64 " of %" PRIu64 " bytes are left out here. To read them: ", cut_bytes, clip->end);
+    if (cut_bytes && how) buf_printf(out, "%s offset_bytes=%" PRIu64 "]\n", how, cut_at);
+    if (cut_bytes && !how) buf_printf(out, "write them to a file, and use read_file]\n");
     buf_append(out, buf_slice(&clip->tail));
     if (out->len && out->ptr[out->len - 1] != '\n') buf_printf(out, "\n");
 }

@@ -13,7 +13,7 @@ struct clip {
 };
 
 void clip_add(struct clip *clip, uint64_t offset, struct slice bytes);
-/* If the middle is left out, `how` is there, as "HOW offset_bytes=N". */
+/* If the middle is left out, `how` is there, as "HOW offset_bytes=N". NULL: it is kept nowhere. */
 void clip_write(const struct clip *clip, const char *how, struct buf *out);
 void clip_free(struct clip *clip);
 

@@ -77,8 +77,7 @@ static const char *picture_type(const char *path) {
 static int read_picture(struct use *use, const char *type) {
     scoped(whole_free) struct whole whole = { use->errand };
     if (errand_call(use->errand, METHOD_FILE_READ, place(use), gather, &whole, &use->err) < 0) return -1;
-    use->picture =
-        json_pack("{ss ss so}", "type", "image", "mimeType", type, "data", base64_json(buf_slice(&whole.content)));
+    use_add_picture(use, type, buf_slice(&whole.content));
     SAY(use, "A picture of %s.\n", text_size(whole.content.len).text);
     return 0;
 }

@@ -8,7 +8,7 @@
 enum { RPC_NOT_JSON = -32700, RPC_BAD_REQUEST = -32600, RPC_NO_METHOD = -32601, RPC_BAD_PARAMETERS = -32602 };
 
 static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26" }; /* The newest first. */
-static const struct tool *const families[] = { workspace_tools, command_tools, file_tools };
+static const struct tool *const families[] = { workspace_tools, command_tools, file_tools, code_tools };
 
 static const char instructions[] =
     "bothy gives you workspaces: Linux machines whose files last, with Python, Node, git, a C compiler and sudo. Make "
@@ -100,6 +100,8 @@ bool mcp_serve(struct errands *errands, const struct map *origins, struct http_e
                                      "that version of MCP is not served; use the one that `initialize` gives" },
                       NULL);
     else
-        errand_start(errands, exchange, admission_bearer(http_field(head->fields, "authorization")), take_message);
+        errand_start(errands, exchange,
+                     (struct errand_terms){ .token = admission_bearer(http_field(head->fields, "authorization")),
+                                            .run = take_message });
     return true;
 }

@@ -77,15 +77,16 @@ static int check_arguments(const struct tool *tool, json_t *arguments, struct er
 
 json_t *tool_use(const struct tool *tool, struct errand *errand, json_t *arguments) {
     json_auto_t *given = json_is_object(arguments) ? json_incref(arguments) : json_object();
-    struct use use = { errand, given };
+    json_auto_t *pictures = json_array();
+    struct use use = { errand, given, .pictures = pictures };
     use.workspace = use_text(&use, "workspace", "");
     bool has_failed = check_arguments(tool, given, &use.err) < 0 || tool->run(&use) < 0;
     scoped(buf_free) struct buf text = { 0 };
     if (has_failed) buf_printf(&text, "%s: %s\n", err_reason_name(use.err.reason), use.err.text);
     clip_mend(buf_slice(&use.text), &text);
     buf_free(&use.text);
-    return json_pack("{s[{ss ss#} o*] sb}", "content", "type", "text", "text", buf_cstr(&text), (int)text.len,
-                     use.picture, "isError", has_failed);
+    json_array_insert_new(pictures, 0, json_pack("{ss ss#}", "type", "text", "text", buf_cstr(&text), (int)text.len));
+    return json_pack("{sO sb}", "content", pictures, "isError", has_failed);
 }
 
 const char *use_text(const struct use *use, const char *name, const char *fallback) {
@@ -98,16 +99,9 @@ uint64_t use_number(const struct use *use, const char *name, uint64_t fallback) 
 
 bool use_flag(const struct use *use, const char *name) { return json_is_true(ARGUMENT(use, name)); }
 
-json_t *base64_json(struct slice bytes) {
-    scoped(buf_free) struct buf text = { 0 };
-    base64_encode(bytes, &text);
-    return json_string(buf_cstr(&text));
-}
-
-int use_discard(void *response) {
-    int rc = response ? 0 : -1;
-    message_free(response);
-    return rc;
+void use_add_picture(struct use *use, const char *media_type, struct slice bytes) {
+    json_array_append_new(use->pictures,
+                          json_pack("{ss ss so}", "type", "image", "mimeType", media_type, "data", base64_json(bytes)));
 }
 
 void say_word(struct use *use, const ProtobufCEnumDescriptor *words, int value) {

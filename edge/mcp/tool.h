@@ -3,6 +3,7 @@
 
 #include "common/base/text.h"
 #include "edge/errand/errand.h"
+#include "proto/json.h"
 
 enum parameter_type { TAKES_TEXT, TAKES_NUMBER, TAKES_FLAG, TAKES_TEXTS, TAKES_TEXT_MAP };
 
@@ -23,8 +24,8 @@ struct use {
     struct errand *errand;
     json_t *arguments;
     const char *workspace;
-    struct buf text; /* For the model: any bytes. It is shown after a failure too. */
-    json_t *picture; /* As content, or NULL. */
+    struct buf text;  /* For the model: any bytes. It is shown after a failure too. */
+    json_t *pictures; /* An array of content. */
     struct err err;
 };
 
@@ -39,7 +40,7 @@ struct tool {
 };
 
 /* Each ends with a zeroed row. */
-extern const struct tool workspace_tools[], command_tools[], file_tools[];
+extern const struct tool workspace_tools[], command_tools[], file_tools[], code_tools[];
 
 json_t *tool_describe(const struct tool *tool);
 /* A failure is a result too, so that the model reads it. `arguments` may be NULL. */
@@ -51,11 +52,10 @@ json_t *tool_use(const struct tool *tool, struct errand *errand, json_t *argumen
 const char *use_text(const struct use *use, const char *name, const char *fallback);
 uint64_t use_number(const struct use *use, const char *name, uint64_t fallback);
 bool use_flag(const struct use *use, const char *name);
-json_t *base64_json(struct slice bytes);
+void use_add_picture(struct use *use, const char *media_type, struct slice bytes);
 
 /* ASK(use, WORKSPACE_GET, "{ss}", "workspace", name) gives a response for message_free, or NULL. */
 #define ASK(use, method, ...) errand_ask((use)->errand, METHOD_##method, json_pack(__VA_ARGS__), &(use)->err)
-#define TELL(use, method, ...) use_discard(ASK(use, method, __VA_ARGS__))
-int use_discard(void *response);
+#define TELL(use, method, ...) errand_tell((use)->errand, METHOD_##method, json_pack(__VA_ARGS__), &(use)->err)
 #define SAY(use, ...) buf_printf(&(use)->text, __VA_ARGS__)
 void say_word(struct use *use, const ProtobufCEnumDescriptor *words, int value); /* "running" */

@@ -125,7 +125,7 @@ const struct tool workspace_tools[] = {
       PARAMETERS({ "workspace", TAKES_TEXT, "Its name: letters, digits and hyphens.", true },
                  { "allow_hosts", TAKES_TEXTS, "What it may reach. Default nothing. " HOSTS },
                  { "memory_mib", TAKES_NUMBER, "Default 512." },
-                 { "image", TAKES_TEXT, "Default Debian, with Python, Node, git and a C compiler." },
+                 { "image", TAKES_TEXT, "Default Debian, with Python, Node, git and a C compiler. `data` adds pandas and matplotlib." },
                  { "project", TAKES_TEXT, "What it is grouped and charged under." }),
       METHOD_WORKSPACE_CREATE, ONLY_ADDS, create },
     { "list_workspaces", "Lists the workspaces, and their states.",

@@ -55,7 +55,8 @@ static const char *query_of(const char *path) {
 bool credential_is_ours(const char *authorization) { return strstr(authorization, TOKEN_PREFIX); }
 
 enum credential_source credential_find(const struct http_head *request, char token[CREDENTIAL_BYTES_MAX + 1]) {
-    const char *own = http_field(request->fields, CREDENTIAL_FIELD),
+    const char *own = http_field(request->fields, CREDENTIAL_FIELD)
+                          ?: http_field(request->fields, CREDENTIAL_FIELD_OF_E2B),
                *bearer = admission_bearer(http_field(request->fields, "authorization"));
     text_copy_into(token, CREDENTIAL_BYTES_MAX + 1, own ?: bearer ?: "");
     if (own) return FROM_FIELD;

@@ -9,6 +9,7 @@
 #include "common/net/head.h"
 
 #define CREDENTIAL_FIELD "bothy-token"
+#define CREDENTIAL_FIELD_OF_E2B "e2b-traffic-access-token"
 /* Browsers take a cookie with this prefix only from the very host that it is for. */
 #define CREDENTIAL_COOKIE "__Host-bothy"
 #define CREDENTIAL_BYTES_MAX 255

@@ -21,7 +21,8 @@ static bool name_starts_with(const char *name, const char *prefix) {
 
 static bool is_ours_to_say(const char *name) {
     return text_equal(name, "forwarded") || name_starts_with(name, "x-forwarded-") ||
-           name_starts_with(name, "x-real-ip") || text_equal(name, CREDENTIAL_FIELD) || text_equal(name, WAIT_FIELD);
+           name_starts_with(name, "x-real-ip") || text_equal(name, CREDENTIAL_FIELD) ||
+           text_equal(name, CREDENTIAL_FIELD_OF_E2B) || text_equal(name, WAIT_FIELD);
 }
 
 /* The operator's own token may have any form. */

@@ -122,7 +122,7 @@ static void relay_end(void *ctx, const struct err *err) {
 
 static void note_route(struct relay *relay, const struct admission *found) {
     if (found->target) text_copy(relay->target.workspace_id, found->target->id);
-    if (found->route) relay->target.port = (uint16_t)found->route->port;
+    if (found->route && found->route->port) relay->target.port = (uint16_t)found->route->port;
     if (found->token && found->workspace) text_copy(relay->token_id, found->token->id);
 }
 

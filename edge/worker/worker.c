@@ -43,13 +43,11 @@ struct worker {
 static void on_request(void *ctx, struct http_exchange *exchange) {
     struct worker *worker = ctx;
     struct route_host host;
-    if (!worker->proxy)
-        http_close(exchange);
-    else if (host_read(http_head(exchange)->authority, worker->commons->settings->workspace_domain,
-                       directory_catalog(worker->directory), &host))
-        proxy_serve(worker->proxy, exchange, &host);
-    else
-        api_serve(worker->api, exchange);
+    if (!worker->proxy) return http_close(exchange);
+    bool is_route = host_read(http_head(exchange)->authority, worker->commons->settings->workspace_domain,
+                              directory_catalog(worker->directory), &host);
+    if (api_serve_e2b(worker->api, exchange, is_route ? &host : NULL)) return;
+    is_route ? proxy_serve(worker->proxy, exchange, &host) : api_serve(worker->api, exchange);
 }
 
 static bool on_connection(void *ctx, const char *address) {
@@ -161,6 +159,8 @@ static int join_cluster(struct worker *worker, struct err *err) {
         .ctx = worker,
     };
     if (!(worker->directory = directory_new(loop, &directory, err))) return -1;
+    cluster->directory = worker->directory;
+    cluster->workspace_domain = settings->workspace_domain;
     cluster->gate = gate_new(loop, &(struct gate_options){ worker->directory, worker->audits[0], &commons->shares });
     cluster->nodes = nodes_new(loop, worker->directory, worker->link_tls);
     worker->visits = visits_new(loop, worker->audits[0]);
