@@ -43,6 +43,7 @@ bothy_fuzzer(http2_server 3000)
 bothy_fuzzer(http2_client 3000)
 bothy_fuzzer(edge_fields 20000 LINK bothy_edge)
 bothy_fuzzer(edge_body 30000 LINK bothy_edge)
+bothy_fuzzer(e2b 30000 LINK bothy_edge)
 bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
   WRAP directory_publish saver_add_event saver_trouble saver_note waiter_add waiter_reply_when_saved
        waiter_reply_unconfirmed proof_look_up)

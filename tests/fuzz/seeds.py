@@ -271,6 +271,9 @@ def node_seeds(schema):
         "processes": [{"stdoutBase": 5, "retryKey": "k", "process": {
             "id": f"p{n}", "kind": "PROCESS_KIND_SERVICE", "service": "web", "argv": ["a"], "stdoutBytes": 9,
             "startTime": "2026-03-01T00:00:00Z", **({"exited": {"exitCode": 1}} if n else {})}} for n in range(2)]})]
+    yield "e2b", [b"\r\n--b", b"\r\n\r\n", b"--", b"%22", b"/..", b'; filename="'], [
+        b'/templates/a%2Fb/files/../c?d=e+f&g\n--b\r\nContent-Disposition: form-data; name="file"; filename="a%22"'
+        b"\r\n\r\none\r\n--\r\n--b\r\n\r\ntwo\r\n--b--\r\n"]
     yield "lines", [b"\r\n"], [b"one\ntwo\r\n\r\r\nthree\ra line that is far too long\nlast"]
     yield "init_requests", [frame(FINISH), frame(MESSAGE)], [
         frame(OPEN, schema.pack("bothy.internal.v1.CallOpen",
