@@ -65,6 +65,12 @@ static int run_up(const struct args *args, struct err *err) {
                        "the cluster in %s is already up with another address, port or number of nodes; add --restart "
                        "to change them",
                        cluster.dir);
+    scoped(drop_mem) const char **images = args_values(args, "image");
+    for (const char **name = images; *name; name++) {
+        int added = image_add(*name, err);
+        if (added < 0) return -1;
+        keep &= !added; /* A node looks for images as it starts. */
+    }
     if (keep && !certificates_are_fresh(time(NULL))) {
         output_note("Renewing the certificate, and restarting the programs to use it. Workspaces keep running.");
         keep = false;
@@ -86,6 +92,9 @@ const struct command up_command = {
             CLUSTER_OPTION_PORT,
             CLUSTER_OPTION_LISTEN,
             { .name = "nodes", .value = "N", .help = "how many nodelets to run (at first 1)" },
+            { .name = "image",
+              .value = "data|browser",
+              .help = "make that image too, if it is missing; may be repeated" },
             { .name = "restart", .help = "start the programs anew if they are running; workspaces keep running" },
             { 0 },
         },

@@ -12,6 +12,8 @@ const struct command *const process_commands[] = {
     &kill_command,
     &service_create_command, &service_ls_command, &service_get_command, &service_logs_command, &service_start_command,
     &service_stop_command, &service_restart_command, &service_rm_command,
+    &code_run_command, &code_create_command, &code_ls_command, &code_interrupt_command, &code_rm_command,
+    &browser_open_command, &browser_screenshot_command,
     NULL,
 };
 

@@ -21,6 +21,9 @@ extern const struct command start_command, stop_command, sleep_command, save_com
 extern const struct command ps_command, logs_command, wait_command, send_command, kill_command;
 extern const struct command service_create_command, service_ls_command, service_get_command, service_logs_command,
     service_start_command, service_stop_command, service_restart_command, service_rm_command;
+extern const struct command code_run_command, code_create_command, code_ls_command, code_interrupt_command,
+    code_rm_command;
+extern const struct command browser_open_command, browser_screenshot_command;
 extern const struct command cp_command, file_cat_command, file_write_command, file_tar_command, file_untar_command;
 extern const struct command file_ls_command, file_stat_command, file_mkdir_command, file_mv_command, file_rm_command;
 extern const struct command file_search_command, file_watch_command;

@@ -24,6 +24,14 @@ static int retention_from_args(const struct args *args, struct bothy_retention *
     return args_number(args, "keep-snapshots", 1, UINT32_MAX, &retention->max_count, err);
 }
 
+int time_limit_from_args(const struct args *args, struct bothy_time_limit *limit, struct err *err) {
+    *limit = (struct bothy_time_limit){ sizeof *limit, .step = args_value(args, "at-limit", NULL) };
+    if (duration_or_never_from_args(args, "time-limit", &limit->after_ms, err) < 0) return -1;
+    if (limit->step && !limit->after_ms)
+        return err_set(err, ERR_INVALID_ARGUMENT, 0, "--at-limit needs --time-limit; add that");
+    return limit->after_ms != 0;
+}
+
 int policy_from_args(const struct args *args, struct container *container, struct err *err) {
     struct bothy_idle_policy *idle = &container->idle;
     idle->size = sizeof *idle;
@@ -35,7 +43,9 @@ int policy_from_args(const struct args *args, struct container *container, struc
     if (idle->sleep_after_ms || idle->stop_after_ms || idle->expire_after_ms) container->options.idle = idle;
     if (args_flag(args, "keep-snapshots") || args_flag(args, "snapshots-expire-after"))
         container->options.retention = &container->retention;
-    return 0;
+    int limits = time_limit_from_args(args, &container->time_limit, err);
+    if (limits > 0) container->options.time_limit = &container->time_limit;
+    return limits < 0 ? -1 : 0;
 }
 
 struct bothy_mount *mount_parse(const char *text, bool is_cache, struct err *err) {

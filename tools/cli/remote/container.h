@@ -12,10 +12,14 @@
     { "processes", "N", "its limit of processes and threads" DEFAULT(" (default 1024)"), 0 }, \
     { "shm", "SIZE", "the size of /dev/shm" DEFAULT(" (default half of the memory)"), 0 }, \
     { "keep-output", "SIZE", "how much of its commands' output is kept" DEFAULT(" (default 64M)"), 0 }
+#define TIME_LIMIT_OPTIONS \
+    { "time-limit", "TIME", "delete it this long from now, however busy it is; or `never`", 0 }, \
+    { "at-limit", "expire|stop|sleep", "what to do then (default expire, which deletes it)", 0 }
 #define POLICY_OPTIONS(DEFAULT) \
     { "idle", "TIME", "put it to sleep when it has been idle this long" DEFAULT(" (default 15m)"), 0 }, \
     { "stop-after", "TIME", "stop it when idle this long" DEFAULT(" (default 24h, or never if it never sleeps)"), 0 }, \
     { "expire-after", "TIME", "delete it when idle this long" DEFAULT(" (default never)"), 0 }, \
+    TIME_LIMIT_OPTIONS, \
     { "keep-snapshots", "N", "delete all but its newest N snapshots, or keep `all`" DEFAULT(" (the default)"), 0 }, \
     { "snapshots-expire-after", "TIME", "delete its snapshots at this age" DEFAULT(" (default never)"), 0 }
 #define NODE_LABEL_OPTION { "node-label", "KEY=VALUE", "run it only on a node that has this label; may be repeated", 0 }
@@ -54,6 +58,7 @@ struct container {
     struct bothy_container options;
     struct bothy_idle_policy idle;
     struct bothy_retention retention;
+    struct bothy_time_limit time_limit;
     struct bothy_mount **mounts;
     struct bothy_egress_policy egress;
     struct bothy_scheduling scheduling;
@@ -70,8 +75,10 @@ int egress_limits_from_args(const struct args *args, uint64_t *ret_bytes_per_sec
                             struct err *err);
 void egress_free(struct bothy_egress_policy *policy);
 
-/* These two leave nothing to free. */
+/* These leave nothing to free. */
 int limits_from_args(const struct args *args, struct bothy_container *options, struct err *err);
+/* 1 if it has filled *limit from TIME_LIMIT_OPTIONS, 0 if those were not given, or -1. */
+int time_limit_from_args(const struct args *args, struct bothy_time_limit *limit, struct err *err);
 int policy_from_args(const struct args *args, struct container *container, struct err *err);
 
 /* "NAME:PATH", with ":ro" or ":rw" after it or not. The caller frees the result, which holds its strings. */

@@ -19,13 +19,18 @@ static int name_from_args(const struct args *args, const char **ret_name, struct
     return 0;
 }
 
+static int ports_parse(const char *text, uint32_t *ret_port, struct err *err) {
+    *ret_port = BOTHY_EVERY_PORT;
+    return text_equal(text, "all") ? 0 : port_parse(text, ret_port, err);
+}
+
 static int expose(struct session *session, const struct args *args) {
     uint32_t port;
     struct bothy_route_options options = { .size = sizeof options,
                                            .is_public = args_flag(args, "public"),
                                            .host_header = args_value(args, "host-header", NULL),
                                            .protocol = args_value(args, "protocol", NULL) };
-    if (port_parse(args->words[1], &port, session->err) < 0 || name_from_args(args, &options.name, session->err) < 0)
+    if (ports_parse(args->words[1], &port, session->err) < 0 || name_from_args(args, &options.name, session->err) < 0)
         return -1;
     const struct bothy_route *route = ASK(session, bothy_route_create, args->words[0], port, &options);
     if (!route) return -1;
@@ -41,7 +46,8 @@ const struct command expose_command = {
     .name = "expose",
     .summary = "give a workspace's port a URL, and print it",
     .details = "  bothy expose dev 5173\n"
-               "  bothy expose dev 3000 --name shop --public\n\n"
+               "  bothy expose dev 3000 --name shop --public\n"
+               "  bothy expose dev all      # every port that has no route of its own\n\n"
                "The URL is private: a request needs a share link, or the header `Authorization: Bearer TOKEN` with\n"
                "one of the tenant's tokens. Exposing it again replaces all its settings, and moves a name from any\n"
                "other workspace of yours. A domain first needs the DNS record that `bothy domain-proof` prints.\n",
@@ -67,7 +73,7 @@ static int unexpose(struct session *session, const struct args *args) {
         return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
                        "say which route: `bothy unexpose NAME PORT`, or `bothy unexpose --name NAME [--release]`");
     if (name) return session_revoked(session, ASK(session, bothy_route_delete_name, name, release));
-    if (port_parse(args->words[1], &port, session->err) < 0) return -1;
+    if (ports_parse(args->words[1], &port, session->err) < 0) return -1;
     return session_revoked(session, ASK(session, bothy_route_delete, args->words[0], port));
 }
 
@@ -92,7 +98,8 @@ static void add_route(struct table *table, const void *item) {
     bool leads = route->port;
     table_add(table, "%s", route->url);
     table_add(table, "%s", route->workspace);
-    leads ? table_add(table, "%u", route->port) : table_add(table, "%s", "");
+    leads && route->port != BOTHY_EVERY_PORT ? table_add(table, "%u", route->port)
+                                             : table_add(table, "%s", leads ? "all" : "");
     table_add(table, "%s", !leads ? "" : route->is_public ? "public" : "private");
     table_add(table, "%s", leads ? route->host_header : "");
     table_add(table, "%s", leads ? route->protocol : "");

@@ -54,6 +54,7 @@ static int mint(struct session *session, const struct args *args) {
     if (args->command->audience == FOR_A_TENANT) {
         options.project = args_value(args, "project", NULL);
         options.workspace = args_value(args, "workspace", NULL);
+        options.lasting = args_flag(args, "lasting");
     }
     if (duration_from_args(args, "lifetime", &options.lifetime_ms, session->err) < 0) return -1;
     return session_show(session, ASK(session, bothy_token_mint, &options), print_secret);
@@ -150,6 +151,7 @@ const struct command token_mint_command = {
             MINT_OPTIONS,
             { "project", "NAME", "only this project", 0 },
             { "workspace", "NAME", "only this workspace", 0 },
+            { "lasting", NULL, "instead of --lifetime: for as long as that workspace is there", 0 },
             { 0 },
         },
     .call = mint,

@@ -82,6 +82,8 @@ static void print_settings(const void *result) {
     output_field("sleep after", "%s", duration_text(workspace->idle->sleep_after_ms).text);
     output_field("stop after", "%s", duration_text(workspace->idle->stop_after_ms).text);
     output_field("expire after", "%s", duration_text(workspace->idle->expire_after_ms).text);
+    if (workspace->limit_time_us)
+        output_field("time limit", "%s at %s", workspace->limit_step, time_text(workspace->limit_time_us).text);
     if (retention->max_count) output_field("snapshots", "the newest %u are kept", retention->max_count);
     if (retention->max_age_ms)
         output_field("snapshots", "each is kept for %s", duration_text(retention->max_age_ms).text);
@@ -196,7 +198,8 @@ static int change(struct session *session, const struct args *args, const struct
                   void (*print)(const void *result)) {
     if (!(changes->cpu_millicores | changes->memory_bytes | changes->disk_bytes | changes->processes |
           changes->shm_bytes | changes->output_bytes) &&
-        !changes->idle && !changes->retention && !changes->scheduling && !changes->labels && !changes->remove_labels)
+        !changes->idle && !changes->time_limit && !changes->retention && !changes->scheduling && !changes->labels &&
+        !changes->remove_labels)
         return err_set(session->err, ERR_INVALID_ARGUMENT, 0,
                        "there is nothing to change; give an option, such as --memory 2G");
     return session_show(session, ASK(session, bothy_workspace_update, args->words[0], changes), print);
@@ -261,7 +264,10 @@ static int make_forks(struct session *session, const struct args *args) {
                                           .names = args->words + 1,
                                           .env = env,
                                           .labels = labels };
-    if (refuse_empty_words(args, session->err) < 0 ||
+    struct bothy_time_limit limit;
+    int limits = time_limit_from_args(args, &limit, session->err);
+    if (limits > 0) options.time_limit = &limit;
+    if (limits < 0 || refuse_empty_words(args, session->err) < 0 ||
         args_number(args, "count", 1, UINT32_MAX, &options.count, session->err) < 0)
         return -1;
     if (options.count && options.names[0])
@@ -282,6 +288,7 @@ const struct command fork_command = {
         (const struct command_option[]){
             { "count", "N", "instead of names: so many, each named after its id (default 1)", 'n' },
             { "snapshot", "SNAP", "copy this snapshot (default the disk as it is now)", 0 },
+            TIME_LIMIT_OPTIONS,
             ENV_OPTION,
             LABEL_OPTION,
             { 0 },

@@ -1,4 +1,4 @@
-/* The default image, which every cluster on this machine shares. */
+/* The images that every cluster on this machine shares. */
 #pragma once
 
 #include "common/base/err.h"
@@ -7,3 +7,5 @@
 int image_check(struct err *err);
 /* Makes it if it is missing, which takes minutes. */
 int image_ensure(struct err *err);
+/* The same for `data` or `browser`. 1 if it was missing. */
+int image_add(const char *name, struct err *err);

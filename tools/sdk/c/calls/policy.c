@@ -9,6 +9,15 @@ static Google__Protobuf__Duration *step_time(struct pool *pool, uint64_t ms) {
                              : request_duration(pool, ms);
 }
 
+int policy_limit_time(struct pool *pool, void *request, const struct bothy_time_limit *given, struct err *err) {
+    struct bothy_time_limit limit;
+    if (!given || options_read(&limit, given, err) < 0) return given ? -1 : 0;
+    Bothy__V1__TimeLimit *message = MEMBER(request, "time_limit", void *) =
+        request_message(pool, &bothy__v1__time_limit__descriptor);
+    message->after = step_time(pool, limit.after_ms);
+    return request_set_word(message, "step", limit.step, err);
+}
+
 int policy_set(struct pool *pool, void *request, const struct bothy_container *container, struct err *err) {
     struct bothy_idle_policy idle;
     struct bothy_retention retention;
@@ -27,7 +36,7 @@ int policy_set(struct pool *pool, void *request, const struct bothy_container *c
         message->max_age = request_duration(pool, retention.max_age_ms);
         MEMBER(request, "retention", void *) = message;
     }
-    return 0;
+    return policy_limit_time(pool, request, container->time_limit, err);
 }
 
 const struct bothy_idle_policy *policy_describe_idle(struct pool *pool, const Bothy__V1__IdlePolicy *from) {

@@ -8,7 +8,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .name = from->name,
         .workspace = from->workspace,
         .workspace_id = from->workspace_id,
-        .port = from->port,
+        .port = from->every_port ? BOTHY_EVERY_PORT : from->port,
         .environment = from->environment,
         .is_public = from->public_,
         .host_header = result_word(pool, &bothy__v1__host_header__descriptor, (int)from->host_header),
@@ -29,7 +29,8 @@ const struct bothy_route *bothy_route_create(struct bothy *client, const char *w
         request_set_word(&request, "protocol", options.protocol, &err) < 0)
         return client_refuse(client, &err, error);
     request.workspace = (char *)workspace;
-    request.port = port;
+    request.every_port = port == BOTHY_EVERY_PORT;
+    request.port = request.every_port ? 0 : port;
     request.public_ = options.is_public;
     request.name = (char *)options.name;
     return client_get(client, METHOD_ROUTE_CREATE, &request, &route_type, error);
@@ -46,7 +47,8 @@ const struct bothy_revocation *bothy_route_delete(struct bothy *client, const ch
                                                   struct bothy_error *error) {
     Bothy__V1__RouteServiceDeleteRequest request = BOTHY__V1__ROUTE_SERVICE_DELETE_REQUEST__INIT;
     request.workspace = (char *)workspace;
-    request.port = port;
+    request.every_port = port == BOTHY_EVERY_PORT;
+    request.port = request.every_port ? 0 : port;
     return client_get(client, METHOD_ROUTE_DELETE, &request, &revocation_type, error);
 }
 

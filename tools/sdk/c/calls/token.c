@@ -58,6 +58,7 @@ const struct bothy_token *bothy_token_mint(struct bothy *client, const struct bo
     request_set_strings(&pool, &request, "methods", options.methods);
     request.project = (char *)options.project;
     request.workspace = (char *)options.workspace;
+    request.lasting = options.lasting;
     return client_get(client, METHOD_TOKEN_MINT, &request, &token_type, error);
 }
 

@@ -42,6 +42,9 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .storage = result_member(pool, from->storage, &storage_type),
         .generation = from->generation,
         .release = from->release,
+        .limit_time_us = result_time_us(from->limit_time),
+        .limit_step =
+            from->limit_time ? result_word(pool, &bothy__v1__idle_step__descriptor, (int)from->limit_step) : "",
     };
 }
 
@@ -145,7 +148,7 @@ const struct bothy_workspace_list *bothy_workspace_fork(struct bothy *client, co
     Bothy__V1__WorkspaceServiceForkRequest request = BOTHY__V1__WORKSPACE_SERVICE_FORK_REQUEST__INIT;
     struct bothy_fork_options options;
     struct err err;
-    if (options_read(&options, given, &err) < 0 ||
+    if (options_read(&options, given, &err) < 0 || policy_limit_time(&pool, &request, options.time_limit, &err) < 0 ||
         request_set_pairs(&pool, &request, "env", options.env, NULL, &err) < 0 ||
         request_set_pairs(&pool, &request, "labels", options.labels, NULL, &err) < 0)
         return client_refuse(client, &err, error);

@@ -98,9 +98,12 @@ static int configure(struct bothy *client, const struct bothy_settings *options,
     if (!is_set(settings.url))
         return err_set(err, ERR_FAILED_PRECONDITION, 0,
                        "no cluster is chosen; start one with `sudo bothy up`, or set BOTHY_URL and BOTHY_TOKEN");
-    client->shown =
-        (struct bothy_settings){ sizeof settings, mem_strdup(settings.url), "", "", mem_strdup(settings.ca_file ?: ""),
-                                 .tenant = "" };
+    client->shown = (struct bothy_settings){ sizeof settings,
+                                             mem_strdup(settings.url),
+                                             mem_strdup(settings.token ?: ""),
+                                             "",
+                                             mem_strdup(settings.ca_file ?: ""),
+                                             .tenant = "" };
     int rc = start(client, &given, &settings, err);
     bothy_free(profile);
     return rc;
@@ -128,6 +131,7 @@ void bothy_close(struct bothy *client) {
     free(client->idempotency_key);
     free(client->acting_for);
     free((void *)client->shown.url);
+    free((void *)client->shown.token);
     free((void *)client->shown.ca_file);
     free(client);
 }
@@ -285,6 +289,7 @@ int client_get_caller(struct bothy *client, const char **ret_token, const char *
 /* How long the cluster may rightly say nothing, whatever the request. */
 static uint64_t silent_work_ms(enum method_id method) {
     switch (method) {
+    case METHOD_CODE_RUN:
     case METHOD_PROCESS_WAIT: return WAIT_MS_MAX;
     case METHOD_PROCESS_WRITE:
     case METHOD_SERVICE_CREATE:
@@ -298,6 +303,7 @@ static uint64_t silent_work_ms(enum method_id method) {
     case METHOD_SNAPSHOT_CREATE:
     case METHOD_SNAPSHOT_RESTORE:
     case METHOD_BLOB_CREATE:
+    case METHOD_BROWSER_SCREENSHOT:
     case METHOD_WORKSPACE_SAVE:
     case METHOD_CLUSTER_COLLECT:
     case METHOD_INVOICE_CLOSE:

@@ -54,7 +54,7 @@ struct bothy;
 /* `settings` may be NULL. The first call connects; the connection is kept, and made again when it has been lost. */
 struct bothy *bothy_open(const struct bothy_settings *settings, struct bothy_error *error);
 void bothy_close(struct bothy *client); /* Accepts NULL. */
-/* Its `url` and `ca_file`, wherever they came from. It lasts as long as the client. */
+/* Its `url`, `token` and `ca_file`, wherever they came from. It lasts as long as the client. */
 const struct bothy_settings *bothy_get_settings(const struct bothy *client);
 /* The calls that follow are for this tenant, and send `admin_token`, or `token` if there is none. NULL undoes it. */
 void bothy_act_for(struct bothy *client, const char *tenant);
@@ -97,6 +97,13 @@ struct bothy_idle_policy {
     uint64_t sleep_after_ms;  /* Default 15 minutes. */
     uint64_t stop_after_ms;   /* Default 24 hours, or never if it never sleeps. */
     uint64_t expire_after_ms; /* Then it is deleted. Default never. */
+};
+
+/* One step that is taken at a set time, however busy the workspace is. */
+struct bothy_time_limit {
+    size_t size;
+    uint64_t after_ms; /* From now. BOTHY_NEVER, like 0, is no limit. */
+    const char *step;  /* "expire" (the default), which deletes it; "stop" or "sleep" */
 };
 
 /* Which of a workspace's snapshots are deleted by themselves. Zero is no limit. */
@@ -157,6 +164,7 @@ struct bothy_container {
     const struct bothy_egress_policy *egress; /* Default no network. */
     const char *const *remove_labels;         /* Only for bothy_workspace_update: their keys. */
     const struct bothy_scheduling *scheduling;
+    const struct bothy_time_limit *time_limit; /* Not for a sandbox. */
 };
 
 /* How a workspace stands against its idle policy. */
@@ -188,6 +196,8 @@ struct bothy_workspace {
     const struct bothy_storage *storage; /* NULL until its disk is made. */
     uint32_t generation;                 /* 1 until it first moves to another node. */
     const char *release;                 /* If it is a replica of one. */
+    int64_t limit_time_us;               /* Of its time limit, or 0. */
+    const char *limit_step;
 };
 
 /* A list holds all of the API's pages. */
@@ -213,6 +223,7 @@ struct bothy_fork_options {
     const char *const *names;               /* One fork for each. */
     const char *const *env, *const *labels; /* "KEY=VALUE", added to the origin's. */
     uint32_t count;                         /* Instead of `names`: so many, each named by its id. Default 1. */
+    const struct bothy_time_limit *time_limit;
 };
 
 /* `name`, `container`, `filter` and `options` may be NULL. `workspace` is a name or an id, here and below. */
@@ -1148,6 +1159,9 @@ const struct bothy_release_list *bothy_release_list(struct bothy *client, const 
 
 struct bothy_revocation;
 
+/* As a port: every port that has no route of its own. That route's `url` has the word PORT for the number. */
+#define BOTHY_EVERY_PORT UINT32_MAX
+
 struct bothy_route_options {
     size_t size;
     bool is_public;          /* Otherwise a request needs one of the tenant's tokens, or a share link. */
@@ -1192,6 +1206,101 @@ const struct bothy_proof *bothy_route_get_proof(struct bothy *client, const char
  * non-blocking, and does not close it; after a failure, closing it is a reset. */
 int bothy_port_forward(struct bothy *client, const char *workspace, uint32_t port, int socket_fd,
                        struct bothy_error *error);
+
+/* ---- The code interpreter: contexts that keep their variables ---- */
+
+struct bothy_context_options {
+    size_t size;
+    const char *language; /* "python" (the default) or "javascript" */
+    const char *cwd;
+    bool replace; /* If the name is taken, start that one afresh. */
+};
+
+struct bothy_context {
+    const char *name, *language, *cwd;
+    uint32_t run_count;
+    bool busy;
+};
+
+struct bothy_context_list {
+    size_t count;
+    const struct bothy_context *const *items;
+};
+
+struct bothy_code_options {
+    size_t size;
+    const char *context, *language; /* Default Python's own context. */
+    const char *const *env;         /* "KEY=VALUE", for this run alone. */
+    uint64_t timeout_ms;            /* Then it is interrupted. */
+};
+
+/* Something that the code showed. A form that it lacks is empty. */
+struct bothy_code_value {
+    bool last; /* It is the last expression's. */
+    const char *text, *html, *markdown, *latex, *svg, *json;
+    const void *png, *jpeg;
+    size_t png_size, jpeg_size;
+    const char *const *columns;     /* Of a table. */
+    const char *const *const *rows; /* Its first, each a list of cells. */
+    uint64_t row_count;
+};
+
+/* Either output or a value. */
+struct bothy_code_event {
+    const char *stream; /* "stdout", "stderr", or "" for a value */
+    const char *output;
+    size_t output_size;
+    const struct bothy_code_value *value;
+};
+typedef int bothy_code_fn(void *context, const struct bothy_code_event *event); /* Anything but 0 interrupts it. */
+
+struct bothy_code_result {
+    const char *error_name, *error_message, *traceback; /* Empty if it succeeded. */
+    uint32_t run_count;
+    bool timed_out;
+};
+
+/* `options`, `on_event` and `name` may be NULL, and so may `name` of the last two, for Python's own. */
+const struct bothy_code_result *bothy_code_run(struct bothy *client, const char *workspace, const char *code,
+                                               const struct bothy_code_options *options, bothy_code_fn *on_event,
+                                               void *context, struct bothy_error *error);
+const struct bothy_context *bothy_code_create(struct bothy *client, const char *workspace, const char *name,
+                                              const struct bothy_context_options *options, struct bothy_error *error);
+const struct bothy_context_list *bothy_code_list(struct bothy *client, const char *workspace,
+                                                 struct bothy_error *error);
+int bothy_code_interrupt(struct bothy *client, const char *workspace, const char *name, struct bothy_error *error);
+int bothy_code_delete(struct bothy *client, const char *workspace, const char *name, struct bothy_error *error);
+
+/* ---- The browser, in a workspace whose image has Chromium ---- */
+
+struct bothy_devtools {
+    const char *url; /* wss:, with its secret. */
+    const char *share_id;
+    int64_t expire_time_us;
+};
+
+struct bothy_screenshot_options {
+    size_t size;
+    uint32_t width_pixels, height_pixels; /* Default 1280 by 720. */
+    bool full_page;
+    const char *wait_for; /* A CSS selector. */
+    uint64_t timeout_ms;  /* Default 30 seconds. */
+};
+
+struct bothy_screenshot {
+    const void *png;
+    size_t png_size;
+    const char *url, *title;
+    uint32_t status;
+    const char *const *errors; /* Of its console, its scripts and its requests. */
+};
+
+/* A lifetime of 0 is 24 hours. `options` may be NULL. */
+const struct bothy_devtools *bothy_browser_open(struct bothy *client, const char *workspace, uint64_t lifetime_ms,
+                                                struct bothy_error *error);
+const struct bothy_screenshot *bothy_browser_screenshot(struct bothy *client, const char *workspace, const char *url,
+                                                        const struct bothy_screenshot_options *options,
+                                                        struct bothy_error *error);
 
 /* ---- Share links: each opens one private route ---- */
 
@@ -1778,6 +1887,7 @@ struct bothy_mint_options {
     uint64_t lifetime_ms;       /* Default 15 minutes, at most 24 hours. */
     const char *const *methods; /* "ProcessService/Run", with a star for all of a service's; "preview" for routes. */
     const char *project, *workspace;
+    bool lasting; /* Instead of a lifetime: as long as `workspace`. The same request gives the same token. */
 };
 
 struct bothy_token_filter {

@@ -17,7 +17,9 @@ SHOWN = {name: name for name in """
     Retention Route Scheduling Secret SecretRule Service ServiceSpec Share Snapshot Storage Tenant Terminal Tier Token
     Verification Visit Volume VolumeUser Wait Webhook
     App Approval Artifact Build Difference Environment Image ImageConfig Release ReleaseRule Source Step
-    Trigger""".split()} | {
+    Trigger CodeContext CodeError CodeValue Table TableRow TimeLimit""".split()} | {
+    "BrowserServiceOpenResponse": "DevTools",
+    "BrowserServiceScreenshotResponse": "Screenshot",
     "BlobServiceCreateResponse": "Blob",
     "BuildServiceWatchResponse": "BuildNews",
     "EnvironmentServiceDeleteResponse": "EnvironmentDeletion",
@@ -44,7 +46,7 @@ SHOWN = {name: name for name in """
 }
 BASES = {"FileInfo": "(_Stat)"}
 # A field of one of these types is None where it is absent. Any other message is always there.
-ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Terminal"}
+ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Table", "Terminal"}
 ABSENT_FIELDS = {"App.files", "Build.app", "Build.source", "BuildNews.build", "NewTenant.token", "Storage.time"}
 PRESENT_TIMES = {"time", "create_time", "modify_time"}
 # Strings that hold a decimal number, which is None where a line has none or a budget has yet to be counted.

@@ -11,7 +11,7 @@ import type { CallOptions, Many, Plain } from "./values.js";
 const HARMLESS = /\.(delete|set\w*|update|start|stop|sleep|save|cancel|resize|makeDirectory)$|^process\.run$/;
 /** These take as long as their work does. */
 const SLOW = new RegExp(
-  "^(sandbox|snapshot|cluster|invoice)\\.|^process\\.(run|wait|write)$|^file\\.(move|remove)$|" +
+  "^(sandbox|snapshot|cluster|invoice|browser)\\.|^process\\.(run|wait|write)$|^file\\.(move|remove)$|" +
     "^(workspace|service)\\.(create|fork|start|stop|save|delete)$",
 );
 

@@ -2,6 +2,7 @@
 export type { Blobs, Builds, Following, Releases } from "./builds.js";
 export { Client } from "./client.js";
 export type { RunOptions, Workspaces } from "./client.js";
+export type { CodeResult, Showing } from "./code.js";
 export { PIPE } from "./command.js";
 export type { Argv, Command, Streaming, Waiting } from "./command.js";
 export type { Data } from "./content.js";

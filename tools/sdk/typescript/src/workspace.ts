@@ -1,5 +1,7 @@
 import type { Duplex } from "node:stream";
 import { makeApi } from "./api.js";
+import { gather } from "./code.js";
+import type { CodeResult, Showing } from "./code.js";
 import { argvOf, Command, PIPE } from "./command.js";
 import type { Argv, Streaming, Waiting } from "./command.js";
 import type { Data } from "./content.js";
@@ -27,6 +29,8 @@ export class Workspace {
   readonly files: Files;
   readonly processes: Pick<types.ProcessService<"workspace">, "list" | "signal">;
   readonly services: types.ServiceService<"workspace">;
+  readonly contexts: Omit<types.CodeService<"workspace">, "run">;
+  readonly browser: types.BrowserService<"workspace">;
   readonly snapshots: types.SnapshotService<"workspace">;
   readonly volumes: Pick<types.VolumeService<"workspace">, "attach" | "detach">;
   readonly egress: Pick<types.EgressService<"workspace">, "get" | "update" | "listDecisions" | "suggest">;
@@ -47,7 +51,7 @@ export class Workspace {
     const api = (this.#api = makeApi((this.#session = session), id));
     this.files = new Files(session, api.file, id);
     ({ process: this.processes, service: this.services, snapshot: this.snapshots, volume: this.volumes } = api);
-    ({ egress: this.egress, route: this.routes, share: this.shares } = api);
+    ({ egress: this.egress, route: this.routes, share: this.shares, code: this.contexts, browser: this.browser } = api);
   }
 
   /** As it is now. This never wakes it. */
@@ -137,6 +141,20 @@ export class Workspace {
   /** Starts a command that outlives this client. The workspace keeps its output. */
   async spawn(command: Argv, options: Options<types.ProcessServiceStartRequest> = {}): Promise<Process> {
     return this.process((await this.#api.process.start(...apart({ ...options, ...argvOf(command) }))).processId);
+  }
+
+  /** Runs Python or JavaScript in a context that keeps its variables. Code that fails is a result too. */
+  runCode(
+    code: string,
+    {
+      onStdout,
+      onStderr,
+      onValue,
+      maxOutputBytes,
+      ...options
+    }: Omit<Options<types.CodeServiceRunRequest>, "code"> & Showing = {},
+  ): Promise<CodeResult> {
+    return gather(this.#api.code.run(...apart({ ...options, code })), { onStdout, onStderr, onValue, maxOutputBytes });
   }
 
   /** Makes no call. */

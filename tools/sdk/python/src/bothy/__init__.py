@@ -6,6 +6,7 @@
 
 from . import errors as errors
 from ._closed import ClosedMonth as ClosedMonth
+from ._code import CodeResult as CodeResult
 from ._error import Error as Error
 from ._input import PIPE as PIPE
 from ._output import Chunk as Chunk, Result as Result

@@ -5,6 +5,7 @@ from ._billing import Accounts, Invoices, Plans, Stripe
 from ._builds import Blobs, Builds, Triggers
 from ._client import Client
 from ._cluster import Projects, Volumes
+from ._code import Browser, Contexts
 from ._command import Command
 from ._egress import Egress, Policy, Secrets
 from ._file import File
@@ -22,8 +23,8 @@ from ._usage import Budgets, Usage
 from ._webhooks import Webhooks
 from ._workspace import Mounts, Sandbox, Workspace, Workspaces
 
-__all__ = ["Accounts", "Audit", "Blobs", "Budgets", "Builds", "Client", "Cluster", "Command", "Connection", "Egress",
-           "Environments", "EventStream", "Events", "File", "Files", "Images", "Invoices", "Mounts", "Names", "Nodes",
-           "Output", "Plans", "Policy", "Principals", "Process", "Processes", "Projects", "Releases", "Routes",
-           "Sandbox", "Search", "Secrets", "Services", "Shares", "Snapshots", "Stripe", "Tenants", "Tokens", "Triggers",
-           "Usage", "Visits", "Volumes", "Watch", "Webhooks", "Workspace", "Workspaces"]
+__all__ = ["Accounts", "Audit", "Blobs", "Browser", "Budgets", "Builds", "Client", "Cluster", "Command", "Connection",
+           "Contexts", "Egress", "Environments", "EventStream", "Events", "File", "Files", "Images", "Invoices",
+           "Mounts", "Names", "Nodes", "Output", "Plans", "Policy", "Principals", "Process", "Processes", "Projects",
+           "Releases", "Routes", "Sandbox", "Search", "Secrets", "Services", "Shares", "Snapshots", "Stripe", "Tenants",
+           "Tokens", "Triggers", "Usage", "Visits", "Volumes", "Watch", "Webhooks", "Workspace", "Workspaces"]

@@ -51,13 +51,14 @@ class Tokens:
                                                repeat=Repeat.WHILE_KEY_HOLDS), NewToken)
 
     async def mint(self, name: str = "", *, lifetime: Seconds | None = None, methods: Sequence[str] | None = None,
-                   project: str | None = None, workspace: str | None = None) -> NewToken:
-        """A short-lived token that can do no more than this one. `methods` are such as "FileService/*"."""
+                   project: str | None = None, workspace: str | None = None, lasting: bool = False) -> NewToken:
+        """A short-lived token that can do no more than this one. `methods` are such as "FileService/*".
+        A `lasting` one has no lifetime, and goes with its workspace."""
         if any(limit is not None and not limit for limit in (methods, project, workspace)):
             raise ValueError("a limit of the token is empty, which would be no limit; fill it in, or leave it None")
         request = pb.TokenServiceMintRequest(name=name, lifetime=duration(lifetime), project=project,
                                              methods=[methods] if isinstance(methods, str) else methods,
-                                             workspace=workspace)
+                                             workspace=workspace, lasting=lasting)
         return unpack(await self._session.call(TOKEN_MINT, request), NewToken)
 
     async def identify(self) -> Token:

@@ -1,6 +1,7 @@
 """Host names that lead to workspaces' ports, the links that share them, and their access log."""
 
 from datetime import datetime
+from typing import Literal
 
 from .. import _methods as methods
 from .._wire import Seconds, duration, timestamp, unpack, word
@@ -16,11 +17,13 @@ class Routes:
     def __init__(self, session: Session, workspace: str) -> None:
         self._session, self._workspace = session, workspace
 
-    async def create(self, port: int, *, public: bool = False, name: str = "",
+    async def create(self, port: int | Literal["all"], *, public: bool = False, name: str = "",
                      host_header: HostHeader | str | None = None, protocol: AppProtocol | str | None = None) -> Route:
         """Unless it is public, a request needs one of the tenant's tokens or a share link. `name` is a chosen name, or
-        a domain once DNS has the record that `Client.names.proof` gives. A name that the tenant has moves here."""
-        request = pb.RouteServiceCreateRequest(workspace=self._workspace, port=port, public=public, name=name,
+        a domain once DNS has the record that `Client.names.proof` gives. A name that the tenant has moves here.
+        "all" is every port that has no route of its own."""
+        request = pb.RouteServiceCreateRequest(workspace=self._workspace, port=0 if port == "all" else port,
+                                               every_port=port == "all", public=public, name=name,
                                                host_header=word(HostHeader, host_header),
                                                protocol=word(AppProtocol, protocol))
         return unpack((await self._session.call(methods.ROUTE_CREATE, request)).route, Route)
@@ -29,9 +32,10 @@ class Routes:
         request = pb.RouteServiceListRequest(workspace=self._workspace, page_size=page_size)
         return self._session.pages(methods.ROUTE_LIST, request, "routes", Route)
 
-    async def delete(self, port: int) -> None:
+    async def delete(self, port: int | Literal["all"]) -> None:
         """The port's automatic route. `Client.names.delete` takes a name away."""
-        request = pb.RouteServiceDeleteRequest(workspace=self._workspace, port=port)
+        request = pb.RouteServiceDeleteRequest(workspace=self._workspace, port=0 if port == "all" else port,
+                                               every_port=port == "all")
         await self._session.call(methods.ROUTE_DELETE, request)
 
 

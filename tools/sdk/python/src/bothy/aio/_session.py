@@ -33,9 +33,9 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    # Notices a peer that has gone, however long a command is silent.
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 30_000),
+    # Notices a peer that has gone, however long a command is silent, and well inside the command's resume window.
+    ("grpc.keepalive_time_ms", 15_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     # A fixed window: gRPC's own grows until a slow reader holds much of a download in memory.
     ("grpc.http2.bdp_probe", 0),
@@ -158,8 +158,9 @@ class Session:
                 return
             setattr(request, "page_token", token)
 
-    async def stream(self, method: Method[Q, R], request: Q, advance: Callable[[R], bool] | None = None) -> Iter[R]:
-        """The responses of a method that changes nothing.
+    async def stream(self, method: Method[Q, R], request: Q, advance: Callable[[R], bool] | None = None,
+                     key: str = "") -> Iter[R]:
+        """The responses of a method that changes nothing, or whose `key` makes a repeat harmless.
 
         Once a response has been used, `advance` moves the request past it, and says whether that was progress. Without
         it, the call is made again only if nothing has come yet.
@@ -167,7 +168,7 @@ class Session:
         retries, resumable = self.retries(), True
         while True:
             try:
-                with self.holding(self.open(method, request, only=True), request) as call:
+                with self.holding(self.open(method, request, only=True, key=key), request) as call:
                     while (response := await self.receive(call)) is not None:
                         yield response
                         resumable = advance is not None

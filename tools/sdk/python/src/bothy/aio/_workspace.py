@@ -5,14 +5,16 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from .. import _methods as methods, errors
+from .._code import CodeResult
 from .._input import PIPE
 from .._output import KEPT_BYTES_DEFAULT, Result, result_of_run
 from .._retry import Repeat
 from .._wire import (Argv, Env, Name, Seconds, describe_command, duration, escape, escape_env, pack, pack_all, seconds,
                      unpack)
-from ..types import (Cost, EgressPolicy, IdlePolicy, Mount, Resources, Retention, Scheduling, Snapshot, Terminal,
-                     WorkspaceInfo)
+from ..types import (Cost, EgressPolicy, IdlePolicy, Language, Mount, Resources, Retention, Scheduling, Snapshot,
+                     Terminal, TimeLimit, WorkspaceInfo)
 from ..v1 import process_pb2, types_pb2, volume_pb2, workspace_pb2 as pb
+from ._code import Browser, Contexts, OnCode, run_code
 from ._command import Command, Execution, Stdin, finish, unattended, whole
 from ._egress import Policy
 from ._files import Files
@@ -61,6 +63,8 @@ class Workspace:
         self.files = Files(session, self._reference)
         self.processes = Processes(session, self._reference)
         self.services = Services(session, self._reference)
+        self.contexts = Contexts(session, self._reference)
+        self.browser = Browser(session, self._reference)
         self.snapshots = Snapshots(session, self._reference)
         self.volumes = Mounts(session, self._reference)
         self.egress = Policy(session, self._reference)
@@ -94,12 +98,14 @@ class Workspace:
 
     async def update(self, *, resources: Resources | None = None, idle: IdlePolicy | None = None,
                      retention: Retention | None = None, scheduling: Scheduling | None = None,
+                     time_limit: TimeLimit | None = None,
                      labels: Mapping[str, str | None] | None = None) -> WorkspaceInfo:
-        """A limit at 0 and a time at None stay as they are. A retention or a scheduling replaces the old one whole.
-        Labels are added or replaced, and one whose value is None is removed."""
+        """A limit at 0 and a time at None stay as they are. A retention, a scheduling or a time limit replaces the old
+        one whole. Labels are added or replaced, and one whose value is None is removed."""
         request = pb.WorkspaceServiceUpdateRequest(
             workspace=self._reference, resources=pack(resources, types_pb2.Resources), idle=pack(idle, pb.IdlePolicy),
             retention=pack(retention, pb.Retention), scheduling=pack(scheduling, types_pb2.Scheduling),
+            time_limit=pack(time_limit, pb.TimeLimit),
             labels={key: value for key, value in (labels or {}).items() if value is not None},
             remove_labels=[key for key, value in (labels or {}).items() if value is None])
         return self._describe((await self._session.call(methods.WORKSPACE_UPDATE, request)).workspace)
@@ -137,14 +143,15 @@ class Workspace:
                 raise
 
     async def fork(self, name: str | None = None, *, snapshot: str | Snapshot | None = None, env: Env | None = None,
-                   labels: Mapping[str, str] | None = None, idempotency_key: str | None = None) -> "Workspace":
+                   labels: Mapping[str, str] | None = None, time_limit: TimeLimit | None = None,
+                   idempotency_key: str | None = None) -> "Workspace":
         """A new workspace with a copy of this one's disk, as it is now or as it was at the snapshot."""
         return (await self.fork_many([name] if name else 1, snapshot=snapshot, env=env, labels=labels,
-                                     idempotency_key=idempotency_key))[0]
+                                     time_limit=time_limit, idempotency_key=idempotency_key))[0]
 
     async def fork_many(self, forks: int | Sequence[str], *, snapshot: str | Snapshot | None = None,
                         env: Env | None = None, labels: Mapping[str, str] | None = None,
-                        idempotency_key: str | None = None) -> list["Workspace"]:
+                        time_limit: TimeLimit | None = None, idempotency_key: str | None = None) -> list["Workspace"]:
         """So many forks, or one for each name, all of the same moment. If one cannot be made, none is kept."""
         if isinstance(forks, str):
             raise TypeError("fork_many takes a number or a list of names; use fork for one name")
@@ -152,7 +159,8 @@ class Workspace:
             return []
         request = pb.WorkspaceServiceForkRequest(
             workspace=self._reference, snapshot=snapshot_id(snapshot), env=escape_env(env), labels=labels,
-            count=forks if isinstance(forks, int) else 0, names=() if isinstance(forks, int) else forks)
+            count=forks if isinstance(forks, int) else 0, names=() if isinstance(forks, int) else forks,
+            time_limit=pack(time_limit, pb.TimeLimit))
         answer = await self._session.call(methods.WORKSPACE_FORK, request, key=idempotency_key,
                                           repeat=Repeat.WHILE_KEY_HOLDS, takes=None)
         return [Workspace(self._session, workspace, created=True) for workspace in answer.workspaces]
@@ -206,6 +214,13 @@ class Workspace:
                          grace_period=grace_period, terminal=terminal)
         answer = await self._session.call(methods.PROCESS_START, request, key=idempotency_key)
         return Process(self._session, self._reference, answer.process_id, answer.pid)
+
+    async def run_code(self, code: str, *, language: Language | str | None = None, context: str = "",
+                       env: Env | None = None, timeout: Seconds | None = None, on_output: OnCode | None = None,
+                       max_output_bytes: int = KEPT_BYTES_DEFAULT) -> CodeResult:
+        """Runs Python or JavaScript in a context that keeps its variables. Code that fails is a result too."""
+        return await run_code(self._session, self._reference, code, language, context, env, timeout, on_output,
+                              max_output_bytes)
 
     def process(self, process_id: str) -> Process:
         """Makes no call."""
@@ -266,10 +281,10 @@ class Workspaces:
                      labels: Mapping[str, str] | None = None, idle: IdlePolicy | None = None,
                      retention: Retention | None = None, mounts: Sequence[Mount] = (),
                      egress: EgressPolicy | None = None, scheduling: Scheduling | None = None,
-                     idempotency_key: str | None = None) -> Workspace:
+                     time_limit: TimeLimit | None = None, idempotency_key: str | None = None) -> Workspace:
         """Returns when it runs. If the name is taken, returns that workspace, unless it differs from what is asked."""
         request = create_request(name, project, image, resources, env, labels, idle, mounts, egress, scheduling,
-                                 retention)
+                                 retention, time_limit)
         answer = await self._session.call(methods.WORKSPACE_CREATE, request, key=idempotency_key,
                                           repeat=Repeat.FREELY if name else Repeat.WHILE_KEY_HOLDS,
                                           takes=queue_seconds(scheduling))
@@ -288,12 +303,13 @@ class Workspaces:
 def create_request(name: str | None, project: str, image: str, resources: Resources | None, env: Env | None,
                    labels: Mapping[str, str] | None, idle: IdlePolicy | None, mounts: Sequence[Mount],
                    egress: EgressPolicy | None, scheduling: Scheduling | None,
-                   retention: Retention | None = None) -> pb.WorkspaceServiceCreateRequest:
+                   retention: Retention | None = None,
+                   time_limit: TimeLimit | None = None) -> pb.WorkspaceServiceCreateRequest:
     return pb.WorkspaceServiceCreateRequest(
         name=name, project=project, image=image, resources=pack(resources, types_pb2.Resources), env=escape_env(env),
         labels=labels, idle=pack(idle, pb.IdlePolicy), retention=pack(retention, pb.Retention),
         mounts=pack_all(mounts, types_pb2.Mount), egress=pack(egress, types_pb2.EgressPolicy),
-        scheduling=pack(scheduling, types_pb2.Scheduling))
+        scheduling=pack(scheduling, types_pb2.Scheduling), time_limit=pack(time_limit, pb.TimeLimit))
 
 
 def queue_seconds(scheduling: Scheduling | None) -> float:
