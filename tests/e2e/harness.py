@@ -5,6 +5,7 @@ import http.client
 import importlib
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -182,5 +183,5 @@ class Cluster:
 
     def sanitizer_reports(self):
         logs = {log.name: log.read_text(errors="replace") for log in self.dir.glob("logs/*.log")}
-        signs = ("Sanitizer", "runtime error:", "Assertion `")
-        return {name: text[-6000:] for name, text in logs.items() if any(sign in text for sign in signs)}
+        signs = {name: re.search("Sanitizer|runtime error:|Assertion `", text) for name, text in logs.items()}
+        return {name: logs[name][max(sign.start() - 600, 0):][:6000] for name, sign in signs.items() if sign}

@@ -48,6 +48,8 @@ NAMES_NOTHING = {
     **dict.fromkeys(["platform", "file", "args", "replicas", "remove_env", "rule", "comment",
                      "ReleaseServiceApproveRequest.digest", "RouteServiceDeleteRequest.release",
                      "EnvironmentServiceSetRequest.route"]),
+    "code": f"print(open('{SECRET_FILE}', 'a+').write('more'))", "CodeServiceCreateRequest.name": "made",
+    **dict.fromkeys(["time_limit", "context", "width_pixels", "height_pixels", "wait_for"]),
     **dict.fromkeys(["scheduling", "types", "dedicate_to", "ClusterServiceExplainRequest.name"]),
     **dict.fromkeys(["month", "start_date", "end_date", "group_by", "line", "remove_labels", "address", "tax_id",
                      "clear", "stripe_customer_id", "time_zone", "start", "last_month", "alert_percents"]),
@@ -66,6 +68,8 @@ HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import":
               "PortService/Forward": "NOTHING_LISTENS", "ClusterService/Restore": "BAD_ARCHIVE",
               "ReleaseService/Approve": "PERMISSION_DENIED",  # The owner is its author.
               "TriggerService/Create": "PERMISSION_DENIED",  # It would outlast a minted token.
+              "BrowserService/Open": "COMMAND_NOT_FOUND", "BrowserService/Screenshot": "COMMAND_NOT_FOUND",
+              "CodeService/Delete": "CONTEXT_NOT_FOUND",
               "NodeService/Join": "PERMISSION_DENIED",  # It takes an invitation, and no other token.
               **{f"InvoiceService/{rpc}": "INVOICE_NOT_FOUND" for rpc in ("Get", "Render", "Verify", "Credit")}}
 # What a call does on its caller's behalf, and so its token must allow too.
@@ -219,6 +223,7 @@ def look_at(cluster, victim):
     """All that the victim can read of its own, but for what grows, and its invoices."""
     readings = {method.name: call(cluster, method.name, request_for(method, victim, only=subjects(method)), victim.key)
                 for method in METHODS if method.effect == "READS" and method.scope in SCOPES["admin"]
+                and method.name != "CodeService/List"  # It starts Python, which is slow to do for every test.
                 and (method.owner != "BILLING" or method.name in ("BudgetService/List", "AccountService/Get"))}
     assert {reading.reason for reading in readings.values()} == {"OK"}
     first = {name: reading.messages[0] for name, reading in readings.items() if reading.messages}

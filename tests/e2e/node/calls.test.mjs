@@ -172,6 +172,15 @@ test("values are plain in both directions, and a mistake is named before anythin
     );
 });
 
+test("code keeps its variables, and gives its output, its last value and its error", async () => {
+  const heard = [],
+    first = await box.runCode("x = 6; print('é')", { onStdout: (part) => heard.push(part) });
+  assert.deepEqual([first.stdout, heard.join(""), (await box.runCode("x * 7")).text], ["é\n", "é\n", "42"]);
+  assert.equal((await box.runCode("x", { language: "javascript" })).error.name, "ReferenceError");
+  assert.deepEqual(await box.contexts.interrupt({}), { interrupted: false });
+  await assert.rejects(box.browser.open({}), { reason: "COMMAND_NOT_FOUND" });
+});
+
 test("an operator acts for a tenant, whose token sees only its own", async () => {
   const { tenant, secret } = await client.api.tenant.create({ name: unique("t"), createKey: true });
   const own = await client.forTenant(tenant.name).workspaces.create();
