@@ -36,7 +36,7 @@ class Page:
 
     def complain(self, error: str) -> None:
         if len(self.errors) < ERRORS_MAX:
-            self.errors.append(wire.text(error, ERROR_CHARS_MAX))
+            self.errors.append(wire.text(" ".join(error.split()), ERROR_CHARS_MAX))
 
     def send(self, method: str, **parameters: object) -> int:
         number = next(self.ids)
