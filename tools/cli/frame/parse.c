@@ -47,7 +47,8 @@ static bool take_common_option(struct args *args, const char *word) {
 char **next_words(const struct command *const *commands, const char *group) {
     char **words = mem_alloc(1, sizeof *words);
     for (size_t count = 0; *commands; commands++) {
-        if ((*commands)->hidden || !command_in_group(*commands, group)) continue;
+        if ((*commands)->hidden || !command_in_group(*commands, group) || text_equal((*commands)->name, group))
+            continue;
         const char *rest = (*commands)->name + strlen(group) + (group[0] != '\0');
         scoped(drop_mem) char *word = mem_copy(rest, strcspn(rest, " "));
         if (count && text_equal(words[count - 1], word)) continue;
