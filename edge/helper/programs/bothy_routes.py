@@ -67,39 +67,41 @@ def read_head(connection: socket.socket) -> tuple[bytes, bytes]:
     return head, rest
 
 
-def carry(browser: ssl.SSLSocket, app: socket.socket) -> None:
+def carry(browser: ssl.SSLSocket, app: socket.socket, request: bytes) -> bool:
+    """Returns whether the app answered. The gateway may take a connection, and only then refuse it."""
     poll, answered = select.poll(), False
     for end in browser, app:
         poll.register(end, select.POLLIN)
-    while True:
-        for fd in [browser.fileno()] if browser.pending() else [fd for fd, _ in poll.poll()]:
-            source, sink = (browser, app) if fd == browser.fileno() else (app, browser)
-            if source is app and not answered:
-                head, rest = read_head(app)
-                closing = b"" if head[9:12] == b"101" else b"\r\nConnection: close"
-                data, answered = head + closing + b"\r\n\r\n" + rest, True
-            else:
-                data = source.recv(1 << 16)
-            if not data:
-                return
-            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        app.sendall(request)
+        while True:
+            for fd in [browser.fileno()] if browser.pending() else [fd for fd, _ in poll.poll()]:
+                source, sink = (browser, app) if fd == browser.fileno() else (app, browser)
+                if source is app and not answered:
+                    head, rest = read_head(app)
+                    closing = b"" if head[9:12] == b"101" else b"\r\nConnection: close"
+                    data, answered = head + closing + b"\r\n\r\n" + rest, True
+                else:
+                    data = source.recv(1 << 16)
+                if not data:
+                    return answered
+                sink.sendall(data)
+    return answered
 
 
 def attend(plain: socket.socket, tls: ssl.SSLContext, room: threading.Semaphore) -> None:
     plain.settimeout(WAIT_S)
     with contextlib.suppress(OSError), tls.wrap_socket(plain, server_side=True) as browser:
         head, rest = read_head(browser)
-        try:
+        answered = False
+        with contextlib.suppress(KeyError, OSError, OverflowError):
             workspace, port, head = rewrite(head)
-            app = socket.create_connection((f"{workspace}.bothy.internal", port), WAIT_S)
-        except (KeyError, OSError, OverflowError):
+            with socket.create_connection((f"{workspace}.bothy.internal", port), WAIT_S) as app:
+                answered = carry(browser, app, head + rest)
+        if not answered:
             browser.sendall(b"HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\nThis "
-                            b"browser cannot reach that route. It must be of the same project, and the browser's "
+                            b"browser got no answer from that route. It must be of the same project, and the browser's "
                             b"workspace must be allowed `project`.\n")
-        else:
-            with app:
-                app.sendall(head + rest)
-                carry(browser, app)
     room.release()
 
 
