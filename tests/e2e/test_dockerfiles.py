@@ -101,4 +101,4 @@ def test_run_has_its_shell_its_user_and_only_the_network_that_is_allowed(tenant,
 def test_a_mistake_is_reported_with_its_line(tenant, tmp_path, text, words):
     result = tenant.cli("image", "build", "-t", "app", tree(tmp_path, {"Dockerfile": text}), check=False)
     assert (result.returncode, result.stdout) == (1, "") and words in result.stderr, result.stderr
-    assert [image.name for image in tenant.images.list()] == ["default"]
+    assert not [image.name for image in tenant.images.list() if image.project]

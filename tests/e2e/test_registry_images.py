@@ -128,7 +128,7 @@ def test_a_private_image_takes_a_login_and_stays_its_tenants(named_cluster, guar
         list(other.blobs.read(image.layer_digests[0]))
     with pytest.raises(bothy.errors.PermissionDenied):
         pulled(other, reference)
-    assert [each.name for each in other.images.list()] == ["default"]
+    assert not [each.name for each in other.images.list() if each.project]
 
 
 def test_an_open_image_takes_an_anonymous_token(tenant, guarded, tmp_path):
@@ -175,7 +175,7 @@ def test_a_damaged_download_is_detected_and_names_no_image(tenant, registry, tmp
     wanted = f"{reference}@{digest['manifest']}"
     with pytest.raises(bothy.errors.DataLoss, match=f"{digest[part][:19]} is damaged"):
         pulled(tenant, wanted, name="app")
-    assert [image.name for image in tenant.images.list()] == ["default"]
+    assert not [image.name for image in tenant.images.list() if image.project]
     stored.write_bytes(sound)
     assert pulled(tenant, wanted, name="app").origin_digest == digest["manifest"]
 
@@ -220,7 +220,7 @@ def test_a_layer_or_a_source_that_points_outside_is_refused(tenant, tmp_path, wa
     evil = tar_of(*escapes(tmp_path / "escaped")[way])
     with pytest.raises(bothy.errors.BadArchive):
         imported(tenant, Image(tmp_path, *TOOLS).add(evil).archive("oci", "evil"))
-    assert [image.name for image in tenant.images.list()] == ["default"]
+    assert not [image.name for image in tenant.images.list() if image.project]
     source = bothy.Source(blob_digest=tenant.blobs.create(evil).digest)
     with pytest.raises(bothy.errors.BadArchive):
         tenant.builds.wait(tenant.builds.create(source, pipeline="steps: {a: {run: 'true', inputs: .}}"))
@@ -250,7 +250,8 @@ def test_a_workspace_becomes_an_image(tenant):
     tenant.cli("image", "tag", "now", "copy:1", "--to-project", "other")
     tenant.cli("image", "rm", "now", "then")
     assert tenant.run("cat note", image="copy:1", project="other").stdout == "second\n"
-    assert [line.split()[0] for line in tenant.cli("image", "ls").stdout.splitlines()] == ["NAME", "default", "copy:1"]
+    listed = [line.split()[:2] for line in tenant.cli("image", "ls").stdout.splitlines()]
+    assert ["default", "(all)"] in listed and [name for name, owner in listed if owner != "(all)"] == ["NAME", "copy:1"]
     assert "/workspace" in tenant.cli("image", "get", "copy:1", "--project", "other").stdout
 
 
