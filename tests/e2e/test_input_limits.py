@@ -17,7 +17,7 @@ PADDING_TAG, PADDING_HEAD_BYTES = b"\xfa\x7f", 6
 # Bounds that an error names, but that no client, tenant's code or app can meet.
 NOT_FOR_CLIENTS = {"CONTAINER_ID_MAX", "CONTAINER_LAYERS_MAX", "JOURNAL_RECORD_BYTES_MAX", "SHOWN_BYTES_MAX",
                    "GRAFTS_MAX", "WORKERS_MAX", "ORDER_HOOK_S_MAX", "ORDER_POLL_S_MAX", "VAULT_KEYS_MAX",
-                   "BUS_SERVERS_MAX"}
+                   "BUS_SERVERS_MAX", "LIMIT_LOOK_MS_MAX"}
 
 
 # ---- The page ----
