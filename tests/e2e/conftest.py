@@ -1,5 +1,7 @@
 import contextlib
 import functools
+import itertools
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -7,6 +9,27 @@ from pathlib import Path
 import pytest
 from harness import Cluster, unique
 from outside import Outside
+
+
+@functools.cache
+def claim(file):
+    try:
+        os.mkdir(Path(os.environ["BOTHY_CLAIMS"], file.name))
+    except FileExistsError:
+        return False
+    return True
+
+
+def pytest_runtestloop(session):
+    """Runs that are given one directory as BOTHY_CLAIMS share the work: each takes the next file that none has."""
+    if "BOTHY_CLAIMS" not in os.environ or session.testsfailed or session.config.option.collectonly:
+        return None
+    mine = (item for item in session.items if claim(item.path))
+    for item, following in itertools.pairwise(itertools.chain(mine, [None])):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if session.shouldfail or session.shouldstop:
+            break
+    return True
 
 
 @contextlib.contextmanager
