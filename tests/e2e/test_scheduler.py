@@ -56,7 +56,7 @@ def test_a_name_is_made_once_however_many_ask(cluster):
 @pytest.mark.parametrize("request_, reason, words", [
     ({"name": "a/b"}, "INVALID_ARGUMENT", "letters, digits"),
     ({"project": "=cmd"}, "INVALID_ARGUMENT", "project's name"),
-    ({"image": "ubuntu"}, "IMAGE_NOT_FOUND", "use one of: default"),
+    ({"image": "ubuntu"}, "IMAGE_NOT_FOUND", "use one of: browser, data, default"),
     ({"env": {"A=B": "c"}}, "INVALID_ARGUMENT", "no = in it"),
     ({"labels": {"team": "a\nb"}}, "INVALID_ARGUMENT", "control characters"),
     ({"resources": {"memoryBytes": 512}}, "INVALID_ARGUMENT", "at least 16M"),
