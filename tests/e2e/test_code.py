@@ -139,6 +139,15 @@ def test_contexts_are_apart_and_have_a_directory_and_variables_for_one_run(ws):
             call()
 
 
+def test_contexts_come_in_pages(cluster, ws):
+    for name in "bca":
+        ws.contexts.create(name)
+    first = cluster.api("CodeService/List", {"workspace": ws.id, "pageSize": 2})
+    rest = cluster.api("CodeService/List", {"workspace": ws.id, "pageSize": 2, "pageToken": first["nextPageToken"]})
+    assert [[each["name"] for each in page["contexts"]] for page in (first, rest)] == [["a", "b"], ["c"]]
+    assert not rest.get("nextPageToken")
+
+
 def test_a_context_outlasts_sleep_and_not_a_stop_and_leaves_nothing_on_the_disk(ws):
     ws.snapshots.create("before")
     ws.run_code("x = 1")

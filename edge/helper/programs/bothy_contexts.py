@@ -279,7 +279,10 @@ class Contexts:
             return {"interrupted": (name in self.all or name not in LANGUAGES) and self.find(name).interrupt()}
         with self.lock:
             if action == "list":
-                return {"contexts": [context.describe() for _, context in sorted(self.all.items())]}
+                names = sorted(each for each in self.all if each > request["pageToken"])
+                page = names[:request["pageSize"] or None]
+                return {"contexts": [self.all[each].describe() for each in page],
+                        "nextPageToken": page[-1] if page != names else ""}
             self.find(name).delete()
             del self.all[name]
             return {}

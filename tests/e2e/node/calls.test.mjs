@@ -177,6 +177,10 @@ test("code keeps its variables, and gives its output, its last value and its err
     first = await box.runCode("x = 6; print('é')", { onStdout: (part) => heard.push(part) });
   assert.deepEqual([first.stdout, heard.join(""), (await box.runCode("x * 7")).text], ["é\n", "é\n", "42"]);
   assert.equal((await box.runCode("x", { language: "javascript" })).error.name, "ReferenceError");
+  assert.deepEqual(
+    (await all(box.contexts.list())).map(({ name }) => name),
+    ["javascript", "python"],
+  );
   assert.deepEqual(await box.contexts.interrupt({}), { interrupted: false });
   await assert.rejects(box.browser.open({}), { reason: "COMMAND_NOT_FOUND" });
 });
