@@ -20,6 +20,8 @@ def sh(line, **options):
 def install():
     HOME.mkdir()
     [package] = BUILD.glob("package/*.deb")
+    # Or our man pages would have man-db read all of the host's over 9p, which takes over ten minutes.
+    sh("rm -f /var/lib/man-db/auto-update")
     sh(f"dpkg --install {shlex.quote(str(package))}")
     write_certificate(HOME / "tls", ["127.0.0.1"])
     # This guest's root is in memory, where no pool can lie.
