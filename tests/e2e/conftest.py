@@ -41,7 +41,7 @@ def temporary_cluster(nodes):
         yield cluster
     finally:
         cluster.connections.close()
-        reports = {}
+        reports = ""
         if cluster.dir.exists():
             try:
                 cluster.down()  # Leaks are reported as the programs exit, so read the logs after this.
@@ -49,7 +49,7 @@ def temporary_cluster(nodes):
             finally:
                 cluster.down(purge=True)
         shutil.rmtree(parent)
-        assert not reports, "\n".join(f"--- {name}\n{text}" for name, text in reports.items())
+        assert not reports, reports
 
 
 @pytest.fixture(scope="session")

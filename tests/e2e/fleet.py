@@ -19,7 +19,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness import BOTHY, BUILD, ROOT, SLOWNESS, ApiError, eventually, run, unique
+from harness import BOTHY, BUILD, ROOT, SLOWNESS, ApiError, crash_reports, eventually, run, unique
 from web_tools import PEM, need
 
 import bothy
@@ -30,7 +30,6 @@ CONTROL = ("redis", "sentinel", "scheduler", "billing", "edge", "worker")
 METRICS_PORTS = {"scheduler": 7411, "billing": 7412, "edge": 7413, "nodelet": 7414, "gateway": 7415, "worker": 7416}
 SMALL = {"cpu_millicores": 500, "memory_bytes": 64 << 20, "disk_bytes": 256 << 20}
 FORGED = "forged"  # In the names of what a test makes up.
-SIGNS = ("Sanitizer", "runtime error:", "Assertion `")
 
 
 def find_weed():
@@ -217,8 +216,8 @@ class Fleet:
         logs = {str(log): log.read_text(errors="replace") for log in self.dir.glob("*/*.log")}
         if not os.environ.get("BOTHY_TEST_KEEP"):
             shutil.rmtree(self.dir)
-        reports = [f"--- {name}\n{text[-6000:]}" for name, text in logs.items() if any(sign in text for sign in SIGNS)]
-        assert not reports, "\n".join(reports)
+        reports = crash_reports(logs)
+        assert not reports, reports
         assert not [line for text in logs.values() for line in text.splitlines()
                     if "is not counted" in line and FORGED not in line]
 

@@ -43,6 +43,13 @@ def eventually(probe, what, seconds=15):
     return value
 
 
+def crash_reports(logs):
+    """What sanitizers and failed assertions wrote in these texts, under each one's name. Empty if there is nothing."""
+    signs = {name: re.search("Sanitizer|runtime error:|Assertion `", text) for name, text in logs.items()}
+    return "\n".join(f"--- {name}\n{logs[name][max(sign.start() - 600, 0):][:6000]}"
+                     for name, sign in signs.items() if sign)
+
+
 def run(*argv, check=True, timeout=60, text=True, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
@@ -182,6 +189,4 @@ class Cluster:
         return name, self.api("TenantService/Create", {"name": name, "createKey": True}, self.admin_token)["secret"]
 
     def sanitizer_reports(self):
-        logs = {log.name: log.read_text(errors="replace") for log in self.dir.glob("logs/*.log")}
-        signs = {name: re.search("Sanitizer|runtime error:|Assertion `", text) for name, text in logs.items()}
-        return {name: logs[name][max(sign.start() - 600, 0):][:6000] for name, sign in signs.items() if sign}
+        return crash_reports({log.name: log.read_text(errors="replace") for log in self.dir.glob("logs/*.log")})
