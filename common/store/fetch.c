@@ -81,7 +81,8 @@ static CURLcode perform(struct transfer *transfer, const struct fetch *request) 
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->verb);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "bothy/" BOTHY_VERSION);
-    if (text_equal(request->verb, "PUT")) {
+    if (request->ca_file && request->ca_file[0]) curl_easy_setopt(curl, CURLOPT_CAINFO, request->ca_file);
+    if (text_equal(request->verb, "PUT") || text_equal(request->verb, "POST")) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.len ? (const void *)request->body.ptr : "");
     }
@@ -105,6 +106,7 @@ int fetcher_ask(struct fetcher *fetcher, const struct fetch *request, struct err
     give_back(fetcher, transfer.curl);
     if (code == CURLE_OK) return status;
     if (thread_check(err) < 0) return -1;
-    if (code == CURLE_WRITE_ERROR) return err_set(err, ERR_TOO_BIG, 0, "the store sent more than was asked for");
-    return err_set(err, ERR_UNAVAILABLE, 0, "the store is not answering: %s", curl_easy_strerror(code));
+    const char *peer = request->peer ?: "the store";
+    if (code == CURLE_WRITE_ERROR) return err_set(err, ERR_TOO_BIG, 0, "%s sent more than was asked for", peer);
+    return err_set(err, ERR_UNAVAILABLE, 0, "%s is not answering: %s", peer, curl_easy_strerror(code));
 }

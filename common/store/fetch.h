@@ -14,6 +14,8 @@ struct fetch {
     struct slice body;
     size_t answer_bytes_max; /* That of an error is cut short instead. */
     struct buf *answer;      /* Appended to. */
+    const char *peer;        /* For errors. Default "the store". */
+    const char *ca_file;     /* NULL or "" for the machine's list. */
 };
 
 struct fetcher;

@@ -9,6 +9,11 @@
 /* The query parameter in which a share link has its secret. */
 #define SHARE_PARAMETER "bothy_share"
 
+/* On the API's host. The token is in the fragment, which no server is sent. */
+#define CONSOLE_PATH "/console/"
+#define REVIEW_PATH CONSOLE_PATH "review#token="
+#define SIGN_IN_PATH "/sign-in"
+
 /* On the API's host, a trigger's key follows this. */
 #define PUSH_PATH "/triggers/"
 
@@ -30,4 +35,20 @@ static inline bool caller_reaches(const Bothy__Internal__V1__CallHeader *caller,
     return (caller->tenant[0] ? text_equal(caller->tenant, tenant) : caller->by_operator) &&
            (!caller->only_project[0] || text_equal(caller->only_project, project)) &&
            (!caller->only_workspace_id[0] || text_equal(caller->only_workspace_id, workspace_id));
+}
+
+/* The task that a request means: the one that it names, or else its token's. */
+static inline const char *caller_task(const Bothy__Internal__V1__CallHeader *caller, const char *named) {
+    return named[0] ? named : caller->only_task;
+}
+
+static inline bool caller_reaches_task(const Bothy__Internal__V1__CallHeader *caller, const char *id,
+                                       const char *project, const char *workspace_id) {
+    return caller_reaches(caller, caller->tenant, project, workspace_id) &&
+           (!caller->only_task[0] || text_equal(caller->only_task, id));
+}
+
+static inline int caller_refuse_task(const char *id, struct err *err) {
+    if (!id[0]) return err_set(err, ERR_INVALID_ARGUMENT, 0, "`task` is empty; give a task's id");
+    return err_set(err, ERR_TASK_NOT_FOUND, 0, "there is no task \"%.80s\"; `bothy task ls` lists them", id);
 }

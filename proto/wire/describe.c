@@ -35,6 +35,7 @@ Bothy__V1__Workspace *describe_workspace(const Bothy__Internal__V1__Placement *p
     view.storage = status->storage;
     view.generation = (uint32_t)placement->generation;
     view.release = placement->release;
+    view.task = placement->task;
     view.limit_time = placement->limit_time_us ? &limit_time : NULL;
     view.limit_step = placement->limit_step;
     view.n_mounts = placement->n_attachments;

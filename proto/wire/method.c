@@ -55,3 +55,9 @@ static const ProtobufCMethodDescriptor *describe(const struct method *method) {
 const ProtobufCMessageDescriptor *method_request(const struct method *method) { return describe(method)->input; }
 
 const ProtobufCMessageDescriptor *method_response(const struct method *method) { return describe(method)->output; }
+
+bool method_is_of_tasks(const struct method *method) {
+    return method->service == &bothy__v1__task_service__descriptor ||
+           method->service == &bothy__v1__review_service__descriptor ||
+           method->service == &bothy__v1__comment_service__descriptor;
+}

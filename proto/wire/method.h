@@ -9,6 +9,7 @@
 #include "bothy/internal/v1/placement.pb-c.h"
 #include "bothy/internal/v1/proxy.pb-c.h"
 #include "bothy/internal/v1/record.pb-c.h"
+#include "bothy/internal/v1/sign_in.pb-c.h"
 #include "bothy/internal/v1/transport.pb-c.h"
 #include "bothy/internal/v1/tree.pb-c.h"
 #include "bothy/v1/access.pb-c.h"
@@ -31,6 +32,7 @@
 #include "bothy/v1/process.pb-c.h"
 #include "bothy/v1/project.pb-c.h"
 #include "bothy/v1/release.pb-c.h"
+#include "bothy/v1/review.pb-c.h"
 #include "bothy/v1/route.pb-c.h"
 #include "bothy/v1/sandbox.pb-c.h"
 #include "bothy/v1/secret.pb-c.h"
@@ -38,6 +40,7 @@
 #include "bothy/v1/share.pb-c.h"
 #include "bothy/v1/snapshot.pb-c.h"
 #include "bothy/v1/stripe.pb-c.h"
+#include "bothy/v1/task.pb-c.h"
 #include "bothy/v1/tenant.pb-c.h"
 #include "bothy/v1/trigger.pb-c.h"
 #include "bothy/v1/usage.pb-c.h"
@@ -215,6 +218,31 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(RELEASE_ROLLBACK,    release,   "Rollback",      SCHEDULER,      WRITE,   ONE,   PROJECT,   UNARY,         CHANGES, 4 * KIB) \
     X(RELEASE_GET,         release,   "Get",           SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
     X(RELEASE_LIST,        release,   "List",          SCHEDULER,      READ,    ONE,   PROJECT,   UNARY,         READS,   4 * KIB) \
+    X(TASK_CREATE,         task,      "Create",        SCHEDULER,      EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 128 * KIB) \
+    X(TASK_GET,            task,      "Get",           SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_LIST,           task,      "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_WAIT,           task,      "Wait",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_CREATE_TOKEN,   task,      "CreateToken",   SCHEDULER,      EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_ADD_NOTE,       task,      "AddNote",       SCHEDULER,      EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_REPORT_TOKENS,  task,      "ReportTokens",  SCHEDULER,      EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_FINISH,         task,      "Finish",        SCHEDULER,      EXEC,    ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(TASK_STOP,           task,      "Stop",          SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_GET_DIFF,       task,      "GetDiff",       SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_LIST_TRACE,     task,      "ListTrace",     BILLING,        READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_WAIVE,          task,      "Waive",         SCHEDULER,      APPROVE, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_ACCEPT,         task,      "Accept",        SCHEDULER,      APPROVE, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_REVISE,         task,      "Revise",        SCHEDULER,      APPROVE, ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(TASK_ROLLBACK,       task,      "Rollback",      SCHEDULER,      WRITE,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(TASK_COMPARE,        task,      "Compare",       SCHEDULER,      USAGE,   ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(TASK_DELETE,         task,      "Delete",        SCHEDULER,      AUDIT,   ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(REVIEW_CREATE,       review,    "Create",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(REVIEW_LIST,         review,    "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(REVIEW_REVOKE,       review,    "Revoke",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(REVIEW_OPEN_APP,     review,    "OpenApp",       SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
+    X(COMMENT_CREATE,      comment,   "Create",        SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 16 * KIB) \
+    X(COMMENT_LIST,        comment,   "List",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(COMMENT_WAIT,        comment,   "Wait",          SCHEDULER,      READ,    ONE,   WORKSPACE, UNARY,         READS,   4 * KIB) \
+    X(COMMENT_RESOLVE,     comment,   "Resolve",       SCHEDULER,      PREVIEW, ONE,   WORKSPACE, UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_CREATE,      project,   "Create",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
     X(PROJECT_LIST,        project,   "List",          SCHEDULER,      READ,    ANY,   WORKSPACE, UNARY,         READS,   4 * KIB) \
     X(PROJECT_DELETE,      project,   "Delete",        SCHEDULER,      WRITE,   ONE,   TENANT,    UNARY,         CHANGES, 4 * KIB) \
@@ -292,6 +320,8 @@ enum effect { EFFECT_READS, EFFECT_CHANGES };
     X(JOB_ADD_IMAGE,    job,       "AddImage",      SCHEDULER, WORKER,  UNARY,       CHANGES, 256 * KIB) \
     X(JOB_SERVE,        job,       "Serve",         SCHEDULER, WORKER,  UNARY,       CHANGES, 4 * KIB) \
     X(PUSH_DELIVER,     push,      "Deliver",       SCHEDULER, EDGE,    UNARY,       CHANGES, 2 * MIB) \
+    X(SIGN_IN_DESCRIBE, sign_in,   "Describe",      SCHEDULER, EDGE,    UNARY,       READS,   4 * KIB) \
+    X(SIGN_IN_FINISH,   sign_in,   "Finish",        SCHEDULER, EDGE,    UNARY,       CHANGES, 16 * KIB) \
     X(HOLD_PUBLISH,     hold,      "Publish",       SCHEDULER, BILLING, BOTH_STREAM, CHANGES, 8 * MIB) \
     X(RECORD_DELIVER,   record,    "Deliver",       BILLING,   SENDER,  BOTH_STREAM, CHANGES, 4 * MIB) \
     X(INIT_BOOT,        init,      "Boot",          NODE,      NODELET, UNARY,       CHANGES, 1 * MIB) \
@@ -330,5 +360,6 @@ const struct method *method_get(enum method_id id);
 const struct method *method_find(const char *path); /* NULL if there is none. */
 struct method_path method_path(const struct method *method);
 struct method_path method_name(const struct method *method); /* "SandboxService/Run" */
+bool method_is_of_tasks(const struct method *method);        /* Of tasks, review links or comments. */
 const ProtobufCMessageDescriptor *method_request(const struct method *method);
 const ProtobufCMessageDescriptor *method_response(const struct method *method);
