@@ -1,4 +1,4 @@
-bothy_library(bothy_scheduler SOURCES *.c api/*.c builds/*.c saving/*.c webhook/*.c
+bothy_library(bothy_scheduler SOURCES *.c api/*.c builds/*.c oidc/*.c saving/*.c tasks/*.c webhook/*.c
   LINK bothy_scheduler_state bothy_bus bothy_daemon bothy_document resolv)
 bothy_program(bothy-scheduler bothy_scheduler)
 bothy_unit_tests(bothy_scheduler)

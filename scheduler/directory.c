@@ -5,6 +5,7 @@
 #include "scheduler/state/release.h"
 #include "scheduler/state/route.h"
 
+#include "scheduler/state/task.h"
 #include <sys/param.h>
 
 /* An edge this far behind starts again from a snapshot. */
@@ -68,6 +69,16 @@ static void send_token(struct directory *directory, struct watcher *only, const 
     listing.token = &item;
     listing.removed = !stored;
     item.hash = strrchr(key, '/') + 1;
+    const StoredTask *task = stored && !stored->token->review
+                                 ? task_get(directory->state, stored->token->tenant, stored->token->task)
+                                 : NULL;
+    scoped(drop_mem) char *halt = task ? task_halt_message(task->task) : NULL;
+    if (task) {
+        item.task_halt = halt ?: "";
+        item.task_over_budget = task_is_over_budget(task->task);
+        item.task_round = task->task->round;
+        item.task_calls_max = task->round_calls_max;
+    }
     if (stored) {
         const Token *token = stored->token;
         item.id = token->id;
@@ -81,6 +92,8 @@ static void send_token(struct directory *directory, struct watcher *only, const 
         item.project = token->project;
         item.workspace_id = token->workspace_id;
         item.route = token->route;
+        item.task = token->task;
+        item.review = token->review;
         item.lasting = stored->lasting[0] != 0;
     }
     send_listing(directory, only, &listing);
@@ -108,6 +121,7 @@ static void send_workspace(struct directory *directory, struct watcher *only, co
     workspace.id = (char *)id;
     if (stored && !stored->deleting) {
         workspace.tenant = stored->placement->tenant;
+        workspace.task = stored->placement->task;
         workspace.name = stored->placement->name;
         workspace.project = stored->placement->project;
         workspace.node = stored->placement->node;

@@ -44,6 +44,11 @@ static const struct config_key keys[] = {
     KEY("collect_after", DURATION, collect_after_ms, "24h"),
     KEY("webhook_open", SET, webhook_open, NULL),
     KEY("webhook_ca_file", STRING, webhook_ca_file, ""),
+    KEY("oidc_issuer", STRING, oidc.issuer, ""),
+    KEY("oidc_client_id", STRING, oidc.client_id, ""),
+    KEY("oidc_client_secret_file", STRING, oidc.client_secret_file, ""),
+    KEY("oidc_ca_file", STRING, oidc.ca_file, ""),
+    KEY("oidc_session", DURATION, oidc.session_ms, "12h"),
     { 0 },
 };
 
@@ -93,7 +98,8 @@ static int check(const void *loaded, struct err *err) {
     if (settings->worker_key[0] && bus_key_parse(settings->worker_key, key, err) < 0)
         return config_blame("worker_key", err);
     if (check_ranges(&settings->cluster_addresses, "cluster_addresses", err) < 0 ||
-        check_ranges(&settings->webhook_open, "webhook_open", err) < 0)
+        check_ranges(&settings->webhook_open, "webhook_open", err) < 0 ||
+        sign_in_check_settings(&settings->oidc, err) < 0)
         return -1;
     if (!text_after(settings->api_url, "https://") || strchr(settings->api_url + strlen("https://"), '/'))
         return config_refuse("api_url", err, "it must be like https://api.example.com, with no path");

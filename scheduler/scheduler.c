@@ -24,6 +24,7 @@
 #include "scheduler/state/member.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
+#include "scheduler/tasks/api.h"
 #include "scheduler/turns.h"
 #include "scheduler/vault.h"
 #include "scheduler/webhook/webhooks.h"
@@ -130,6 +131,30 @@ static call_handler_fn *const handlers[METHOD_COUNT] = {
     [METHOD_RELEASE_ROLLBACK] = api_release_rollback,
     [METHOD_RELEASE_GET] = api_release_get,
     [METHOD_RELEASE_LIST] = api_release_list,
+    [METHOD_TASK_CREATE] = api_task_create,
+    [METHOD_TASK_LIST] = api_task_list,
+    [METHOD_TASK_COMPARE] = api_task_compare,
+    [METHOD_TASK_GET] = api_task_answer,
+    [METHOD_TASK_WAIT] = api_task_answer,
+    [METHOD_TASK_CREATE_TOKEN] = api_task_answer,
+    [METHOD_TASK_ADD_NOTE] = api_task_answer,
+    [METHOD_TASK_REPORT_TOKENS] = api_task_answer,
+    [METHOD_TASK_FINISH] = api_task_answer,
+    [METHOD_TASK_STOP] = api_task_answer,
+    [METHOD_TASK_GET_DIFF] = api_task_answer,
+    [METHOD_TASK_WAIVE] = api_task_answer,
+    [METHOD_TASK_ACCEPT] = api_task_answer,
+    [METHOD_TASK_REVISE] = api_task_answer,
+    [METHOD_TASK_ROLLBACK] = api_task_answer,
+    [METHOD_TASK_DELETE] = api_task_answer,
+    [METHOD_REVIEW_CREATE] = api_review_create,
+    [METHOD_REVIEW_LIST] = api_review_list,
+    [METHOD_REVIEW_REVOKE] = api_review_revoke,
+    [METHOD_REVIEW_OPEN_APP] = api_review_open_app,
+    [METHOD_COMMENT_CREATE] = api_comment_change,
+    [METHOD_COMMENT_RESOLVE] = api_comment_change,
+    [METHOD_COMMENT_LIST] = api_comment_list,
+    [METHOD_COMMENT_WAIT] = api_comment_wait,
     [METHOD_PLACEMENT_GRANT] = api_placement_grant,
     [METHOD_EVENT_WATCH] = events_watch,
 };
@@ -139,6 +164,10 @@ void scheduler_flush(struct scheduler *scheduler) {
     charters_publish(scheduler);
     if (state->changes[KIND_NODE].count) attachments_follow_members(scheduler);
     if (state->changes[KIND_NODE].count || state->changes[KIND_WORKSPACE].count) scheduler_serve_queue(scheduler);
+    MAP_FOREACH(entry, &state->changes[KIND_TASK]) {
+        task_waits_wake(scheduler, entry->key);
+        task_watch_note(scheduler->task_watch, entry->key);
+    }
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         MAP_FOREACH(entry, &state->changes[kind]) {
             directory_publish(scheduler->directory, kind, entry->key);
@@ -231,6 +260,8 @@ static void on_call(void *ctx, struct call *call, struct bus_peer peer) {
     case METHOD_JOB_ADD_IMAGE:
     case METHOD_JOB_SERVE: return call_await_request(call, api_job_ask, scheduler);
     case METHOD_PUSH_DELIVER: return call_await_request(call, api_push_deliver, scheduler);
+    case METHOD_SIGN_IN_DESCRIBE:
+    case METHOD_SIGN_IN_FINISH: return call_await_request(call, api_sign_in, scheduler);
     case METHOD_CHARTER_PUBLISH: return api_charter_publish(scheduler, call);
     default: return replay_accept(scheduler->replay, call);
     }
@@ -261,6 +292,7 @@ static void open_bus(struct scheduler *scheduler) {
     attachments_follow_members(scheduler);
     timer_repeat(scheduler->tick, TICK_MS);
     scheduler->webhooks = webhooks_new(scheduler);
+    scheduler->task_watch = task_watch_new(scheduler);
     metrics_add_source(&scheduler->metrics);
     daemon_ready();
 }
@@ -367,15 +399,18 @@ void scheduler_free(struct scheduler *scheduler) {
     if (!scheduler) return;
     scheduler->is_stopping = true;
     timer_free(scheduler->tick);
+    task_watch_stop(scheduler->task_watch);
     metrics_remove_source(&scheduler->metrics);
     bus_server_free(take_ptr(&scheduler->bus));
     proofs_await(scheduler);
+    sign_ins_stop(scheduler);
     replay_free(scheduler->replay);
     /* Every call is now cancelled, and those not yet handed to a handler close themselves. */
     turns_free(scheduler->turns);
     api_empty_queue(scheduler);
     jobs_free(scheduler);
     watch_free_all(scheduler);
+    task_waits_free(scheduler);
     blobs_stop(scheduler);
     api_stop_collecting(scheduler);
     webhooks_stop(scheduler->webhooks);
@@ -386,6 +421,7 @@ void scheduler_free(struct scheduler *scheduler) {
     saver_free(scheduler->saver);
     directory_free(scheduler->directory);
     webhooks_free(scheduler->webhooks);
+    task_watch_free(scheduler->task_watch);
     events_free(scheduler);
     api_forget_grants(scheduler, UINT64_MAX);
     task_cancel(&scheduler->serve_queue);

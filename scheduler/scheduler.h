@@ -7,6 +7,7 @@
 #include "common/store/store.h"
 #include "proto/bus/bus.h"
 #include "proto/replay.h"
+#include "scheduler/oidc/sign_in.h"
 #include "scheduler/state/move.h"
 #include "scheduler/state/queue.h"
 #include "scheduler/state/state.h"
@@ -16,6 +17,7 @@ struct settings {
     char *secrets_key_file, *api_url, *billing_key, *worker_key, *webhook_ca_file;
     struct redis_settings redis;
     struct store_settings store;
+    struct oidc_settings oidc;
     struct map edges, nodes, cluster_addresses, scheduler_addresses, billing_addresses, webhook_open;
     uint64_t cpu_overcommit_permille, memory_overcommit_permille;
     uint64_t node_loss_delay_ms, collect_after_ms;
@@ -59,6 +61,11 @@ struct scheduler {
     LIST_HEAD(, worker) workers;
     struct map jobs, build_watchers; /* See builds/. */
     size_t transfer_count;           /* Of blobs. */
+    struct map task_waits;           /* See tasks/. */
+    struct task_watch *task_watch;
+    struct map sign_ins;
+    struct json_t *discovery; /* The provider's, and when it was read. */
+    uint64_t discovery_ms;
     int64_t start_us;
     struct bus_server *bus;
     struct replay *replay;

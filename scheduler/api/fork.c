@@ -5,6 +5,7 @@
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
+#include "scheduler/state/task.h"
 #include "scheduler/state/tenancy.h"
 
 #define FORKS_MAX 100
@@ -68,7 +69,8 @@ static void inherit(struct draft *draft, const Placement *origin) {
     copy.id = copy.name = draft->id;
     copy.api_key = draft->placement.api_key;
     copy.create_time_us = draft->placement.create_time_us;
-    copy.stop_reason = copy.stop_message = copy.build = copy.release = "";
+    copy.build = draft->placement.build;
+    copy.stop_reason = copy.stop_message = copy.release = copy.task = "";
     copy.n_recovered = 0;
     copy.limit_time_us = copy.limit_step = 0;
     for (size_t i = 0; i < origin->n_attachments; i++)
@@ -106,6 +108,7 @@ void api_workspace_fork(void *ctx, struct call *call, const void *message) {
     scoped(drop_mem) struct draft *draft = draft_new(&scheduler->state, call);
     Placement *placement = &draft->placement;
     inherit(draft, source->stored->placement);
+    placement->egress = task_own_egress(state, source->stored->placement);
     scoped(drop_mem) void *env = placement->env =
         spec_merge(placement->env, &placement->n_env, request->env, request->n_env);
     scoped(drop_mem) void *labels = placement->labels =

@@ -54,7 +54,7 @@ struct listing {
 static void *describe(const void *value, const void *ctx) {
     const struct listing *listing = ctx;
     const Build *build = ((const StoredBuild *)value)->build;
-    if (!request_lists(listing->call, listing->request, build->project)) return NULL;
+    if (build->kind == BUILD_KIND(TASK) || !request_lists(listing->call, listing->request, build->project)) return NULL;
     return watch_show_build(build, call_header(listing->call));
 }
 

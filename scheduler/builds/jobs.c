@@ -9,6 +9,7 @@
 #include "scheduler/state/release.h"
 #include "scheduler/state/retention.h"
 
+#include "scheduler/state/task.h"
 #include <sys/param.h>
 
 #define GRACE_MS (3600 * UINT64_C(1000)) /* For what has been uploaded, and is not used yet. */
@@ -90,6 +91,8 @@ static void send_job(const struct state *state, struct job *job, const StoredBui
     told.origin = origin ? origin->build : NULL;
     told.release = release ? release->release : NULL;
     told.environment = (Environment *)environment_get(state, build->tenant, build->project, build->environment);
+    const StoredTask *task = task_get(state, stored->tenant, stored->plan->task);
+    told.task = task ? task->task : NULL;
     Instruction instruction = INSTRUCTION_INIT;
     instruction.job = &told;
     call_send(job->worker->call, &instruction);
@@ -147,12 +150,18 @@ void jobs_note_saved(struct scheduler *scheduler, const Transaction *step) {
 
 /* ---- Choosing ---- */
 
+/* Somebody waits for it, and it takes little of the worker. */
+static bool is_urgent(const StoredBuild *stored) {
+    return stored->build->kind == BUILD_KIND(ROLLOUT) ||
+           (stored->plan->task[0] && stored->plan->task_step != TASK_STEP(VERIFY));
+}
+
 static size_t count_running(const struct scheduler *scheduler, const char *tenant) {
     size_t count = 0;
     struct key prefix = state_key(tenant, "");
     MAP_FOREACH_PREFIX(entry, &scheduler->jobs, prefix.text) {
         const StoredBuild *stored = map_get(&scheduler->state.open_builds, entry->key);
-        count += stored && ((const struct job *)entry->value)->worker && stored->build->kind != BUILD_KIND(ROLLOUT);
+        count += stored && ((const struct job *)entry->value)->worker && !is_urgent(stored);
     }
     return count;
 }
@@ -163,8 +172,8 @@ static bool waits(const struct scheduler *scheduler, const struct map_entry *ent
     return !((const StoredBuild *)entry->value)->attempt || scheduler->tick_count * 1000 >= JOB_ORPHAN_MS;
 }
 
-/* A rollout, or else the oldest build of the tenant that has fewest running. */
-static const StoredBuild *choose_build(const struct scheduler *scheduler, bool only_rollouts) {
+/* An urgent one, or else the oldest build of the tenant that has fewest running. */
+static const StoredBuild *choose_build(const struct scheduler *scheduler, bool only_urgent) {
     const StoredBuild *best = NULL;
     const char *counted = "";
     size_t best_count = JOBS_PER_TENANT_MAX, count = 0;
@@ -172,8 +181,8 @@ static const StoredBuild *choose_build(const struct scheduler *scheduler, bool o
     MAP_FOREACH(entry, &scheduler->state.open_builds) {
         const StoredBuild *stored = entry->value;
         if (!waits(scheduler, entry, now_ms)) continue;
-        if (stored->build->kind == BUILD_KIND(ROLLOUT)) return stored;
-        if (only_rollouts) continue;
+        if (is_urgent(stored)) return stored;
+        if (only_urgent) continue;
         if (!text_equal(counted, stored->tenant)) count = count_running(scheduler, counted = stored->tenant);
         if (count > best_count || (count == best_count && (!best || strcmp(stored->name, best->name) < 0))) continue;
         best = stored;
@@ -202,7 +211,7 @@ static struct worker *prefer(const struct scheduler *scheduler, const StoredBuil
 void jobs_dispatch(struct scheduler *scheduler) {
     struct state *state = &scheduler->state;
     const StoredBuild *stored;
-    /* Rollouts mostly wait, and may take as many places again. */
+    /* Urgent ones mostly wait, and may take as many places again. */
     for (struct worker *worker; !saver_trouble(scheduler->saver) && (worker = least_loaded(scheduler)) &&
                                 worker->load < 2 * worker->capacity &&
                                 (stored = choose_build(scheduler, worker->load >= worker->capacity));) {

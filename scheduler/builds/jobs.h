@@ -7,7 +7,7 @@
 #include "scheduler/scheduler.h"
 #include "scheduler/state/build.h"
 
-#define JOBS_PER_TENANT_MAX 8 /* Running at once. Rollouts do not count, and do not wait for this. */
+#define JOBS_PER_TENANT_MAX 8 /* Running at once. Urgent ones do not count, and do not wait for this. */
 #define JOB_ORPHAN_MS 10000
 
 typedef Bothy__Internal__V1__JobLease JobLease;

@@ -10,8 +10,8 @@
 #include "bothy/internal/v1/stored.pb-c.h"
 #include "common/store/store.h"
 
-#define HISTORY_FORMAT 7
-#define HISTORY_FORMAT_MIN 6 /* It lacks some kinds of record, and is otherwise the same. */
+#define HISTORY_FORMAT 8
+#define HISTORY_FORMAT_MIN 6 /* The earlier ones lack some kinds of record, and are otherwise the same. */
 
 typedef Bothy__Internal__V1__Change Change;
 typedef Bothy__Internal__V1__Transaction Transaction;

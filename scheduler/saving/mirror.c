@@ -21,7 +21,8 @@ static const char *const tables[KIND_COUNT] = {
     [KIND_MANIFEST] = "scheduler:manifests",   [KIND_TAG] = "scheduler:tags",
     [KIND_BUILD] = "scheduler:builds",         [KIND_OUTCOME] = "scheduler:outcomes",
     [KIND_TRIGGER] = "scheduler:triggers",     [KIND_ENVIRONMENT] = "scheduler:environments",
-    [KIND_RELEASE] = "scheduler:releases",
+    [KIND_RELEASE] = "scheduler:releases",     [KIND_TASK] = "scheduler:tasks",
+    [KIND_COMMENT] = "scheduler:comments",
 };
 
 void mirror_load(struct redis *redis, redis_reply_fn *reply, void *ctx) {
@@ -114,16 +115,33 @@ static void add_fences(struct redis_command *batch, const char *id, const Custod
     }
 }
 
+/* `stored` is NULL for one that has been removed. */
+static void add_task_keys(struct redis_command *batch, const char *key, const StoredTask *stored) {
+    if (stored) {
+        scoped(drop_mem) char *place = mem_printf("%s %s", stored->task->project, stored->task->workspace_id);
+        return add(batch, WORD("HSET"), WORD(KEY_CLUSTER_TASKS), WORD(key), WORD(place));
+    }
+    const char *id = strchrnul(key, '/');
+    scoped(drop_mem) char *tenant = mem_copy(key, (size_t)(id - key));
+    id += *id == '/';
+    scoped(drop_mem) char *totals = mem_printf(KEY_TASK_TOTALS, tenant, id), *traces = mem_printf(KEY_TRACES, tenant),
+                          *first = mem_printf("[%s:", id), *end = mem_printf("(%s;", id);
+    add(batch, WORD("HDEL"), WORD(KEY_CLUSTER_TASKS), WORD(key));
+    add(batch, WORD("DEL"), WORD(totals));
+    add(batch, WORD("ZREMRANGEBYLEX"), WORD(traces), WORD(first), WORD(end));
+}
+
 static void add_change(struct redis_command *batch, const Change *change) {
     struct slice table = WORD(tables[change->kind]), value = slice_of_bytes(change->value);
     change->removed ? add(batch, WORD("HDEL"), table, WORD(change->key))
                     : add(batch, WORD("HSET"), table, WORD(change->key), value);
     if (change->kind != KIND_NODE && change->kind != KIND_WORKSPACE && change->kind != KIND_VOLUME &&
-        change->kind != KIND_CLUSTER)
+        change->kind != KIND_CLUSTER && change->kind != KIND_TASK)
         return;
     scoped(drop_message) void *message =
         change->removed ? NULL : state_unpack(change->kind, change->key, value, &(struct err){ 0 });
     if (change->kind == KIND_NODE) return add_node_keys(batch, change->key, message);
+    if (change->kind == KIND_TASK) return add_task_keys(batch, change->key, message);
     if (message && change->kind == KIND_CLUSTER)
         add(batch, WORD("SET"), WORD(KEY_CLUSTER_SEAL), slice_of_bytes(((const StoredCluster *)message)->seal_key));
     else if (message)
@@ -162,7 +180,7 @@ void mirror_write(struct redis *redis, const struct state *state, const Transact
     replaces ? redis_addf(&batch, "any") : redis_addf(&batch, "%" PRIu64, from_position);
     redis_addf(&batch, "%d", HISTORY_FORMAT);
     for (enum kind kind = 0; kind < KIND_COUNT && replaces; kind++) add(&batch, WORD("DEL"), WORD(tables[kind]));
-    if (replaces) add(&batch, WORD("DEL"), WORD(KEY_CLUSTER_NODES));
+    if (replaces) add(&batch, WORD("DEL"), WORD(KEY_CLUSTER_NODES), WORD(KEY_CLUSTER_TASKS));
     if (step->claimant[0]) add(&batch, WORD("SET"), WORD(KEY_CLUSTER_CHECKED), WORD(redis_run_id(redis)));
     for (size_t i = 0; i < step->n_changes; i++) add_change(&batch, step->changes[i]);
     for (size_t i = 0; i < step->n_events; i++) add_event(&batch, state, step->events[i]);

@@ -4,8 +4,8 @@
  *   scheduler:position   the step of the history that it has reached, and
  *   scheduler:epoch      that step's epoch
  *   scheduler:tenants, :projects, :principals, :tokens, :workspaces, :volumes, :names, :bounds, :secrets, :nodes,
- *   :images, :webhooks, :cluster, :blobs, :manifests, :tags, :builds, :outcomes, :triggers, :environments and
- *   :releases            hashes, as enum kind describes them
+ *   :images, :webhooks, :cluster, :blobs, :manifests, :tags, :builds, :outcomes, :triggers, :environments,
+ *   :releases, :tasks and :comments   hashes, as enum kind describes them
  *
  * events.h and proto/wire/shared_keys.h have the other keys. */
 #pragma once

@@ -95,7 +95,7 @@ unsigned access_scopes(const struct state *state, const Token *token) {
     }
     if (token->tenant[0]) scopes &= ~(unsigned)SCOPES_OF_THE_OPERATOR;
     if (token->parent_id[0]) scopes &= ~(unsigned)SCOPE_MANAGE; /* Or it could make a key that outlives it. */
-    return token->route[0] ? scopes & SCOPE_PREVIEW : scopes;
+    return scopes & (token->route[0] ? SCOPE_PREVIEW : token->review ? SCOPE_READ | SCOPE_PREVIEW : ~0U);
 }
 
 /* ---- Making tokens ---- */
@@ -203,6 +203,22 @@ static int choose_methods(const Token *parent, unsigned scopes, const char *patt
                    pattern);
 }
 
+struct method_list {
+    bool chosen[CHOICE_COUNT];
+    struct method_path names[CHOICE_COUNT];
+    char *methods[CHOICE_COUNT];
+};
+
+/* To those that are chosen. The token borrows from the list. */
+static void limit_methods(Token *token, struct method_list *list) {
+    token->methods = list->methods;
+    token->n_methods = 0;
+    for (size_t choice = 0; choice < CHOICE_COUNT; choice++) {
+        list->names[choice] = choice_name(choice);
+        if (list->chosen[choice]) list->methods[token->n_methods++] = list->names[choice].text;
+    }
+}
+
 static int narrow_place(const struct state *state, const CallHeader *caller,
                         const Bothy__V1__TokenServiceMintRequest *request, Token *token, struct err *err) {
     if (!request->project[0] && !request->workspace[0]) return 0;
@@ -286,49 +302,74 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
         narrow_place(state, caller, request, &token, err) < 0)
         return NULL;
 
-    bool chosen[CHOICE_COUNT] = { 0 };
+    struct method_list list = { 0 };
     for (size_t i = 0; i < request->n_methods; i++)
-        if (choose_methods(parent, access_scopes(state, &token), request->methods[i], chosen, err) < 0) return NULL;
-    struct method_path names[CHOICE_COUNT];
-    char *methods[CHOICE_COUNT];
-    if (request->n_methods) {
-        token.methods = methods;
-        token.n_methods = 0;
-    }
-    for (size_t choice = 0; choice < CHOICE_COUNT; choice++) {
-        names[choice] = choice_name(choice);
-        if (chosen[choice]) methods[token.n_methods++] = names[choice].text;
-    }
+        if (choose_methods(parent, access_scopes(state, &token), request->methods[i], list.chosen, err) < 0)
+            return NULL;
+    if (request->n_methods) limit_methods(&token, &list);
     if (request->lasting)
         return store_lasting(state, token, request, id, hash, now_us, parent->expire_time ? expire_us : 0, err);
     return store_token(state, token, id, hash, now_us, expire_us, err);
 }
 
-const StoredToken *access_share(struct state *state, const CallHeader *caller, const struct share_order *order,
-                                const char *id, const char *hash, int64_t now_us, struct err *err) {
-    make_room(state, caller->tenant, true, now_us);
-    const StoredToken *stored = access_callers_token(state, caller, err);
-    if (!stored) return NULL;
+int access_read_link_lifetime(const Google__Protobuf__Duration *lifetime, uint64_t *lifetime_ms, struct err *err) {
+    return read_lifetime(lifetime, SHARE_DAYS_MAX * DAY_MS, "a link lasts 90 days at most; make a new one then",
+                         lifetime_ms, err);
+}
+
+const StoredToken *access_grant(struct state *state, const struct grant *grant, const struct token_mark *mark,
+                                struct err *err) {
+    scoped(drop_mem) char *parent_id = mem_strdup(grant->parent_id);
+    make_room(state, grant->tenant, true, mark->now_us);
+    const StoredToken *stored = map_get(&state->token_ids, parent_id);
+    if (!stored) return err_set(err, ERR_TOKEN_REVOKED, 0, "the token has been revoked; use another"), NULL;
     const Token *parent = stored->token;
     int64_t expire_us = 0;
-    uint64_t lifetime_ms = DAY_MS;
-    bool chosen[CHOICE_COUNT];
-    if (choose_methods(parent, access_scopes(state, parent), METHOD_NAME_PREVIEW, chosen, err) < 0 ||
-        read_lifetime(order->lifetime, SHARE_DAYS_MAX * DAY_MS,
-                      "a share link lasts 90 days at most; make a new one then, or make the route public", &lifetime_ms,
-                      err) < 0 ||
-        mint_expiry(state, parent, lifetime_ms, now_us, &expire_us, err) < 0)
-        return NULL;
+    if (mint_expiry(state, parent, grant->lifetime_ms, mark->now_us, &expire_us, err) < 0) return NULL;
     Token token = *parent;
-    token.tenant = caller->tenant;
-    token.name = (char *)order->note;
+    token.tenant = (char *)grant->tenant;
+    token.name = (char *)grant->name;
     token.parent_id = parent->id;
-    token.project = order->placement->project;
-    token.workspace_id = order->placement->id;
-    token.route = (char *)order->route;
-    token.methods = (char *[]){ METHOD_NAME_PREVIEW };
-    token.n_methods = 1;
-    return store_token(state, token, id, hash, now_us, expire_us, err);
+    token.project = (char *)grant->project;
+    token.workspace_id = (char *)grant->workspace_id;
+    token.route = (char *)(grant->route ?: "");
+    token.task = (char *)(grant->task ?: "");
+    token.review = grant->is_review;
+    struct method_list list = { .chosen[METHOD_COUNT] = grant->route != NULL };
+    for (const char *const *pattern = grant->methods; pattern && *pattern; pattern++)
+        (void)choose_methods(parent, access_scopes(state, parent), *pattern, list.chosen, err);
+    limit_methods(&token, &list);
+    if (token.n_methods) return store_token(state, token, mark->id, mark->hash, mark->now_us, expire_us, err);
+    return NULL; /* With no method it would have them all. */
+}
+
+const StoredToken *access_share(struct state *state, const CallHeader *caller, const struct share_order *order,
+                                const char *id, const char *hash, int64_t now_us, struct err *err) {
+    const StoredToken *stored = access_callers_token(state, caller, err);
+    struct grant grant = { caller->token_id, caller->tenant, order->placement->project, order->placement->id,
+                           order->note,      DAY_MS,         .route = order->route };
+    bool chosen[CHOICE_COUNT];
+    if (!stored ||
+        choose_methods(stored->token, access_scopes(state, stored->token), METHOD_NAME_PREVIEW, chosen, err) < 0 ||
+        access_read_link_lifetime(order->lifetime, &grant.lifetime_ms, err) < 0)
+        return NULL;
+    return access_grant(state, &grant, &(struct token_mark){ id, hash, now_us }, err);
+}
+
+void access_prolong(struct state *state, const StoredToken *stored, uint64_t lifetime_ms, int64_t now_us) {
+    StoredToken changed = *stored;
+    Token token = *stored->token;
+    const Token *parent = parent_of(state, &token);
+    int64_t expire_us = 0;
+    Google__Protobuf__Timestamp expiry;
+    if (parent && token.expire_time && !has_expired(&token, &now_us) &&
+        mint_expiry(state, parent, lifetime_ms, now_us, &expire_us, &(struct err){ 0 }) == 0 &&
+        expire_us > timestamp_us(token.expire_time)) {
+        expiry = timestamp_from_us(expire_us);
+        token.expire_time = &expiry;
+    }
+    changed.token = &token;
+    state_put(state, KIND_TOKEN, &changed);
 }
 
 const StoredToken *access_lend(struct state *state, const StoredBuild *build, const char *id, const char *hash,

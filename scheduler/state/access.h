@@ -35,7 +35,28 @@ const StoredToken *access_mint(struct state *state, const CallHeader *caller,
                                const Bothy__V1__TokenServiceMintRequest *request, const char *id, const char *hash,
                                int64_t now_us, struct err *err);
 
-/* The same for a share link, which opens one route and can make no call. */
+/* What a new token is known by, and when it is made. */
+struct token_mark {
+    const char *id, *hash;
+    int64_t now_us;
+};
+
+/* A token for one workspace, whose limits bothy chooses. The caller has checked that the parent reaches it. */
+struct grant {
+    const char *parent_id, *tenant, *project, *workspace_id, *name;
+    uint64_t lifetime_ms;
+    const char *const *methods; /* Patterns, ending with NULL. It gets what of them its parent may use. */
+    const char *route;          /* Instead of those. */
+    const char *task;
+    bool is_review;
+};
+const StoredToken *access_grant(struct state *state, const struct grant *grant, const struct token_mark *mark,
+                                struct err *err);
+int access_read_link_lifetime(const Google__Protobuf__Duration *lifetime, uint64_t *lifetime_ms, struct err *err);
+/* To so long from now, if that is later, it has not expired, and its parent lasts. Edges hear of it in any case. */
+void access_prolong(struct state *state, const StoredToken *stored, uint64_t lifetime_ms, int64_t now_us);
+
+/* A share link opens one route and can make no call. */
 struct share_order {
     const Placement *placement;
     const char *route, *note;

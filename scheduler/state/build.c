@@ -10,6 +10,7 @@
 #include "scheduler/state/secret.h"
 #include "scheduler/state/tenancy.h"
 
+#include "scheduler/state/task.h"
 #include <sys/param.h>
 
 struct asker build_asker(const struct state *state, const char *api_key, int64_t now_us) {
@@ -68,7 +69,7 @@ static const StoredBuild *put(struct state *state, StoredBuild stored, Build bui
     event.environment = build.environment;
     event.reason = build.state_reason;
     event.message = build.state_message;
-    if (event_type) state_emit(state, event);
+    if (event_type && build.kind != BUILD_KIND(TASK)) state_emit(state, event);
     stored.build = &build;
     return state_put(state, KIND_BUILD, &stored);
 }
@@ -76,12 +77,13 @@ static const StoredBuild *put(struct state *state, StoredBuild stored, Build bui
 static int check_room(struct state *state, const Build *draft, const BuildPlan *plan, struct err *err) {
     size_t count = 0;
     struct key prefix = state_key(draft->tenant, "");
-    MAP_FOREACH_PREFIX(entry, &state->open_builds, prefix.text) count++;
+    MAP_FOREACH_PREFIX(entry, &state->open_builds, prefix.text)
+        count += ((const StoredBuild *)entry->value)->build->kind != BUILD_KIND(TASK);
     if (plan->timeout_ms > BUILD_TIMEOUT_MS_MAX || plan->retention_ms > BUILD_RETENTION_MS_MAX)
         return err_set(err, ERR_INVALID_ARGUMENT, 0, "a build may take 24 hours and be kept for 10 years, at most");
     if (draft->n_authors >= BUILD_AUTHORS_MAX)
         return err_set(err, ERR_FAILED_PRECONDITION, 0, "it has been repeated by too many; begin a new build");
-    if (draft->kind == BUILD_KIND(ROLLOUT) || count < BUILDS_OPEN_MAX) return 0;
+    if (draft->kind == BUILD_KIND(ROLLOUT) || draft->kind == BUILD_KIND(TASK) || count < BUILDS_OPEN_MAX) return 0;
     err_set(err, ERR_RESOURCE_EXHAUSTED, 0, "%d builds are waiting or running; wait for some, or cancel them",
             BUILDS_OPEN_MAX);
     err->retry_after_ms = 5000;
@@ -91,7 +93,8 @@ static int check_room(struct state *state, const Build *draft, const BuildPlan *
 const StoredBuild *build_create(struct state *state, Build draft, BuildPlan plan, const struct asker *asker,
                                 struct err *err) {
     if (!asker->name.text[0]) err_set(err, ERR_TOKEN_REVOKED, 0, "the API key that asked for it has been revoked");
-    if (!asker->name.text[0] || tenancy_admit_bytes(state, draft.tenant, 0, err) < 0 ||
+    if (!asker->name.text[0] ||
+        (draft.kind != BUILD_KIND(TASK) && tenancy_admit_bytes(state, draft.tenant, 0, err) < 0) ||
         check_room(state, &draft, &plan, err) < 0 ||
         !tenancy_ensure_project(state, draft.tenant, draft.project, asker->now_us, err))
         return NULL;
@@ -121,7 +124,8 @@ const StoredBuild *build_get(const struct state *state, const char *tenant, cons
 
 const StoredBuild *build_find(const struct state *state, const CallHeader *caller, const char *id, struct err *err) {
     const StoredBuild *stored = build_get(state, caller->tenant, id);
-    if (stored && caller_reaches(caller, stored->tenant, stored->build->project, "")) return stored;
+    if (stored && !stored->plan->task[0] && caller_reaches(caller, stored->tenant, stored->build->project, ""))
+        return stored;
     err_set(err, ERR_BUILD_NOT_FOUND, 0, "there is no build \"%.80s\"; `bothy build ls` lists them", id);
     return NULL;
 }
@@ -152,8 +156,22 @@ static void promote(struct state *state, const StoredBuild *stored, int64_t now_
     put(state, *stored, build, NULL);
 }
 
+void build_drop(struct state *state, const StoredBuild *stored) {
+    end_attempt(state, stored);
+    state_remove(state, KIND_BUILD, stored);
+}
+
+/* Its task has all that is worth keeping of it. */
+static void end_task_step(struct state *state, const StoredBuild *stored, const TaskFindings *findings,
+                          const struct err *why, int64_t now_us) {
+    scoped(drop_message) StoredBuild *ended = message_clone(stored);
+    build_drop(state, stored);
+    task_end_step(state, ended, findings, why, now_us);
+}
+
 /* `why` is NULL for success. */
 static void end(struct state *state, const StoredBuild *stored, Build build, const struct err *why, int64_t now_us) {
+    if (stored->plan->task[0]) return end_task_step(state, stored, NULL, why, now_us);
     end_attempt(state, stored);
     bool is_canceled = why && why->reason == ERR_CANCELED;
     Google__Protobuf__Timestamp now = timestamp_from_us(now_us),
@@ -187,6 +205,8 @@ void builds_expire(struct state *state, int64_t now_us) {
         struct err why;
         err_set(&why, ERR_DEADLINE_EXCEEDED, 0, "the build %s within its limit of %g s; raise its timeout",
                 stored->attempt ? "did not end" : "got no worker", (double)stored->plan->timeout_ms / 1000);
+        if (stored->plan->task[0] && !stored->attempt)
+            err_set(&why, ERR_UNAVAILABLE, 0, "no worker was free for it; try again, or ask the operator");
         build_fail(state, stored, &why, now_us);
     }
 }
@@ -251,7 +271,9 @@ void build_take_report(struct state *state, const StoredBuild *stored, const Job
     struct err err;
     if (told->state == BUILD_STATE(RUNNING)) return (void)put(state, *stored, build, NULL);
     err_set(&err, err_reason_from_wire(told->state_reason, CODE_INTERNAL), 0, "%s", told->state_message);
-    end(state, stored, build, told->state == BUILD_STATE(SUCCEEDED) ? NULL : &err, now_us);
+    const struct err *why = told->state == BUILD_STATE(SUCCEEDED) ? NULL : &err;
+    stored->plan->task[0] ? end_task_step(state, stored, report->findings, why, now_us)
+                          : end(state, stored, build, why, now_us);
 }
 
 void build_set_log(struct state *state, const StoredBuild *stored, size_t step_index, const char *digest) {

@@ -45,6 +45,7 @@ void build_take_report(struct state *state, const StoredBuild *stored, const Job
 void build_set_log(struct state *state, const StoredBuild *stored, size_t step_index, const char *digest);
 /* One that has not ended. CANCELED as the reason gives that state. */
 void build_fail(struct state *state, const StoredBuild *stored, const struct err *why, int64_t now_us);
-void builds_expire(struct state *state, int64_t now_us); /* Those that have run out of time. */
+void build_drop(struct state *state, const StoredBuild *stored); /* A task's step, without a word to that. */
+void builds_expire(struct state *state, int64_t now_us);         /* Those that have run out of time. */
 /* Those that were made for that build, or for that release. */
 void build_delete_workspaces(struct state *state, const char *id);

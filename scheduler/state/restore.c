@@ -4,7 +4,7 @@
 #include "scheduler/state/lifecycle.h"
 #include "scheduler/state/volume.h"
 
-/* Whether something else has taken its name since. */
+/* Whether something else has taken its name, or its workspace, since. */
 static bool is_displaced(const struct state *state, enum kind kind, const void *message, const void *present) {
     if (kind == KIND_NAME && present)
         return ((const StoredName *)present)->environment[0] ||
@@ -13,6 +13,8 @@ static bool is_displaced(const struct state *state, enum kind kind, const void *
         const Placement *placement = ((const StoredWorkspace *)message)->placement;
         return map_get(&state->names, state_key(placement->tenant, placement->name).text);
     }
+    const Bothy__V1__Task *task = kind == KIND_TASK ? ((const StoredTask *)message)->task : NULL;
+    if (task) return !task->close_time && map_get(&state->open_tasks, task->workspace_id);
     const Volume *volume = kind == KIND_VOLUME ? ((const StoredVolume *)message)->volume : NULL;
     return volume && volume_find(state, volume->tenant, volume->project, volume->name, &(struct err){ 0 });
 }
@@ -21,7 +23,8 @@ static bool is_wanted(const struct state *state, enum kind kind, const void *mes
     if (kind == KIND_TOKEN && text_equal(((const StoredToken *)message)->token->id, OPERATOR_NAME)) return false;
     if (is_displaced(state, kind, message, present)) return false;
     if (kind == KIND_WORKSPACE || kind == KIND_VOLUME || kind == KIND_NODE || kind == KIND_IMAGE || kind == KIND_BLOB ||
-        kind == KIND_BUILD || kind == KIND_ENVIRONMENT || kind == KIND_RELEASE)
+        kind == KIND_BUILD || kind == KIND_ENVIRONMENT || kind == KIND_RELEASE || kind == KIND_TASK ||
+        kind == KIND_COMMENT)
         return !present;
     return !present || !message_equal(message, present);
 }

@@ -127,6 +127,7 @@ void retention_sweep(struct state *state, const char *tenant, struct sweep_times
         need(&sweep, release->build);
         need_app(&sweep, release->app);
     }
+    EACH(entry, &sweep, KIND_TASK) need(&sweep, ((const StoredTask *)entry->value)->diff_digest);
     sweep_builds(&sweep);
     sweep_outcomes(&sweep, account->counts[KIND_OUTCOME]);
     if (!need_wanted(&sweep) && (account->counts[KIND_BLOB] || account->counts[KIND_MANIFEST])) sweep_contents(&sweep);

@@ -200,6 +200,8 @@ static void index_message(struct state *state, enum kind kind, const void *messa
     if (kind == KIND_BLOB) state_account(state, blob->tenant)->blob_bytes += (uint64_t)sign * blob->size_bytes;
     if (kind == KIND_BUILD && !build->build->end_time)
         set_entry(&state->open_builds, state_key(build->tenant, build->name).text, build, sign);
+    const Bothy__V1__Task *task = kind == KIND_TASK ? ((const StoredTask *)message)->task : NULL;
+    if (task && !task->close_time) set_entry(&state->open_tasks, task->workspace_id, message, sign);
     const Token *token = kind == KIND_TOKEN ? ((const StoredToken *)message)->token : NULL;
     if (token) set_entry(&state->token_ids, token->id, message, sign);
     if (token && token->parent_id[0])
@@ -263,9 +265,11 @@ static bool is_whole(enum kind kind, const void *message) {
         [KIND_TOKEN] = "token",     [KIND_BOUND] = "bound",     [KIND_WORKSPACE] = "placement",
         [KIND_VOLUME] = "volume",   [KIND_IMAGE] = "commit",    [KIND_WEBHOOK] = "webhook",
         [KIND_BUILD] = "build",     [KIND_TRIGGER] = "trigger", [KIND_ENVIRONMENT] = "environment",
-        [KIND_RELEASE] = "release",
+        [KIND_RELEASE] = "release", [KIND_TASK] = "task",       [KIND_COMMENT] = "comment",
     };
     if (kind == KIND_BLOB) return ((const StoredBlob *)message)->id.len == BLOB_ID_BYTES;
+    const Bothy__V1__Task *task = kind == KIND_TASK ? ((const StoredTask *)message)->task : NULL;
+    if (task && (!task->budget || !task->budget->time || !task->create_time)) return false;
     if (kind == KIND_BUILD && !((const StoredBuild *)message)->plan) return false;
     const void *part = needed[kind] ? message_get_message(message, needed[kind]) : message;
     const Placement *placement = kind == KIND_WORKSPACE ? part : NULL;
@@ -296,6 +300,8 @@ void *state_unpack(enum kind kind, const char *key, struct slice packed, struct 
         [KIND_TRIGGER] = &bothy__internal__v1__stored_trigger__descriptor,
         [KIND_ENVIRONMENT] = &bothy__internal__v1__stored_environment__descriptor,
         [KIND_RELEASE] = &bothy__internal__v1__stored_release__descriptor,
+        [KIND_TASK] = &bothy__internal__v1__stored_task__descriptor,
+        [KIND_COMMENT] = &bothy__internal__v1__stored_comment__descriptor,
     };
     scoped(drop_message) void *message = kind < KIND_COUNT ? message_unpack(descriptors[kind], packed, err) : NULL;
     if (message && is_whole(kind, message) && text_equal(key_of(kind, message).text, key)) return take_ptr(&message);
@@ -365,12 +371,14 @@ void state_free(struct state *state) {
     free(take_ptr(&state->node_list));
     map_clear(&state->spreads, free);
     map_clear(&state->wanted, free);
+    map_clear(&state->task_totals, message_free);
     map_clear(&state->accounts, free);
     map_clear(&state->events, message_free);
     map_clear(&state->volume_deletions, free);
     struct map *indexes[] = { &state->names,         &state->external_ids,   &state->token_ids,
                               &state->children,      &state->lasting_tokens, &state->volume_names,
                               &state->volume_users,  &state->tenant_routes,  &state->workspace_routes,
-                              &state->image_aliases, &state->open_builds,    &state->job_workspaces };
+                              &state->image_aliases, &state->open_builds,    &state->job_workspaces,
+                              &state->open_tasks };
     for (size_t i = 0; i < COUNT_OF(indexes); i++) map_clear(indexes[i], NULL);
 }

@@ -40,6 +40,8 @@ typedef Bothy__Internal__V1__StoredOutcome StoredOutcome;
 typedef Bothy__Internal__V1__StoredTrigger StoredTrigger;
 typedef Bothy__Internal__V1__StoredEnvironment StoredEnvironment;
 typedef Bothy__Internal__V1__StoredRelease StoredRelease;
+typedef Bothy__Internal__V1__StoredTask StoredTask;
+typedef Bothy__Internal__V1__StoredComment StoredComment;
 typedef Bothy__V1__Event Event;
 typedef Bothy__V1__Principal Principal;
 typedef Bothy__V1__Project Project;
@@ -74,6 +76,8 @@ enum kind {
     KIND_TRIGGER,     /* "tenant/project/name": StoredTrigger */
     KIND_ENVIRONMENT, /* "tenant/project/name": StoredEnvironment */
     KIND_RELEASE,     /* "tenant/id": StoredRelease */
+    KIND_TASK,        /* "tenant/id": StoredTask */
+    KIND_COMMENT,     /* "tenant/task id/number": StoredComment */
     KIND_COUNT
 };
 
@@ -182,7 +186,9 @@ struct state {
     struct map workspace_routes; /* "workspace id/name": StoredName */
     struct map open_builds;      /* "tenant/id": StoredBuild, until it has ended. */
     struct map job_workspaces;   /* "release id, or else build id/workspace id": struct workspace */
+    struct map open_tasks;       /* By the id of its workspace: StoredTask, until it is closed. */
 
+    struct map task_totals;      /* "tenant/id": TaskTotals, which it owns, where they are newer than the task's. */
     struct map image_aliases;    /* StoredImage: the newest that has that alias. */
     struct map spreads;          /* "tenant/project/spread/node": struct spread, which it owns. */
     struct map volume_deletions; /* By id. */
@@ -203,7 +209,7 @@ struct key state_key(const char *tenant, const char *name); /* "tenant/name". On
 static inline struct key state_project_key(const char *tenant, const char *project, const char *name) {
     return state_key(tenant, state_key(project, name).text);
 }
-/* For a build or a release. It is unused, and sorts before those of earlier times. */
+/* For a build, a release or a task. It is unused, and sorts before those of earlier times. */
 struct short_text state_new_id(const struct state *state, enum kind kind, const char *tenant, int64_t now_us);
 
 struct key state_spread_key(const Placement *placement); /* "tenant/project/spread" */

@@ -8,6 +8,7 @@
 #include "scheduler/state/volume.h"
 
 #include "scheduler/state/egress.h"
+#include "scheduler/state/task.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -56,6 +57,7 @@ const Tenant *tenancy_create(struct state *state, const Bothy__V1__TenantService
     Principal admin = BOTHY__V1__PRINCIPAL__INIT;
     admin.tenant = tenant.name;
     admin.name = FIRST_ADMIN_NAME;
+    admin.kind = BOTHY__V1__PRINCIPAL_KIND__PRINCIPAL_KIND_PERSON;
     admin.role = ROLE(ADMIN);
     if (name_check("a tenant's name", tenant.name, err) < 0 ||
         name_check_text("an external id", tenant.external_id, err) < 0 ||
@@ -106,9 +108,9 @@ void tenancy_delete(struct state *state, const Tenant *tenant) {
     access_revoke_all(state, tenant->name, NULL, NULL);
     struct key prefix = state_key(tenant->name, "");
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
-    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL,   KIND_BOUND,  KIND_SECRET, KIND_WEBHOOK,
-                                       KIND_BLOB,    KIND_MANIFEST,    KIND_TAG,    KIND_BUILD,  KIND_OUTCOME,
-                                       KIND_TRIGGER, KIND_ENVIRONMENT, KIND_RELEASE };
+    static const enum kind kinds[] = { KIND_PROJECT, KIND_PRINCIPAL,   KIND_BOUND,   KIND_SECRET, KIND_WEBHOOK,
+                                       KIND_BLOB,    KIND_MANIFEST,    KIND_TAG,     KIND_BUILD,  KIND_OUTCOME,
+                                       KIND_TRIGGER, KIND_ENVIRONMENT, KIND_RELEASE, KIND_TASK,   KIND_COMMENT };
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         MAP_FOREACH_PREFIX(entry, &state->tables[kinds[i]], prefix.text) state_remove(state, kinds[i], entry->value);
 }
@@ -277,6 +279,7 @@ int tenancy_delete_project(struct state *state, const char *tenant, const char *
                        secret->key + strlen(prefix.text));
     if (retention_forget_project(state, tenant, name, err) < 0) return -1;
     MAP_FOREACH_PREFIX(entry, &state->volume_names, prefix.text) volume_delete(state, entry->value);
+    tasks_forget_project(state, tenant, name);
     egress_set_bound(state, tenant, name, NULL);
     access_revoke_all(state, tenant, is_limited_to, name);
     state_remove(state, KIND_PROJECT, project);

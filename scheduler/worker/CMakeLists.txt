@@ -6,5 +6,5 @@ bothy_library(bothy_worker_read SOURCES read/*.c
   LINK bothy_digest bothy_egress bothy_sdk PkgConfig::worker_archive PkgConfig::jansson)
 bothy_unit_tests(bothy_worker_read)
 
-bothy_library(bothy_worker SOURCES *.c image/*.c pipeline/*.c LINK bothy_worker_read bothy_bus bothy_daemon PkgConfig::worker_curl)
+bothy_library(bothy_worker SOURCES *.c image/*.c pipeline/*.c task/*.c LINK bothy_worker_read bothy_bus bothy_daemon PkgConfig::worker_curl)
 bothy_program(bothy-worker bothy_worker)

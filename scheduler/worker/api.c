@@ -72,7 +72,8 @@ static int keep_response(void *kept, const void *response, struct err *err) {
 const void *api_call(struct job *job, enum method_id method, const void *request, struct err *err) {
     scoped(drop_message) void *response = NULL;
     struct exchange exchange = { method, request, .take = keep_response, .ctx = &response,
-                                 .may_be_silent = method == METHOD_WORKSPACE_CREATE };
+                                 .may_be_silent =
+                                     method == METHOD_WORKSPACE_CREATE || method == METHOD_SNAPSHOT_CREATE };
     if (api_exchange(job, &exchange, err) < 0) return NULL;
     if (!response) err_set(err, ERR_INTERNAL, 0, "the cluster gave no answer");
     return job_keep(job, take_ptr(&response));
@@ -130,6 +131,11 @@ int api_put_blob(struct job *job, const struct content *content, struct err *err
     if (put(job, &upload, err) < 0) return -1;
     if (text_equal(upload.stored.text, content->digest)) return 0;
     return err_set(err, ERR_DATA_LOSS, 0, "a file was damaged on its way to the store; retry the build");
+}
+
+char *api_put_bytes(struct job *job, struct slice bytes, struct err *err) {
+    struct upload upload = { .bytes = bytes };
+    return put(job, &upload, err) < 0 ? NULL : job_text(job, upload.stored.text);
 }
 
 static void begin_download(void *spool) { spool_discard(spool); }
@@ -224,9 +230,9 @@ int api_end_step(struct job *job, size_t index, Step *step, const struct err *wh
     scoped(buf_free) struct buf log = { 0 };
     step->end_time = now(job);
     job_take_log(job, index, &log);
-    struct upload upload = { .bytes = buf_slice(&log) };
-    if (log.len && put(job, &upload, &trouble) < 0 && !why) cause = trouble;
-    step->log_digest = job_text(job, upload.stored.text);
+    char *digest = log.len ? api_put_bytes(job, buf_slice(&log), &trouble) : "";
+    if (!digest && !why) cause = trouble;
+    step->log_digest = digest ?: "";
     step->state = cause.reason ? BUILD_STATE(FAILED) : BUILD_STATE(SUCCEEDED);
     step->message = job_text(job, cause.text);
     job_set_step(job, index, step);

@@ -25,6 +25,7 @@ const void *api_call(struct job *job, enum method_id method, const void *request
 
 /* Unless it is there, and the build may use the cache. */
 int api_put_blob(struct job *job, const struct content *content, struct err *err);
+char *api_put_bytes(struct job *job, struct slice bytes, struct err *err); /* Its digest lasts as long as the job. */
 /* A blob, checked against its digest; and any method whose responses have `content`. After a failure discard the spool.
  */
 int api_get_blob(struct job *job, const char *digest, struct spool *spool, struct content *ret_content,

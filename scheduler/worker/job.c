@@ -30,6 +30,7 @@ struct job *job_new(struct worker *worker, const Order *order) {
                          stash_new(settings->state_dir, settings->build_space_bytes),
                          .deadline_ms = clock_monotonic_ms() + order->plan->timeout_ms,
                          .build = BOTHY__V1__BUILD__INIT,
+                         .findings = BOTHY__INTERNAL__V1__TASK_FINDINGS__INIT,
                          .lock = PTHREAD_MUTEX_INITIALIZER,
                          .changed = PTHREAD_COND_INITIALIZER };
     const Build *build = job->order->build;
@@ -107,6 +108,7 @@ static Build *copy_build(struct job *job) {
 int job_report(struct job *job, struct err *err) {
     Bothy__Internal__V1__JobServiceReportRequest report = BOTHY__INTERNAL__V1__JOB_SERVICE_REPORT_REQUEST__INIT;
     scoped(drop_message) Build *build = report.build = copy_build(job);
+    report.findings = job->order->task ? &job->findings : NULL;
     size_t bytes_max = method_get(METHOD_JOB_REPORT)->request_bytes_max - KIB;
     if (protobuf_c_message_get_packed_size(&build->base) <= bytes_max)
         return job_ask(job, METHOD_JOB_REPORT, &report, err) ? 0 : -1;

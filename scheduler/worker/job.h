@@ -39,6 +39,7 @@ struct job {
     uint64_t deadline_ms;
     /* Without its steps. Only the job's first thread sets it, to what lasts as long as the job. */
     Build build;
+    Bothy__Internal__V1__TaskFindings findings; /* Likewise. */
 
     pthread_mutex_t lock; /* For what follows. */
     pthread_cond_t changed;

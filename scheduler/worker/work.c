@@ -46,6 +46,7 @@ static int do_kind(struct job *job, struct err *err) {
     case KIND(IMPORT): return work_import(job, err);
     case KIND(CAPTURE): return work_capture(job, err);
     case KIND(ROLLOUT): return work_roll_out(job, err);
+    case KIND(TASK): return work_task(job, err);
     default: return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "the worker does not know this kind of build; upgrade it");
     }
 }

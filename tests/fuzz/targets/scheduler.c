@@ -46,8 +46,9 @@ const char *__wrap_saver_trouble(const struct saver *saver) { return NULL; }
 /* Keys are joined with slashes, and become parts of Redis's keys and of paths. */
 void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key) {
     static const size_t slashes[KIND_COUNT] = {
-        [KIND_PROJECT] = 1, [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2,   [KIND_BOUND] = 1,      [KIND_SECRET] = 2,
-        [KIND_WEBHOOK] = 1, [KIND_BUILD] = 1,     [KIND_TRIGGER] = 2, [KIND_ENVIRONMENT] = 2
+        [KIND_PROJECT] = 1,     [KIND_PRINCIPAL] = 1, [KIND_TOKEN] = 2,  [KIND_BOUND] = 1,
+        [KIND_SECRET] = 2,      [KIND_WEBHOOK] = 1,   [KIND_BUILD] = 1,  [KIND_TRIGGER] = 2,
+        [KIND_ENVIRONMENT] = 2, [KIND_TASK] = 1,      [KIND_COMMENT] = 2
     };
     const char *own_name = strchr(key, ':');
     if (kind != KIND_BOUND || !own_name ||
