@@ -11,13 +11,10 @@
 #include "proto/replay.h"
 
 static call_handler_fn *const handlers[METHOD_COUNT] = {
-    [METHOD_AUDIT_LIST] = audit_list_start,
-    [METHOD_VISIT_LIST] = log_list_start,
-    [METHOD_EGRESS_LIST_DECISIONS] = log_list_start,
-    [METHOD_EGRESS_SUGGEST] = suggest_start,
-    [METHOD_BUDGET_SET] = api_budget_set,
-    [METHOD_BUDGET_LIST] = api_budget_list,
-    [METHOD_BUDGET_DELETE] = api_budget_delete,
+    [METHOD_AUDIT_LIST] = audit_list_start,          [METHOD_VISIT_LIST] = log_list_start,
+    [METHOD_EGRESS_LIST_DECISIONS] = log_list_start, [METHOD_EGRESS_SUGGEST] = suggest_start,
+    [METHOD_TASK_LIST_TRACE] = trace_list_start,     [METHOD_BUDGET_SET] = api_budget_set,
+    [METHOD_BUDGET_LIST] = api_budget_list,          [METHOD_BUDGET_DELETE] = api_budget_delete,
     [METHOD_INVOICE_CLOSE] = api_invoice_close,
 };
 

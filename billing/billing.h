@@ -14,7 +14,7 @@ struct settings {
     struct redis_settings redis;
     struct store_settings store;
     struct map edges;
-    uint64_t audit_retention_ms, audit_entries, archive_delay_ms;
+    uint64_t audit_retention_ms, audit_entries, trace_entries, archive_delay_ms;
     struct log_bounds logs[LOG_KINDS];
     char *default_plan, *issuer_name, *issuer_address, *issuer_tax_id;
     char *stripe_key_file, *stripe_url;
@@ -70,6 +70,7 @@ void audit_list_start(void *billing, struct call *call, const void *request);
 /* VisitService/List or EgressService/ListDecisions; and EgressService/Suggest. Each is of one tenant. */
 void log_list_start(void *billing, struct call *call, const void *request);
 void suggest_start(void *billing, struct call *call, const void *request);
+void trace_list_start(void *billing, struct call *call, const void *request); /* TaskService/ListTrace */
 
 /* Start its timer whenever billing becomes ready. It then keeps that going. */
 void audit_expire(void *billing);

@@ -2,6 +2,7 @@
 
 #include "billing/audit/store.h"
 #include "billing/keys.h"
+#include "billing/trace/store.h"
 
 #include "common/base/mem.h"
 #include <inttypes.h>
@@ -26,6 +27,7 @@ static const char script[] =
     "while ARGV[at] do\n"
     "  local last = at + tonumber(ARGV[at])\n"
     "  if ARGV[at + 1] == 'audit_put' then audit_put(unpack(ARGV, at + 2, last))\n"
+    "  elseif ARGV[at + 1] == 'trace_put' then trace_put(unpack(ARGV, at + 2, last))\n"
     "  else redis.call(unpack(ARGV, at + 1, last)) end\n"
     "  at = last + 1\n"
     "end\n"
@@ -34,7 +36,7 @@ static const char script[] =
 void commit_begin(struct commit *commit, const struct commit_guard *guard) {
     struct redis_command *words = &commit->words;
     redis_add(words, slice_str("EVAL"));
-    redis_addf(words, "%s%s", audit_procedures, script);
+    redis_addf(words, "%s%s%s", audit_procedures, trace_procedures, script);
     redis_add(words, slice_str("3"));
     redis_add(words, slice_str(guard->key));
     redis_add(words, slice_str(KEY_SEAL));

@@ -23,7 +23,8 @@ struct commit {
 };
 
 void commit_begin(struct commit *commit, const struct commit_guard *guard);
-/* Starts a command, or the procedure audit_put, with `count` words after its name, which the caller adds to the result.
+/* Starts a command, or one of the procedures audit_put and trace_put, with `count` words after its name, which the
+ * caller adds to the result.
  */
 struct redis_command *commit_add(struct commit *commit, const char *name, unsigned count);
 /* An HSET, which may run after commands that are added later. Those of one key become one command, since a command

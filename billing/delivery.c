@@ -10,6 +10,8 @@
 #include "common/base/log.h"
 #include "common/crypto.h"
 
+#include "billing/books/books.h"
+#include "billing/trace/store.h"
 #include "billing/warrant.h"
 #include "proto/wire/shared_keys.h"
 #include <inttypes.h>
@@ -144,27 +146,31 @@ static int open_session(struct delivery *delivery, const Request *request, struc
 }
 
 static int take(struct delivery *delivery, const Record *record, struct intake *intake, struct err *err) {
-    if ((record->kind_case == KIND(AUDIT) || record->kind_case == KIND(VISITS)) != (delivery->sender.role == ROLE_EDGE))
-        return err_set(err, ERR_PERMISSION_DENIED, 0, "only edges send audit entries and visits, and only nodes usage");
+    const struct settings *settings = delivery->billing->settings;
+    bool is_of_edge =
+        record->kind_case == KIND(AUDIT) || record->kind_case == KIND(VISITS) || record->kind_case == KIND(TRACE);
+    if (is_of_edge != (delivery->sender.role == ROLE_EDGE))
+        return err_set(err, ERR_PERMISSION_DENIED, 0,
+                       "only edges send audit entries, visits and calls, and only nodes usage");
     struct commit *commit = intake->commit;
     /* A node on billing's own machine is root there, and could read the key. */
-    const char *listen = delivery->billing->settings->listen;
-    if (listen && !text_after(listen, "ipc://") &&
+    if (settings->listen && !text_after(settings->listen, "ipc://") &&
         warrant_check(&delivery->warrant, buf_slice(&delivery->billing->members.seal_key), record, commit, err) < 0)
         return -1;
     switch (record->kind_case) {
     case KIND(LIFE): return lives_describe(delivery->lives, record, intake, err);
     case KIND(READINGS): return lives_read(delivery->lives, record, intake, err);
     case KIND(CENSUS): return lives_take_census(delivery->lives, record, intake, err);
-    case KIND(AUDIT):
-        return audit_put(record->audit, delivery->sender.name, delivery->billing->settings->audit_entries, commit, err);
+    case KIND(AUDIT): return audit_put(record->audit, delivery->sender.name, settings->audit_entries, commit, err);
+    case KIND(TRACE): return trace_put_call(record->trace, settings->trace_entries, commit, err);
     case KIND(VISITS):
         return log_put(LOG_ACCESS, record->visits->tenant, record->visits->visits, record->visits->n_visits,
-                       delivery->billing->settings->logs[LOG_ACCESS], clock_wall_us(), commit, err);
+                       settings->logs[LOG_ACCESS], clock_wall_us(), commit, err);
     case KIND(DECISIONS):
+        if (record->decisions->task[0] && trace_put_egress(record->decisions, settings->trace_entries, commit, err) < 0)
+            return -1;
         return log_put(LOG_EGRESS, record->decisions->tenant, record->decisions->decisions,
-                       record->decisions->n_decisions, delivery->billing->settings->logs[LOG_EGRESS], clock_wall_us(),
-                       commit, err);
+                       record->decisions->n_decisions, settings->logs[LOG_EGRESS], clock_wall_us(), commit, err);
     default: return err_set(err, ERR_INTERNAL, 0, "billing has no use for its kind");
     }
 }
@@ -212,11 +218,24 @@ static int fill(struct delivery *delivery, struct intake *intake, struct err *er
     return 1;
 }
 
+struct observer {
+    struct billing *billing;
+    struct commit *commit;
+};
+
+static void observe(void *ctx, const Life *life, const struct sample *sample) {
+    const struct observer *observer = ctx;
+    budgets_observe(observer->billing->budgets, life, sample);
+    if (!life->placement->task[0]) return;
+    scoped(terms_free) struct terms terms = books_terms(observer->billing->books, life->placement->tenant);
+    trace_put_usage(life, sample, terms_stretch(&terms, sample->second).plan, observer->commit);
+}
+
 static void store_records(struct delivery *delivery) {
     scoped(commit_free) struct commit commit = { 0 };
     struct billing *billing = delivery->billing;
-    struct intake intake = { &commit, archiver_seal(billing->archiver), .observe = budgets_observe,
-                             .ctx = billing->budgets };
+    struct intake intake = { &commit, archiver_seal(billing->archiver), .observe = observe,
+                             .ctx = &(struct observer){ billing, &commit } };
     follow_archive(delivery);
     delivery->guard.seal = intake.seal.number;
     commit_begin(&commit, &delivery->guard);

@@ -29,6 +29,7 @@ static const struct config_key keys[] = {
     { "stripe_timeout", CONFIG_DURATION, AT(stripe_timeout_ms), "30s" },
     { "audit_retention", CONFIG_DURATION, AT(audit_retention_ms), "90d" },
     { "audit_entries", CONFIG_NUMBER, AT(audit_entries), "100000" },
+    { "trace_entries", CONFIG_NUMBER, AT(trace_entries), "200000" },
     { "access_log_retention", CONFIG_DURATION, AT(logs[LOG_ACCESS].retention_ms), "7d" },
     { "access_log_entries", CONFIG_NUMBER, AT(logs[LOG_ACCESS].entries), "100000" },
     { "egress_log_retention", CONFIG_DURATION, AT(logs[LOG_EGRESS].retention_ms), "7d" },

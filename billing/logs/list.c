@@ -43,6 +43,8 @@ void log_list_start(void *billing, struct call *call, const void *request) {
     const char *token = message_get_string(request, "page_token");
     struct span span;
     struct err err;
+    if (call_header(call)->by_review && !message_get_string(request, "token_id")[0])
+        return call_refuse(call, ERR_PERMISSION_DENIED, "a review link sees only its own visits; give `token_id`");
     if (scan_span(billing, call, request, &span, &err) < 0) return call_close(call, &err);
     struct lister *lister = lister_new(billing, call, request, message_get_number(request, "page_size"), true,
                                        !*token || is_entry_id(token));

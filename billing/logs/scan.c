@@ -41,12 +41,15 @@ bool scan_wants(const struct lister *lister, struct span span, const void *line)
     const void *request = lister->request;
     const CallHeader *caller = call_header(lister->call);
     const char *workspace = message_get_string(request, "workspace"), *route = message_get_string(request, "route"),
-               *project = message_get_string(request, "project"), *id = message_get_string(line, "workspace_id");
+               *project = message_get_string(request, "project"), *id = message_get_string(line, "workspace_id"),
+               *token_id = message_get_string(request, "token_id");
     int64_t time_us = 0;
     struct err invalid;
     return timestamp_to_us(message_get_message(line, "time"), "time", &time_us, &invalid) == 0 &&
            time_us >= span.start_us && time_us < span.end_us &&
            caller_reaches(caller, caller->tenant, message_get_string(line, "project"), id) &&
+           (!*token_id || text_equal(token_id, message_get_string(line, "token_id"))) &&
+           (!message_get_number(request, "only_pages") || message_get_number(line, "page")) &&
            (!*route || strcasecmp(route, message_get_string(line, "route")) == 0) &&
            (!*project || text_equal(project, message_get_string(line, "project"))) &&
            (!*workspace || text_equal(workspace, message_get_string(line, "workspace")) || text_equal(workspace, id)) &&
