@@ -43,6 +43,7 @@ void passage_tell(struct passage *passage) {
     admission.start_time_us = container_start_time_us(passage->container);
     admission.tenant = passage->placement->tenant;
     admission.tells_contacts = passage->placement->sandbox;
+    admission.task = passage->placement->task;
     const Charter *charter = map_get(&egress->charters, passage->charter_key);
     Bothy__Internal__V1__OpenSecret *secrets[POLICY_SECRETS_MAX];
     Bothy__Internal__V1__Terms terms = BOTHY__INTERNAL__V1__TERMS__INIT;
@@ -93,7 +94,7 @@ void passage_revise(struct passage *passage, const Placement *placement) {
 
 void passage_take_tally(struct passage *passage, const Bothy__Internal__V1__Tally *tally) {
     passage->events->traffic(passage->ctx, tally->received_bytes, tally->sent_bytes);
-    meter_log_egress(passage->egress->meter, passage->placement, tally->decisions, tally->n_decisions);
+    meter_log_egress(passage->egress->meter, passage->placement, tally);
     if (tally->last && passage->closing) timer_start(passage->closing, 0);
 }
 

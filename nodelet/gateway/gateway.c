@@ -30,6 +30,7 @@ static void admit(struct gateway *gateway, const Admission *admission, struct ch
         guest = guest_new(gateway, admission, take_fd(&fds->fd[0]), take_fd(&fds->fd[1]));
     }
     if (guest && admission->terms) guest_set_terms(guest, admission->terms);
+    if (guest) guest_set_task(guest, admission->task);
 }
 
 static void dismiss(struct gateway *gateway, char *id) {

@@ -82,6 +82,9 @@ void guest_send_tally(struct gateway *gateway, struct guest *guest, Bothy__Inter
         tally->received_bytes = guest->received_bytes;
         tally->n_decisions = guest->logbook.count;
         tally->decisions = guest->logbook.lines;
+        tally->task = guest->task;
+        tally->n_model_replies = guest->model_replies.count;
+        tally->model_replies = guest->model_replies.items;
     }
     GatewayReport report = GATEWAY_REPORT_INIT;
     report.report_case = GATEWAY_REPORT(TALLY);
@@ -90,6 +93,30 @@ void guest_send_tally(struct gateway *gateway, struct guest *guest, Bothy__Inter
     if (!guest) return;
     guest->sent_bytes = guest->received_bytes = 0;
     logbook_clear(&guest->logbook);
+    model_replies_clear(&guest->model_replies);
+}
+
+/* Returns whether there was any. */
+static bool send_news(struct guest *guest) {
+    bool has_news = guest->sent_bytes || guest->received_bytes || guest->logbook.count || guest->model_replies.count;
+    Bothy__Internal__V1__Tally tally = BOTHY__INTERNAL__V1__TALLY__INIT;
+    tally.id = guest->id;
+    if (has_news && can_report(guest->gateway)) guest_send_tally(guest->gateway, guest, &tally);
+    return has_news;
+}
+
+/* At once, since a budget may hang on it. */
+void guest_note_model_reply(struct guest *guest, const struct model_reader *reader, const Bothy__V1__TraceItem *item) {
+    model_replies_add(&guest->model_replies, reader, *item);
+    if (guest->model_replies.count) send_news(guest);
+    activate(guest);
+}
+
+void guest_set_task(struct guest *guest, const char *task) {
+    if (text_equal(guest->task, task)) return;
+    send_news(guest);
+    free(guest->task);
+    guest->task = mem_strdup(task);
 }
 
 /* ---- DNS ---- */
@@ -228,11 +255,7 @@ void guest_tick(struct guest *guest) {
         guest_set_terms(guest, NULL);
     on_connections(guest);
     guest_tick_flows(guest);
-    bool has_news = guest->sent_bytes || guest->received_bytes || guest->logbook.count;
-    Bothy__Internal__V1__Tally tally = BOTHY__INTERNAL__V1__TALLY__INIT;
-    tally.id = guest->id;
-    if (has_news && can_report(guest->gateway)) guest_send_tally(guest->gateway, guest, &tally);
-    if (!has_news && guest->law && TAILQ_EMPTY(&guest->flows) && !guest->listener->readable) deactivate(guest);
+    if (!send_news(guest) && guest->law && TAILQ_EMPTY(&guest->flows) && !guest->listener->readable) deactivate(guest);
 }
 
 struct guest *guest_new(struct gateway *gateway, const Bothy__Internal__V1__Admission *admission, int dns_fd,
@@ -241,6 +264,7 @@ struct guest *guest_new(struct gateway *gateway, const Bothy__Internal__V1__Admi
     *guest = (struct guest){ .gateway = gateway,
                              .id = mem_strdup(admission->id),
                              .tenant = mem_strdup(admission->tenant),
+                             .task = mem_strdup(admission->task),
                              .start_time_us = admission->start_time_us,
                              .dns = port_new(gateway->ports, dns_fd, on_queries, guest),
                              .listener = port_new(gateway->ports, listener_fd, on_connections, guest),
@@ -269,7 +293,9 @@ void guest_free(struct guest *guest) {
     map_drop(&guest->contacts);
     stand_ins_free(&guest->stand_ins);
     logbook_clear(&guest->logbook);
+    model_replies_clear(&guest->model_replies);
     law_free(guest->law);
+    free(guest->task);
     free(guest->id);
     free(guest->tenant);
     free(guest);

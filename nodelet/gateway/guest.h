@@ -6,12 +6,14 @@
 #include "nodelet/gateway/gateway.h"
 #include "nodelet/gateway/judge/dns.h"
 #include "nodelet/gateway/judge/logbook.h"
+#include "nodelet/gateway/judge/model.h"
 
 #define GUEST_TERMS_WAIT_MS 2000 /* Then it is refused everything until they come. */
 
 struct guest {
     struct gateway *gateway;
     char *id, *tenant;
+    char *task; /* Or "". */
     int64_t start_time_us;
     struct port *dns, *listener;
     struct law *law; /* NULL while it waits for its terms. */
@@ -28,6 +30,7 @@ struct guest {
     /* Not yet reported. */
     uint64_t sent_bytes, received_bytes;
     struct logbook logbook;
+    struct model_replies model_replies;
     struct rate refusals;
 
     bool tells_contacts;
@@ -43,7 +46,8 @@ struct guest *guest_new(struct gateway *gateway, const Bothy__Internal__V1__Admi
 void guest_free(struct guest *guest); /* Accepts NULL. */
 
 void guest_set_terms(struct guest *guest, const Terms *terms);
-void guest_judge_again(struct guest *guest); /* Ends the connections that would be refused now. */
+void guest_set_task(struct guest *guest, const char *task); /* What came before is reported as the old one's. */
+void guest_judge_again(struct guest *guest);                /* Ends the connections that would be refused now. */
 void guest_end_flows(struct guest *guest);
 void guest_tick_flows(struct guest *guest);
 void guest_tick(struct guest *guest);
@@ -62,3 +66,4 @@ void guest_throttle(struct guest *guest); /* Its flows are woken when its bucket
 /* For the log. Anything but ALLOWED is also told to the nodelet at once, so call it before the workspace can know. */
 void guest_log(struct guest *guest, const struct passing *passing);
 void guest_note_contact(struct guest *guest, struct target target); /* Before any byte passes. */
+void guest_note_model_reply(struct guest *guest, const struct model_reader *reader, const Bothy__V1__TraceItem *item);

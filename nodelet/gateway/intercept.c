@@ -11,8 +11,10 @@
 #include "nodelet/gateway/judge/stamp.h"
 #include "nodelet/gateway/upstream.h"
 
+#include "proto/wire/message.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 struct intercept {
@@ -30,9 +32,31 @@ struct request {
     struct http_exchange *inside, *outside;
     struct upstream *upstream;
     bool has_responded, has_sent_all;
+    /* While a task runs, for a request that had a secret put on it. */
+    bool may_ask_model, reads_reply;
+    int64_t start_us;
+    uint64_t sent_bytes, received_bytes;
+    struct model_reader reader;
 };
 
+/* One that was cut short counts for what it had said. */
+static void note_model_reply(struct request *request) {
+    const struct upstreams *set = &request->intercept->upstreams;
+    Google__Protobuf__Timestamp start = timestamp_from_us(request->start_us);
+    Google__Protobuf__Duration duration =
+        duration_from_ms((uint64_t)MAX(clock_wall_us() - request->start_us, 0) / 1000);
+    Bothy__V1__TraceItem item = BOTHY__V1__TRACE_ITEM__INIT;
+    item.time = &start;
+    item.duration = &duration;
+    item.host = (char *)set->target.name;
+    item.request_bytes = request->sent_bytes;
+    item.response_bytes = request->received_bytes;
+    guest_note_model_reply(set->guest, &request->reader, &item);
+    model_reader_free(&request->reader);
+}
+
 static void request_free(struct request *request) {
+    if (request->reads_reply) note_model_reply(request);
     http_close(request->inside);
     http_close(request->outside);
     upstream_release(request->upstream);
@@ -88,6 +112,9 @@ static int send_head(struct request *request) {
     if (law_wants_identity(guest->law, target) && (rc = identity_get(guest, target.name, &identity, &err)) <= 0)
         return rc < 0 ? refuse(request, verdict_of(OUTCOME_UNAVAILABLE, err.text)) : 0;
     scoped(stamped_free) struct stamped stamped = stamp_request(law_terms(guest->law), target, &head, identity);
+    request->may_ask_model = guest->task[0] && stamped.secrets.count && text_equal(head.method, "POST");
+    request->start_us = clock_wall_us();
+    if (request->may_ask_model) stamped_ask_for_plain_reply(&stamped);
     MAP_FOREACH(secret, &stamped.secrets) map_put(&intercept->secrets, secret->key, intercept);
     struct rule_text authority = rule_for(target.name, target.port == HTTPS_PORT ? 0 : target.port);
     if (strchr(head.authority, ':') && target.port == HTTPS_PORT) authority = rule_for(target.name, target.port);
@@ -110,6 +137,8 @@ static enum http_event pass_body(struct request *request, struct http_exchange *
             break;
         }
         bucket_spend(bucket, bytes.len);
+        *(from == request->inside ? &request->sent_bytes : &request->received_bytes) += bytes.len;
+        if (request->reads_reply && from == request->outside) model_reader_feed(&request->reader, bytes);
         http_send(to, bytes);
         http_consume(from, bytes.len);
     }
@@ -150,7 +179,11 @@ static int relay(struct request *request) {
     if (!head)
         return http_peek(request->outside, &(struct slice){ 0 }, &err) == HTTP_FAILED ? on_server_failed(request, &err)
                                                                                       : 0;
-    if (!request->has_responded) http_respond(request->inside, head);
+    if (!request->has_responded) {
+        http_respond(request->inside, head);
+        request->reads_reply = request->may_ask_model && head->status / 100 == 2 &&
+                               model_reader_begin(&request->reader, http_field(head->fields, "content-type") ?: "");
+    }
     request->has_responded = true;
     enum http_event received = pass_body(request, request->outside, request->inside, &guest->receiving, &err);
     if (received == HTTP_FAILED) return on_server_failed(request, &err);

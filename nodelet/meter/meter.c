@@ -98,6 +98,7 @@ static Bothy__Internal__V1__Placement billed_part(const Bothy__Internal__V1__Pla
     part.create_time_us = whole->create_time_us;
     part.api_key = whole->api_key;
     part.seal = whole->seal;
+    part.task = whole->task;
     return part;
 }
 
@@ -335,12 +336,13 @@ void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint
 }
 
 void meter_log_egress(struct meter *meter, const Bothy__Internal__V1__Placement *placement,
-                      Bothy__V1__EgressDecision *const *decisions, size_t count) {
-    if (count == 0 || journal_bytes(meter->journal) > JOURNAL_EGRESS_BYTES_MAX) return;
-    scoped(drop_mem) Bothy__V1__EgressDecision *lines = mem_alloc(count, sizeof *lines);
-    scoped(drop_mem) Bothy__V1__EgressDecision **pointers = mem_alloc(count, sizeof *pointers);
+                      const Bothy__Internal__V1__Tally *tally) {
+    size_t count = tally->n_decisions;
+    if (count + tally->n_model_replies == 0 || journal_bytes(meter->journal) > JOURNAL_EGRESS_BYTES_MAX) return;
+    scoped(drop_mem) Bothy__V1__EgressDecision *lines = mem_alloc(count + 1, sizeof *lines);
+    scoped(drop_mem) Bothy__V1__EgressDecision **pointers = mem_alloc(count + 1, sizeof *pointers);
     for (size_t i = 0; i < count; i++) {
-        *(pointers[i] = &lines[i]) = *decisions[i];
+        *(pointers[i] = &lines[i]) = *tally->decisions[i];
         lines[i].workspace = placement->name;
         lines[i].workspace_id = placement->id;
         lines[i].project = placement->project;
@@ -349,6 +351,9 @@ void meter_log_egress(struct meter *meter, const Bothy__Internal__V1__Placement 
     batch.tenant = placement->tenant;
     batch.n_decisions = count;
     batch.decisions = pointers;
+    batch.task = tally->task;
+    batch.n_model_replies = tally->n_model_replies;
+    batch.model_replies = tally->model_replies;
     Record record = BOTHY__INTERNAL__V1__RECORD__INIT;
     record.time_us = clock_wall_us();
     record.kind_case = BOTHY__INTERNAL__V1__RECORD__KIND_DECISIONS;

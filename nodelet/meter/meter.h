@@ -3,6 +3,7 @@
  * Threads: the loop's only; it syncs the journal on a pool thread. */
 #pragma once
 
+#include "bothy/internal/v1/gateway.pb-c.h"
 #include "bothy/v1/egress.pb-c.h"
 #include "proto/bus/bus.h"
 
@@ -60,6 +61,6 @@ void meter_set_asleep(struct meter_entry *entry, bool asleep);
 void meter_count_traffic(struct meter_entry *entry, uint64_t ingress_bytes, uint64_t egress_bytes);
 /* Adds lines to the egress log, which shares the journal. They are dropped while much of that waits for billing. */
 void meter_log_egress(struct meter *meter, const Bothy__Internal__V1__Placement *placement,
-                      Bothy__V1__EgressDecision *const *decisions, size_t count);
+                      const Bothy__Internal__V1__Tally *tally);
 /* Takes the last reading and frees the entry. Call it when every process has ended, before the cgroup is removed. */
 void meter_end(struct meter_entry *entry);

@@ -165,6 +165,8 @@ def text_seeds():
         lines("", f"{get}Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n{get}\r\n"),
         lines("", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\x10\1\x28\0\0\0\1\2.....A\6a.test.."
               b"\0\0\1\x09\4\0\0\0\1\xbe"),
+        lines("reply", '{"model": "m", "usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 4}}}'),
+        lines("stream", 'data: {"message": {"model": "m\\"", "usage": {"input_tokens": 7}}}', "", "data: [DONE]"),
         *(lines("rule", rule) for rule in ("*.test:1-443", "[::/0]:443", "0.0.0.0/8", "public"))]
     yield "text", ["18446744073709551615", "4294967.296", "GiB", "ms", "9999", "+23:59", "-00:01", "\uef80"], [
         "512M", "1.5GiB", "1h30m", "0.5", "250m", "4096", "aGVsbG8=", "_-8", "é\uefff\U0001F600", "\x1b\x7f\x9b",

@@ -92,6 +92,12 @@ struct stamped stamp_request(const Terms *terms, struct target target, const str
     return stamped;
 }
 
+void stamped_ask_for_plain_reply(struct stamped *stamped) {
+    struct http_field *items = (struct http_field *)stamped->fields.items;
+    for (size_t i = 0; i < stamped->fields.count; i++)
+        if (text_equal(items[i].name, "accept-encoding")) items[i].value = "identity";
+}
+
 void stamped_free(struct stamped *stamped) {
     free((void *)stamped->fields.items);
     map_clear(&stamped->secrets, NULL);

@@ -17,4 +17,5 @@ struct stamped {
 /* `identity` may be NULL. Whatever the workspace sent under a name that is set here is left out. */
 struct stamped stamp_request(const Terms *terms, struct target target, const struct http_head *request,
                              const char *identity);
-void stamped_free(struct stamped *stamped); /* Fits scoped(). */
+void stamped_ask_for_plain_reply(struct stamped *stamped); /* One that is not compressed, and so can be read. */
+void stamped_free(struct stamped *stamped);                /* Fits scoped(). */

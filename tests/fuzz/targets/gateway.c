@@ -1,7 +1,8 @@
 /* All that the gateway reads from a workspace. Input: a line that says how to take the rest, which is a `rule`, a `dns`
- * query, or else what a client sends on a connection. */
+ * query, a model's `reply` or `stream`, or else what a client sends on a connection. */
 #include "nodelet/gateway/judge/dns.h"
 #include "nodelet/gateway/judge/inspect.h"
+#include "nodelet/gateway/judge/model.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static bool accepts(void *ctx, const char *name) {
@@ -42,12 +43,28 @@ static void try_rule(struct slice input) {
     require(is_printable(text) && (!rule_allows(&rule, target) || rule_denies(&rule, target)));
 }
 
+static char *read_reply(const char *type, struct slice input, bool whole) {
+    scoped(model_reader_free) struct model_reader reader = { 0 };
+    require(model_reader_begin(&reader, type));
+    while (input.len > 0) model_reader_feed(&reader, take_piece(&input, whole));
+    require(reader.usage.len <= MODEL_USAGE_BYTES_MAX);
+    return mem_printf("%s %zu %zu %zu", reader.model, (size_t)reader.input, (size_t)reader.output,
+                      (size_t)reader.cached);
+}
+
+static void try_reply(const char *type, struct slice input) {
+    scoped(drop_mem) char *whole = read_reply(type, input, true), *split = read_reply(type, input, false);
+    require(text_equal(whole, split));
+}
+
 void fuzz(struct slice input) {
     scoped(drop_mem) char *kind = take_line(&input);
     if (text_equal(kind, "dns"))
         try_dns(input);
     else if (text_equal(kind, "rule"))
         try_rule(input);
+    else if (text_equal(kind, "reply") || text_equal(kind, "stream"))
+        try_reply(kind[0] == 'r' ? "application/json" : "text/event-stream", input);
     else
         require(passes(input, true) == passes(input, false));
 }
