@@ -51,7 +51,7 @@ static int open_edge(struct edge *edge, struct loop *loop, struct err *err) {
     const struct settings *settings = commons->settings;
     if (check_port_is_free(settings->listen, err) < 0 ||
         !(commons->page_template = page_load_template(settings->error_page_file, err)) ||
-        open_certificates(edge, loop, err) < 0)
+        !(commons->console = console_new(settings->console_dir, err)) || open_certificates(edge, loop, err) < 0)
         return -1;
     commons->reflection = reflection_new();
     for (unsigned i = 0; i < commons->worker_count; i++)
@@ -71,6 +71,8 @@ static void stop(void *state) {
     timer_free(edge->reload_timer);
     bell_free(commons->all_usable);
     shares_sweep(&commons->shares, UINT64_MAX);
+    rations_sweep(&commons->rations, UINT64_MAX);
+    console_free(commons->console);
     reflection_free(commons->reflection);
     tls_free(commons->tls);
     certificates_free(edge->certificates);

@@ -7,8 +7,8 @@
 #include "edge/api/decoder.h"
 #include "edge/api/failure.h"
 #include "edge/api/published.h"
-#include "edge/api/push.h"
 #include "edge/api/standard.h"
+#include "edge/api/tokenless.h"
 #include "edge/e2b/e2b.h"
 #include "edge/mcp/mcp.h"
 #include "proto/json.h"
@@ -21,7 +21,7 @@ struct api {
     struct api_options options;
     struct standard *standard;
     struct published *published;
-    struct pushes *pushes;
+    struct tokenless *tokenless;
     struct errands *errands;
     LIST_HEAD(, request) requests;
 };
@@ -137,6 +137,10 @@ static void on_admitted(void *ctx) {
     http_watch(request->reply.exchange, wake, request);
 }
 
+static void on_sent(void *request, struct slice packed) {
+    pass_ask(forward_pass(((struct request *)request)->forward), packed);
+}
+
 static void on_cut(void *request, const struct err *err) { request_end(request, err); }
 
 static void on_deadline(void *request) {
@@ -173,7 +177,7 @@ static void start_call(struct api *api, struct reply reply, const struct method 
     struct request *request = mem_new(struct request);
     *request = (struct request){ .api = api,
                                  .call = client,
-                                 .decoder = { .format = reply.format, .call = client },
+                                 .decoder = { .format = reply.format, .call = client, .sent = on_sent, .ctx = request },
                                  .reply = reply,
                                  .start_us = clock_monotonic_us() };
     LIST_INSERT_HEAD(&api->requests, request, link);
@@ -199,7 +203,8 @@ void api_serve(struct api *api, struct http_exchange *exchange) {
     const struct http_head *head = http_head(exchange);
     scoped(drop_mem) char *path = mem_copy(head->path, strcspn(head->path, "?"));
     if (cors_serve(api->options.origins, exchange) || standard_serve(api->standard, exchange, path) ||
-        published_serve(api->published, exchange, path) || pushes_serve(api->pushes, exchange, path) ||
+        published_serve(api->published, exchange, path) || tokenless_serve(api->tokenless, exchange, path) ||
+        console_serve(api->options.console, exchange, path) ||
         mcp_serve(api->errands, api->options.origins, exchange, path))
         return;
     struct err err, unknown;
@@ -239,6 +244,8 @@ static bool is_resumed_or_endless(enum method_id method) {
     case METHOD_FILE_WATCH:
     case METHOD_EVENT_WATCH:
     case METHOD_BUILD_WATCH:
+    case METHOD_TASK_WAIT:
+    case METHOD_COMMENT_WAIT:
     case METHOD_PORT_FORWARD: return true;
     default: return false;
     }
@@ -257,7 +264,7 @@ struct api *api_new(struct loop *loop, const struct api_options *options) {
                          .options = *options,
                          .standard = standard_new(loop, options->reflection),
                          .published = published_new(options->targets.scheduler),
-                         .pushes = pushes_new(loop, options->targets.scheduler),
+                         .tokenless = tokenless_new(loop, options->targets.scheduler, options->targets.gate),
                          .errands = errands_new(loop, &api->options.targets) };
     api->options.targets.errands = api->errands;
     return api;
@@ -271,7 +278,7 @@ void api_free(struct api *api) {
     }
     standard_free(api->standard);
     published_free(api->published);
-    pushes_free(api->pushes);
+    tokenless_free(api->tokenless);
     errands_free(api->errands);
     free(api);
 }

@@ -4,6 +4,7 @@
 #include "common/net/exchange.h"
 #include "edge/api/forward.h"
 #include "edge/api/reflection.h"
+#include "edge/console/console.h"
 #include "edge/proxy/host.h"
 
 /* All borrowed. */
@@ -11,6 +12,7 @@ struct api_options {
     struct forward_targets targets;
     const struct reflection *reflection;
     const struct map *origins; /* As cors.h has them. */
+    const struct console *console;
 };
 
 struct api;

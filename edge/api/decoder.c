@@ -34,6 +34,7 @@ static int send_message(struct decoder *decoder, struct slice message, struct er
     }
     if (check_size(decoder, message.len, false, err) < 0) return -1;
     call_send_bytes(decoder->call, message);
+    if (decoder->sent) decoder->sent(decoder->ctx, message);
     decoder->started = true;
     return 0;
 }

@@ -8,6 +8,8 @@
 struct decoder {
     const struct format *format;
     struct call *call;
+    void (*sent)(void *ctx, struct slice packed); /* Hears of each message. May be NULL. */
+    void *ctx;
     struct buf pending; /* What is not yet a message. Free it at the end. */
     bool started;       /* A message has been sent. */
 };

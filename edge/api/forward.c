@@ -57,8 +57,8 @@ static int await_request(struct forward *forward, struct err *err) {
     return -1;
 }
 
-static int to_bus(struct forward *forward, struct bus_client *owner) {
-    pass_begin(forward->pass);
+static int to_bus(struct forward *forward, struct bus_client *owner, struct err *err) {
+    if (pass_begin(forward->pass, err) < 0) return -1;
     bus_client_carry(owner, release(forward));
     return 1;
 }
@@ -67,7 +67,7 @@ static int to_workspace_node(struct forward *forward, const WorkspaceListing *wo
     struct link_client *link = nodes_link(forward->targets->nodes, workspace->node, err);
     if (!link) return pass_miss(forward->pass, err);
     pass_tie_to_generation(forward->pass, workspace->generation);
-    pass_begin(forward->pass);
+    if (pass_begin(forward->pass, err) < 0) return -1;
     errand_fn *helper = helper_of(forward->method->id);
     if (helper)
         errand_answer(forward->targets->errands, release(forward), forward->caller, helper);
@@ -114,7 +114,7 @@ static int ask_for_grant(struct forward *forward, struct err *err) {
             err, ERR_TOO_BIG, 0,
             "`project`, `image`, `labels`, `mounts`, `egress` and `scheduling` are over %s together; shorten them",
             text_size(bytes_max).text);
-    pass_begin(forward->pass);
+    if (pass_begin(forward->pass, err) < 0) return -1;
     forward->grant = bus_client_call(forward->targets->scheduler, METHOD_PLACEMENT_GRANT, call_header(forward->server));
     call_send(forward->grant, &ask);
     call_finish(forward->grant);
@@ -142,8 +142,8 @@ static int step(struct forward *forward, struct err *err) {
     call_set_header(forward->server, &header);
     if (admission.workspace) return to_workspace_node(forward, admission.workspace, err);
     switch (forward->method->owner) {
-    case OWNER_SCHEDULER: return to_bus(forward, forward->targets->scheduler);
-    case OWNER_BILLING: return to_bus(forward, forward->targets->billing);
+    case OWNER_SCHEDULER: return to_bus(forward, forward->targets->scheduler, err);
+    case OWNER_BILLING: return to_bus(forward, forward->targets->billing, err);
     case OWNER_GRANTED_NODE: return ask_for_grant(forward, err);
     case OWNER_WORKSPACE_NODE: /* It is admitted only with its workspace. */
     case OWNER_NODE: break;
@@ -179,7 +179,8 @@ struct forward *forward_call(const struct forward_targets *targets, struct call 
                                    .address = caller.address,
                                    .method = call_method(server),
                                    .tenant = caller.tenant,
-                                   .token_hash = caller.token_hash };
+                                   .token_hash = caller.token_hash,
+                                   .within = caller.within };
     caller.idempotency_key = caller.idempotency_key ?: "";
     *forward = (struct forward){
         .targets = targets,

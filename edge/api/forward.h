@@ -21,6 +21,7 @@ struct forward_caller {
     const char *request_id;
     const char *token_hash; /* As in struct applicant. */
     uint64_t deadline_ms;   /* Monotonic, or 0. */
+    struct trace *within;   /* As in struct applicant. */
 };
 
 #define IDEMPOTENCY_KEY_BYTES_MAX 128
@@ -38,7 +39,7 @@ const struct method *forward_find_method(const char *path, struct err *err);
 struct forward;
 struct forward *forward_call(const struct forward_targets *targets, struct call *server, struct forward_caller caller,
                              struct forward_events events);
-struct pass *forward_pass(const struct forward *forward); /* For pass_hold and pass_answer. */
+struct pass *forward_pass(const struct forward *forward); /* For pass_hold, pass_ask and pass_answer. */
 /* Frees it. Call it with the result before the client learns that, so that its next call finds the quota free.
  * `answered` tells whether the owner has ended the call. */
 void forward_end(struct forward *forward, bool answered, const struct err *err);

@@ -35,14 +35,24 @@ struct audit_note {
     bool is_delayed, is_answered;
 };
 
-static bool write_entry(struct audit *audit, const struct entry *entry) {
-    scoped(buf_free) struct buf record = { 0 };
+static bool write_packed(struct audit *audit, struct slice record) {
     struct err err;
-    entry_pack(entry, &record);
-    if (journal_append(audit->journal, buf_slice(&record), &err) == 0) return true;
+    if (journal_append(audit->journal, record, &err) == 0) return true;
     if (!audit->is_full) log_error("%s; calls are counted but not listed until billing takes its records", err.text);
     audit->is_full = true;
     return false;
+}
+
+static bool write_entry(struct audit *audit, const struct entry *entry) {
+    scoped(buf_free) struct buf record = { 0 };
+    entry_pack(entry, &record);
+    return write_packed(audit, buf_slice(&record));
+}
+
+void audit_write(struct audit *audit, const Bothy__Internal__V1__Record *record) {
+    scoped(buf_free) struct buf packed = { 0 };
+    message_pack(record, &packed);
+    (void)write_packed(audit, buf_slice(&packed));
 }
 
 static bool write_counted(void *ctx, const struct entry *entry) {

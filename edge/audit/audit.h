@@ -45,5 +45,6 @@ void audit_end(struct audit_note *note, const struct err *err); /* NULL for succ
  * cancellation or an outage, and counts a flood rather than listing it, so it is cheap to call for each. */
 void audit_refuse(struct audit *audit, const struct audit_call *call, const struct err *err);
 
+void audit_write(struct audit *audit, const Bothy__Internal__V1__Record *record); /* Unless the journal is full. */
 /* For a record that matters less than any entry. It is dropped once a quarter of the journal waits for billing. */
 void audit_write_if_room(struct audit *audit, const Bothy__Internal__V1__Record *record);

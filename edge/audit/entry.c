@@ -93,6 +93,12 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
         if (is_text && text_equal(field->name, "token")) set_token_id(entry, TARGET_token_id, *(char **)values.first);
         if (is_text && text_equal(field->name, "share"))
             set_token_id(entry, TARGET_share_id, share_secret_in(*(char **)values.first));
+        if (is_text && text_equal(field->name, "review"))
+            set_token_id(entry, TARGET_review_id,
+                         text_after(strstr(*(char **)values.first, REVIEW_PATH) ?: "", REVIEW_PATH)
+                             ?: *(char **)values.first);
+        if (is_text && text_equal(noun, "task") && text_equal(field->name, "id"))
+            set(entry, TARGET_task, *(char **)values.first);
         /* That of the entry itself says nothing new. */
         if (is_text && text_equal(field->name, "tenant") &&
             text_equal(*(char **)values.first, entry->texts[ENTRY_TENANT]))
@@ -105,8 +111,9 @@ static void take_fields(struct entry *entry, const ProtobufCMessage *message, co
 
 struct entry entry_begin(const struct audit_call *call, int64_t now_us) {
     const struct method *method = call->method;
-    bool is_work = method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES ||
-                              method->id == METHOD_TOKEN_MINT || method->id == METHOD_SHARE_CREATE);
+    bool is_work =
+        method && (method->scope == SCOPE_EXEC || method->scope == SCOPE_FILES || method->id == METHOD_TOKEN_MINT ||
+                   method->id == METHOD_SHARE_CREATE || (method_is_of_tasks(method) && method->scope == SCOPE_PREVIEW));
     struct entry entry = { .audit_class = is_work ? AUDIT_CLASS(WORK) : AUDIT_CLASS(CHANGE),
                            .time_us = now_us,
                            .count = 1 };
@@ -117,6 +124,7 @@ struct entry entry_begin(const struct audit_call *call, int64_t now_us) {
     if (call->token) {
         set(&entry, ENTRY_PRINCIPAL, call->token->principal);
         set(&entry, ENTRY_TOKEN_ID, call->token->id);
+        set(&entry, TARGET_task, call->token->task);
         entry.by_operator = call->token->by_operator;
     }
     if (method && call->request) {

@@ -11,7 +11,7 @@
     X(amount) X(budget) X(dry_run) X(invoice) X(month) X(plan) X(port) X(principal) X(program) X(project) X(public) \
     X(role) X(route) X(sandbox_id) X(service) X(share_id) X(secret) X(snapshot) X(tenant) X(token_id) X(volume) \
     X(workspace) X(workspace_id) X(node) X(webhook) X(image) X(build) X(build_id) X(trigger) \
-    X(environment) X(release) X(release_id) X(digest)
+    X(environment) X(release) X(release_id) X(digest) X(task) X(review_id)
 /* clang-format on */
 
 enum entry_text {

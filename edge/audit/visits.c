@@ -60,6 +60,7 @@ static Visit *line_of(const struct visit *visit) {
     line.path = path;
     line.address = (char *)visit->address;
     line.user_agent = user_agent;
+    line.page = visit->is_page;
     line.token_id = (char *)visit->token_id;
     return message_clone(&line);
 }

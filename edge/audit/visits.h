@@ -14,6 +14,7 @@ struct visit {
     const Bothy__Internal__V1__WorkspaceListing *workspace;
     const char *route, *method, *path, *address, *user_agent, *token_id;
     uint32_t port, status;
+    bool is_page;
     enum err_reason reason;
     uint64_t request_bytes, response_bytes, duration_ms;
 };

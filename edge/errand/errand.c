@@ -200,6 +200,14 @@ bool errand_may(const struct errand *errand, enum method_id method) {
     return errand->pass && pass_may_call(errand->pass, method_get(method));
 }
 
+int errand_begin_tool(struct errand *errand, enum method_id method, const char *name, struct slice arguments,
+                      struct err *err) {
+    if (errand_check(errand, err) < 0) return -1;
+    return pass_begin_tool(errand->pass, method_get(method), name, arguments, &errand->caller.within, err);
+}
+
+void errand_end_tool(struct errand *errand, const struct err *err) { trace_end(take_ptr(&errand->caller.within), err); }
+
 int errand_respond(struct errand *errand, struct slice packed, struct err *err) {
     call_send_bytes(errand->server, packed);
     while (!call_has_room(errand->server))

@@ -38,6 +38,10 @@ int errand_hold(struct errand *errand, size_t more_bytes, struct err *err); /* C
 bool errand_may(const struct errand *errand, enum method_id method);        /* On something, if not on everything. */
 int errand_sleep(struct errand *errand, uint64_t ms, struct err *err);
 void errand_set_deadline(struct errand *errand, uint64_t ms); /* From then on its waits fail. */
+/* Around one use of a tool: see pass_begin_tool. End it even if it failed to begin. */
+int errand_begin_tool(struct errand *errand, enum method_id method, const char *name, struct slice arguments,
+                      struct err *err);
+void errand_end_tool(struct errand *errand, const struct err *err);
 
 /* ---- Its HTTP request: exchange.c ---- */
 

@@ -50,6 +50,11 @@ static struct leg *leg_new(struct errand *errand, enum method_id method, const C
     return leg;
 }
 
+static void send_request(struct leg *leg, struct slice packed) {
+    call_send_bytes(leg->call, packed);
+    if (leg->forward) pass_ask(forward_pass(leg->forward), packed);
+}
+
 struct leg *leg_open(struct errand *errand, enum method_id method, json_t *request, struct err *err) {
     scoped(buf_free) struct buf packed = { 0 };
     if (pack_request(method_get(method), request, &packed, err) < 0 || errand_check(errand, err) < 0) return NULL;
@@ -57,7 +62,7 @@ struct leg *leg_open(struct errand *errand, enum method_id method, json_t *reque
     struct leg *leg = leg_new(errand, method, NULL, &server);
     leg->forward = forward_call(errand->errands->targets, server, errand->caller,
                                 (struct forward_events){ on_admitted, on_cut, leg });
-    call_send_bytes(leg->call, buf_slice(&packed));
+    send_request(leg, buf_slice(&packed));
     errand->call_count++;
     return leg;
 }
@@ -114,7 +119,10 @@ int leg_send_content(struct leg *leg, struct slice content, struct err *err) {
     protobuf_c_message_init(kind, request);
     ProtobufCBinaryData bytes = bytes_of_slice(content);
     memcpy(request + protobuf_c_message_descriptor_get_field_by_name(kind, "content")->offset, &bytes, sizeof bytes);
-    call_send(leg->call, request);
+    scoped(buf_free) struct buf packed = { 0 };
+    message_pack(request, &packed);
+    send_request(leg, buf_slice(&packed));
+    buf_free(&packed);
     while (!leg->is_cut && !call_peer_closed(leg->call) && !call_has_room(leg->call))
         if (await(leg, err) < 0) return -1;
     if (!leg->is_cut && !call_peer_closed(leg->call)) return 0;

@@ -86,14 +86,31 @@ static int check_powers(const TokenListing *token, enum scope scope, const char 
                         struct err *err) {
     if (token->route[0] && !text_equal(name, METHOD_NAME_PREVIEW))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "a share link opens its route and nothing else; use a token");
+    bool is_listed = token->n_methods == 0 || scope == SCOPE_SELF;
+    for (size_t i = 0; !is_listed && i < token->n_methods; i++) is_listed = text_equal(token->methods[i], name);
+    if (is_listed && token->scopes & scope) return 0;
+    if (token->review)
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "a review link shows one task and takes comments; use a token");
+    if (token->task[0])
+        return err_set(err, ERR_PERMISSION_DENIED, 0, "a task's token may not use %s; ask the task's owner", what);
     if (!(token->scopes & scope))
         return err_set(err, ERR_PERMISSION_DENIED, 0, "this token of \"%s\" may not use %s; use %s", token->principal,
                        what, who_has(scope));
-    if (token->n_methods == 0 || scope == SCOPE_SELF) return 0;
-    for (size_t i = 0; i < token->n_methods; i++)
-        if (text_equal(token->methods[i], name)) return 0;
     return err_set(err, ERR_PERMISSION_DENIED, 0,
                    "this token was minted for other methods than %s; mint one whose `methods` has \"%s\"", what, name);
+}
+
+bool admission_is_tool_call(const struct method *method) {
+    return method->scope != SCOPE_SELF && !method_is_of_tasks(method);
+}
+
+/* Between its rounds an agent may still look, to answer a comment. */
+static int check_task(const TokenListing *token, const struct method *method, struct admission *out, struct err *err) {
+    if (!token->task_halt[0] || !admission_is_tool_call(method) ||
+        (method->effect == EFFECT_READS && !token->task_over_budget))
+        return 0;
+    out->unknown = true; /* It may have been set running a moment ago. */
+    return err_set(err, token->task_over_budget ? ERR_OVER_BUDGET : ERR_TASK_NOT_RUNNING, 0, "%s", token->task_halt);
 }
 
 static enum reach reach_of(const TokenListing *token) {
@@ -113,6 +130,8 @@ Bothy__Internal__V1__CallHeader admission_header(const TokenListing *token, cons
     header.scopes = token->scopes;
     header.only_project = token->project;
     header.only_workspace_id = token->workspace_id;
+    header.only_task = token->task;
+    header.by_review = token->review;
     return header;
 }
 
@@ -170,7 +189,8 @@ static int decide_call(const struct catalog *catalog, const struct claim *claim,
     struct method_path name = method_name(method);
     if (authenticate(catalog, claim, moment, out, err) < 0 ||
         act_for(catalog, method, claim->header_tenant, out, err) < 0 ||
-        check_powers(out->token, method->scope, name.text, name.text, err) < 0)
+        check_powers(out->token, method->scope, name.text, name.text, err) < 0 ||
+        check_task(out->token, method, out, err) < 0)
         return -1;
     if (reach_of(out->token) > method->reach)
         return err_set(err, ERR_PERMISSION_DENIED, 0,

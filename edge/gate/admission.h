@@ -47,6 +47,9 @@ struct admission {
 int admission_decide(const struct catalog *catalog, const struct claim *claim, struct moment moment,
                      struct admission *out, struct err *err);
 
+/* Whether, with a task's token, it is work on the workspace rather than a word about the task or the token. */
+bool admission_is_tool_call(const struct method *method);
+
 /* Who is calling, for a call's owner. It borrows from both; `tenant` may be NULL. */
 Bothy__Internal__V1__CallHeader admission_header(const TokenListing *token, const char *tenant);
 

@@ -1,6 +1,7 @@
 #include "edge/gate/gate.h"
 
 #include "common/base/clock.h"
+#include "proto/wire/caller.h"
 
 #define SWEEP_MS 10000
 /* Timers follow the monotonic clock and tokens expire by the wall clock, which may be set forward meanwhile. */
@@ -48,6 +49,10 @@ struct pass {
     void *request_copy; /* A reading call's, for the log if its owner refuses it. These are small. */
     struct audit_note *note;
     bool answered;
+
+    struct trace *trace;
+    bool owns_trace, trace_has_request;
+    uint64_t request_bytes;
 };
 
 static const struct catalog *catalog_of(const struct gate *gate) { return directory_catalog(gate->options.directory); }
@@ -211,6 +216,7 @@ struct pass *pass_new(struct gate *gate, const struct applicant *applicant, loop
         .address = applicant->address,
         .cut = cut,
         .is_unrated = applicant->is_unrated,
+        .trace = applicant->within,
         .query = { .directory = gate->options.directory, .retry = retry, .ctx = ctx },
         .seat = { .kind = applicant->method ? SHARE_CALLS : SHARE_ROUTE_REQUESTS },
     };
@@ -247,13 +253,77 @@ static struct audit_call describe(const struct pass *pass) {
 
 void pass_tie_to_generation(struct pass *pass, uint64_t generation) { pass->generation = generation; }
 
-void pass_begin(struct pass *pass) {
+/* As it is now, if it is a task's own; or else as it was, if it has been revoked. */
+static const TokenListing *task_token(const struct pass *pass) {
+    const TokenListing *token = pass->crowds[TIE_TOKEN] ? pass->crowds[TIE_TOKEN]->token : NULL;
+    return token && token->task[0] && !token->review ? catalog_token(catalog_of(pass->gate), token->hash) ?: token
+                                                     : NULL;
+}
+
+static void open_trace(struct pass *pass, struct trace_subject subject) {
+    struct method_path name =
+        pass->claim.method ? method_name(pass->claim.method) : (struct method_path){ METHOD_NAME_PREVIEW };
+    subject.name = name.text;
+    pass->trace = trace_new(pass->gate->options.audit, &subject);
+    pass->owns_trace = true;
+}
+
+/* An errand's own pass stands for no call. */
+static void trace_if_of_task(struct pass *pass) {
+    const TokenListing *token = pass->trace || pass->is_unrated ? NULL : task_token(pass);
+    if (token) open_trace(pass, (struct trace_subject){ token->tenant, token->task });
+}
+
+static void trace_first_request(struct pass *pass) {
+    if (pass->trace && pass->request && !pass->trace_has_request)
+        trace_take_request(pass->trace, pass->claim.method, pass->request);
+    pass->trace_has_request = true;
+}
+
+static int count_tool_call(struct pass *pass, const struct method *method, struct trace *trace, struct err *err) {
+    const TokenListing *token = task_token(pass);
+    if (!token || token->task_halt[0] || !admission_is_tool_call(method)) return 0;
+    if (ration_take(pass->gate->options.rations, token, clock_monotonic_us(), err) < 0) return -1;
+    trace_count(trace);
+    return 0;
+}
+
+int pass_begin_tool(struct pass *pass, const struct method *method, const char *name, struct slice arguments,
+                    struct trace **ret_trace, struct err *err) {
+    const TokenListing *token = task_token(pass);
+    if (!token) return 0;
+    *ret_trace = trace_new(pass->gate->options.audit,
+                           &(struct trace_subject){ token->tenant, token->task, name, NULL, arguments });
+    return count_tool_call(pass, method, *ret_trace, err);
+}
+
+int pass_begin(struct pass *pass, struct err *err) {
+    const struct method *method = pass->claim.method;
     struct audit_call call = describe(pass);
+    trace_if_of_task(pass);
+    if (pass->owns_trace && count_tool_call(pass, method, pass->trace, err) < 0) return -1;
+    if (!pass->trace && call.token && call.workspace && call.workspace->task[0] && method->effect == EFFECT_CHANGES &&
+        admission_is_tool_call(method))
+        open_trace(pass, (struct trace_subject){ call.workspace->tenant, call.workspace->task,
+                                                 .principal = call.token->principal });
+    trace_first_request(pass);
+    if (pass->trace) trace_begin_call(pass->trace, method);
     pass->note = audit_begin(pass->gate->options.audit, &call);
     pass->request = pass->request_copy = pass->note ? NULL : message_clone(pass->request);
+    return 0;
+}
+
+void pass_ask(struct pass *pass, struct slice packed) {
+    pass->request_bytes += packed.len;
+    trace_if_of_task(pass);
+    scoped(drop_message) void *request =
+        pass->trace ? message_unpack(method_request(pass->claim.method), packed, &(struct err){ 0 }) : NULL;
+    if (request) trace_take_request(pass->trace, pass->claim.method, request);
+    pass->trace_has_request |= request != NULL;
 }
 
 void pass_answer(struct pass *pass, struct slice packed) {
+    if (pass->trace) trace_take_response(pass->trace, pass->claim.method, packed);
     if (!pass->note || pass->answered) return;
     pass->answered = true;
     struct err ignored; /* The client is told, by whatever unpacks it next. */
@@ -262,6 +332,10 @@ void pass_answer(struct pass *pass, struct slice packed) {
 }
 
 void pass_end(struct pass *pass, const struct err *err) {
+    trace_if_of_task(pass);
+    trace_first_request(pass);
+    if (pass->trace) trace_add_request_bytes(pass->trace, pass->request_bytes);
+    if (pass->owns_trace) trace_end(pass->trace, err);
     if (pass->note) {
         audit_end(pass->note, err);
     } else if (err) {
@@ -278,7 +352,21 @@ void pass_end(struct pass *pass, const struct err *err) {
 
 /* ---- The gate ---- */
 
-static void on_sweep(void *ctx) { shares_sweep(((struct gate *)ctx)->options.shares, clock_monotonic_us()); }
+static void on_sweep(void *ctx) {
+    struct gate *gate = ctx;
+    shares_sweep(gate->options.shares, clock_monotonic_us());
+    rations_sweep(gate->options.rations, clock_monotonic_us());
+}
+
+void gate_note_sign_in(struct gate *gate, const Bothy__V1__Token *session, const char *address) {
+    TokenListing token = BOTHY__INTERNAL__V1__TOKEN_LISTING__INIT;
+    token.id = session->id;
+    token.tenant = session->tenant;
+    token.principal = session->principal;
+    token.by_operator = session->by_operator;
+    struct audit_call call = { &token, .method = method_get(METHOD_SIGN_IN_FINISH), .address = address };
+    audit_end(audit_begin(gate->options.audit, &call), NULL);
+}
 
 int gate_count_connection(struct gate *gate, void **tag, const char *tenant, struct err *err) {
     if (!tag || *tag) return 0;
@@ -311,6 +399,9 @@ bool pass_may_call(const struct pass *pass, const struct method *method) {
     struct claim claim = pass->claim;
     claim.method = method;
     claim.has_message = false;
+    struct err err;
+    /* MCP's clients list the tools once, and a task may run again. */
     return admission_decide(catalog_of(pass->gate), &claim, (struct moment){ clock_wall_us() },
-                            &(struct admission){ 0 }, &(struct err){ 0 }) == 0;
+                            &(struct admission){ 0 }, &err) == 0 ||
+           err.reason == ERR_TASK_NOT_RUNNING || (err.reason == ERR_OVER_BUDGET && task_token(pass));
 }

@@ -8,13 +8,15 @@
 enum { RPC_NOT_JSON = -32700, RPC_BAD_REQUEST = -32600, RPC_NO_METHOD = -32601, RPC_BAD_PARAMETERS = -32602 };
 
 static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26" }; /* The newest first. */
-static const struct tool *const families[] = { workspace_tools, command_tools, file_tools, code_tools };
+static const struct tool *const families[] = { workspace_tools, command_tools, file_tools,
+                                               code_tools,      task_tools,    review_tools };
 
 static const char instructions[] =
     "bothy gives you workspaces: Linux machines whose files last, with Python, Node, git, a C compiler and sudo. Make "
     "one "
     "with create_workspace, put code in it with write_files, try it with exec, and serve it with start_service. A "
-    "workspace has no network until hosts are allowed. One that is idle sleeps, and wakes by itself.";
+    "workspace has no network until hosts are allowed. One that is idle sleeps, and wakes by itself. If you "
+    "have the tool finish_task and no start_task, you are doing a task: call get_task first.";
 
 static const char *known_version(const char *wanted) {
     for (size_t i = 0; wanted && i < COUNT_OF(versions); i++)

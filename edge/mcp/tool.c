@@ -4,6 +4,7 @@
 #include "edge/mcp/clip.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #define NUMBER_MAX (INT64_C(1) << 50)
 
@@ -80,7 +81,10 @@ json_t *tool_use(const struct tool *tool, struct errand *errand, json_t *argumen
     json_auto_t *pictures = json_array();
     struct use use = { errand, given, .pictures = pictures };
     use.workspace = use_text(&use, "workspace", "");
-    bool has_failed = check_arguments(tool, given, &use.err) < 0 || tool->run(&use) < 0;
+    scoped(drop_mem) char *name = mem_printf("mcp/%s", tool->name), *identity = json_dumps(given, JSON_SORT_KEYS);
+    bool has_failed = errand_begin_tool(errand, tool->method, name, slice_str(identity ?: ""), &use.err) < 0 ||
+                      check_arguments(tool, given, &use.err) < 0 || tool->run(&use) < 0;
+    errand_end_tool(errand, has_failed ? &use.err : NULL);
     scoped(buf_free) struct buf text = { 0 };
     if (has_failed) buf_printf(&text, "%s: %s\n", err_reason_name(use.err.reason), use.err.text);
     clip_mend(buf_slice(&use.text), &text);
@@ -95,6 +99,10 @@ const char *use_text(const struct use *use, const char *name, const char *fallba
 
 uint64_t use_number(const struct use *use, const char *name, uint64_t fallback) {
     return ARGUMENT(use, name) ? (uint64_t)json_number_value(ARGUMENT(use, name)) : fallback;
+}
+
+json_t *use_duration(const struct use *use, const char *name, uint64_t unit_s) {
+    return ARGUMENT(use, name) ? json_sprintf("%" PRIu64 "s", use_number(use, name, 0) * unit_s) : NULL;
 }
 
 bool use_flag(const struct use *use, const char *name) { return json_is_true(ARGUMENT(use, name)); }

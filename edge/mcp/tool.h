@@ -40,7 +40,7 @@ struct tool {
 };
 
 /* Each ends with a zeroed row. */
-extern const struct tool workspace_tools[], command_tools[], file_tools[], code_tools[];
+extern const struct tool workspace_tools[], command_tools[], file_tools[], code_tools[], task_tools[], review_tools[];
 
 json_t *tool_describe(const struct tool *tool);
 /* A failure is a result too, so that the model reads it. `arguments` may be NULL. */
@@ -51,6 +51,7 @@ json_t *tool_use(const struct tool *tool, struct errand *errand, json_t *argumen
 #define ARGUMENT(use, name) json_object_get((use)->arguments, name) /* For json_pack's "O*". */
 const char *use_text(const struct use *use, const char *name, const char *fallback);
 uint64_t use_number(const struct use *use, const char *name, uint64_t fallback);
+json_t *use_duration(const struct use *use, const char *name, uint64_t unit_s); /* NULL if it was not given. */
 bool use_flag(const struct use *use, const char *name);
 void use_add_picture(struct use *use, const char *media_type, struct slice bytes);
 
@@ -59,3 +60,9 @@ void use_add_picture(struct use *use, const char *media_type, struct slice bytes
 #define TELL(use, method, ...) errand_tell((use)->errand, METHOD_##method, json_pack(__VA_ARGS__), &(use)->err)
 #define SAY(use, ...) buf_printf(&(use)->text, __VA_ARGS__)
 void say_word(struct use *use, const ProtobufCEnumDescriptor *words, int value); /* "running" */
+
+/* tasks.c */
+/* clang-format off */
+#define TASK_PARAMETER { "task", TAKES_TEXT, "Its id. Default the task whose token this is." }
+/* clang-format on */
+void say_task(struct use *use, const Bothy__V1__Task *task);

@@ -2,7 +2,6 @@
 #include "common/base/clock.h"
 #include "edge/mcp/tool.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 #define LISTED_MAX 100
@@ -104,11 +103,9 @@ static int fork_one(struct use *use) {
 }
 
 static int share_link(struct use *use) {
-    json_t *lifetime =
-        ARGUMENT(use, "minutes") ? json_sprintf("%" PRIu64 "s", use_number(use, "minutes", 0) * 60) : NULL;
     scoped(drop_message) Bothy__V1__ShareServiceCreateResponse *made =
         ASK(use, SHARE_CREATE, "{ss sO sO* so*}", "workspace", use->workspace, "port", ARGUMENT(use, "port"), "path",
-            ARGUMENT(use, "path"), "lifetime", lifetime);
+            ARGUMENT(use, "path"), "lifetime", use_duration(use, "minutes", 60));
     if (made && made->share)
         SAY(use, "%s\nWhoever has it can open the app, until %s.\n", made->share->url,
             clock_format(timestamp_us(made->share->expire_time)).text);

@@ -77,6 +77,7 @@ static void log_visit(const struct relay *relay, int status, const struct err *e
         .token_id = relay->token_id,
         .port = relay->target.port,
         .status = (uint32_t)status,
+        .is_page = text_equal(http_field(head->fields, "sec-fetch-mode") ?: "", "navigate"),
         .reason = err ? err->reason : ERR_NONE,
         .request_bytes = relay->request.bytes,
         .response_bytes = relay->response.bytes,

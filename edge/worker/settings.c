@@ -23,6 +23,7 @@ const struct config_key settings_keys[] = {
     KEY("state_dir", STRING, state_dir, NULL),
     KEY("workers", NUMBER, workers, "0"),
     KEY("error_page_file", STRING, error_page_file, ""),
+    KEY("console_dir", STRING, console_dir, ""),
     KEY("api_origins", SET, api_origins, NULL),
     KEY("certificate_file", STRING, certificate_file, ""),
     KEY("private_key_file", STRING, private_key_file, ""),

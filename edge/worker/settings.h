@@ -8,7 +8,7 @@
 #define WORKERS_MAX 64
 
 struct settings {
-    char *listen, *workspace_domain, *secret_key_file, *state_dir, *error_page_file;
+    char *listen, *workspace_domain, *secret_key_file, *state_dir, *error_page_file, *console_dir;
     char *certificate_file, *private_key_file, *certificate_dir;
     char *scheduler, *scheduler_key, *billing, *billing_key;
     struct acme_settings acme;

@@ -161,10 +161,12 @@ static int join_cluster(struct worker *worker, struct err *err) {
     if (!(worker->directory = directory_new(loop, &directory, err))) return -1;
     cluster->directory = worker->directory;
     cluster->workspace_domain = settings->workspace_domain;
-    cluster->gate = gate_new(loop, &(struct gate_options){ worker->directory, worker->audits[0], &commons->shares });
+    cluster->gate = gate_new(
+        loop, &(struct gate_options){ worker->directory, worker->audits[0], &commons->shares, &commons->rations });
     cluster->nodes = nodes_new(loop, worker->directory, worker->link_tls);
     worker->visits = visits_new(loop, worker->audits[0]);
-    worker->api = api_new(loop, &(struct api_options){ *cluster, commons->reflection, &settings->api_origins });
+    worker->api =
+        api_new(loop, &(struct api_options){ *cluster, commons->reflection, &settings->api_origins, commons->console });
     worker->proxy =
         proxy_new(loop, &(struct proxy_options){ worker->directory, cluster->gate, cluster->nodes, worker->visits,
                                                  commons->page_template, settings->patience });

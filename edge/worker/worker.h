@@ -4,7 +4,9 @@
 
 #include "common/net/tls.h"
 #include "edge/api/reflection.h"
+#include "edge/console/console.h"
 #include "edge/gate/clients.h"
+#include "edge/gate/rations.h"
 #include "edge/gate/share.h"
 #include "edge/tls/renewal.h"
 #include "edge/worker/settings.h"
@@ -19,6 +21,8 @@ struct commons {
     struct reflection *reflection;
     char *page_template;
     struct shares shares;
+    struct rations rations;
+    struct console *console;
     struct clients clients;
     struct renewal *renewal; /* NULL without ACME. */
     atomic_uint usable_count;
