@@ -65,6 +65,7 @@ static const struct section sections[] = {
     { "Egress and secrets", egress_commands },
     { "Files, snapshots and volumes", storage_commands },
     { "Images, builds and releases", build_commands },
+    { "Tasks and their review", task_commands },
     { "Projects, people and keys", access_commands },
     { "History", history_commands },
     { "Usage, budgets and billing", billing_commands },

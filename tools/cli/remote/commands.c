@@ -57,8 +57,17 @@ const struct command *const build_commands[] = {
     NULL,
 };
 
+const struct command *const task_commands[] = {
+    &task_start_command, &task_ls_command, &task_get_command, &task_token_command, &task_note_command,
+    &task_report_tokens_command, &task_finish_command, &task_stop_command, &task_diff_command, &task_trace_command,
+    &task_review_command, &task_open_command, &task_links_command, &task_unlink_command, &task_comments_command, &task_comment_command,
+    &task_resolve_command, &task_waive_command, &task_accept_command, &task_revise_command, &task_rollback_command,
+    &task_compare_command, &task_rm_command,
+    NULL,
+};
+
 const struct command *const access_commands[] = {
-    &whoami_command, &quota_command,
+    &console_command, &whoami_command, &quota_command,
     &project_create_command, &project_ls_command, &project_rm_command,
     &principal_create_command, &principal_ls_command, &principal_update_command, &principal_rm_command,
     &token_create_command, &token_mint_command, &token_ls_command, &token_revoke_command,
@@ -87,7 +96,7 @@ const struct command *const operator_commands[] = {
     &admin_principal_create_command, &admin_principal_ls_command, &admin_principal_update_command,
     &admin_principal_rm_command,
     &admin_token_create_command, &admin_token_mint_command, &admin_token_ls_command, &admin_token_revoke_command,
-    &admin_egress_bound_command, &admin_whoami_command,
+    &admin_egress_bound_command, &admin_whoami_command, &admin_console_command,
     &node_ls_command, &node_get_command, &node_invite_command, &node_update_command, &node_cordon_command,
     &node_uncordon_command, &node_drain_command, &node_rotate_command, &node_revoke_command, &node_rm_command,
     &explain_command, &backup_command, &admin_restore_command, &collect_command,

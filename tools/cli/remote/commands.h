@@ -10,6 +10,7 @@ extern const struct command *const network_commands[];
 extern const struct command *const egress_commands[];
 extern const struct command *const storage_commands[];
 extern const struct command *const build_commands[];
+extern const struct command *const task_commands[];
 extern const struct command *const access_commands[];
 extern const struct command *const history_commands[];
 extern const struct command *const billing_commands[];
@@ -67,3 +68,9 @@ extern const struct command image_pull_command, image_import_command, image_capt
     release_approve_command, release_cancel_command, release_ls_command, release_get_command, environment_set_command,
     environment_ls_command, environment_get_command, environment_rm_command;
 extern const struct command api_command, mcp_command;
+extern const struct command task_start_command, task_ls_command, task_get_command, task_token_command,
+    task_note_command, task_report_tokens_command, task_finish_command, task_stop_command, task_diff_command,
+    task_trace_command, task_review_command, task_open_command, task_links_command, task_unlink_command,
+    task_comments_command, task_comment_command, task_resolve_command, task_waive_command, task_accept_command,
+    task_revise_command, task_rollback_command, task_compare_command, task_rm_command;
+extern const struct command console_command, admin_console_command;

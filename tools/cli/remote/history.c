@@ -14,6 +14,7 @@ static void print_event_line(const struct session *session, const char *const ce
 static char *subject_of(const struct bothy_event *event) {
     if (event->route[0]) return mem_printf("%s:%u (%s)", event->workspace, event->port, event->route);
     if (event->port) return mem_printf("%s:%u", event->workspace, event->port);
+    if (event->task[0]) return mem_printf("%s (%s)", event->workspace, event->task);
     const char *names[] = { event->workspace, event->node, event->release, event->build, event->image };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i][0]) return mem_strdup(names[i]);

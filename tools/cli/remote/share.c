@@ -1,17 +1,11 @@
 /* `bothy share` and `bothy open`. */
 #include "common/base/clock.h"
 #include "tools/cli/remote/commands.h"
+#include "tools/cli/remote/opener.h"
 #include "tools/cli/remote/session.h"
 #include "tools/cli/remote/values.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-
 #define OPEN_LIFETIME_MS (12 * 3600 * (uint64_t)1000)
-/* An opener that has no browser fails at once. One that has started a browser may last as long as that does. */
-#define OPENER_WAIT_MS 1000
-#define OPENER_LOOK_MS 10
 
 /* clang-format off */
 #define LINK_OPTIONS(lifetime) \
@@ -106,27 +100,10 @@ const struct command share_rm_command = {
     .audience = FOR_A_TENANT,
 };
 
-static bool start_browser(const char *url) {
-    const char *chosen = getenv("BROWSER") ?: "";
-    scoped(drop_mem) char *program = chosen[0] ? mem_copy(chosen, strcspn(chosen, ":")) : mem_strdup("xdg-open");
-    posix_spawn_file_actions_t actions;
-    (void)posix_spawn_file_actions_init(&actions);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        (void)posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    pid_t pid;
-    int status = posix_spawnp(&pid, program, &actions, NULL, (char *[]){ program, (char *)url, NULL }, environ);
-    (void)posix_spawn_file_actions_destroy(&actions);
-    for (int ms = 0; status == 0 && ms < OPENER_WAIT_MS && waitpid(pid, &status, WNOHANG) == 0; ms += OPENER_LOOK_MS)
-        usleep(OPENER_LOOK_MS * 1000);
-    return status == 0;
-}
-
 static int open_in_browser(struct session *session, const struct args *args) {
     const struct bothy_share *link = make_link(session, args, OPEN_LIFETIME_MS, "bothy open");
     if (session_show(session, link, print_url) < 0) return -1;
-    (void)fflush(stdout);
-    if (!start_browser(link->url))
-        output_note("bothy: no browser could be started; open that link in one, or set BROWSER");
+    opener_open(link->url);
     return 0;
 }
 

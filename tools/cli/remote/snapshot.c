@@ -1,4 +1,5 @@
 /* `bothy snapshot`, `restore` and `diff`. */
+#include "tools/cli/remote/snapshot.h"
 #include "common/base/clock.h"
 #include "tools/cli/remote/commands.h"
 #include "tools/cli/remote/transfer.h"
@@ -161,7 +162,10 @@ const struct command restore_command = {
 static void describe_change(const struct bothy_file_change *change, struct buf *notes) {
     const struct bothy_file_version *before = change->before, *after = change->after;
     if (change->no_patch_reason[0])
-        buf_printf(notes, ", %s", text_equal(change->no_patch_reason, "BINARY") ? "binary" : "too big for a patch");
+        buf_printf(notes, ", %s",
+                   text_equal(change->no_patch_reason, "BINARY")     ? "binary"
+                   : text_equal(change->no_patch_reason, "TOO_MANY") ? "no room for its patch"
+                                                                     : "too big for a patch");
     if (!before || !after) return;
     if (!text_equal(before->type, after->type))
         buf_printf(notes, ", %s -> %s", before->type, after->type);
@@ -172,12 +176,12 @@ static void describe_change(const struct bothy_file_change *change, struct buf *
         buf_printf(notes, ", owner %u:%u -> %u:%u", before->uid, before->gid, after->uid, after->gid);
 }
 
-static void print_change(const void *item) {
-    const struct bothy_file_change *change = item;
+void print_file_change(const struct bothy_file_change *change, const char *note) {
     const struct bothy_file_version *version = change->after ?: change->before;
     const char *slash = version && text_equal(version->type, "directory") && !text_equal(change->path, "/") ? "/" : "";
     const char *letter = text_equal(change->type, "added") ? "A" : text_equal(change->type, "deleted") ? "D" : "M";
     scoped(buf_free) struct buf notes = { 0 };
+    if (note) buf_printf(&notes, ", %s", note);
     describe_change(change, &notes);
     if (notes.len)
         output_line("%s %s%s (%s)", letter, change->path, slash, buf_cstr(&notes) + strlen(", "));
@@ -185,6 +189,8 @@ static void print_change(const void *item) {
         output_line("%s %s%s", letter, change->path, slash);
     output_text(change->patch, change->patch_size);
 }
+
+static void print_change(const void *change) { print_file_change(change, NULL); }
 
 static int on_change(void *session, const struct bothy_file_change *change) {
     return session_item(session, change, print_change);

@@ -66,6 +66,7 @@ const struct command ls_command = {
 
 static void print_limits(const void *result) {
     const struct bothy_workspace *workspace = result;
+    output_field("task", "%s", workspace->task);
     output_field("replica of", "%s", workspace->release);
     output_field("cpu", "%s", cores_text(workspace->cpu_millicores).text);
     output_field("memory", "%s", text_size(workspace->memory_bytes).text);

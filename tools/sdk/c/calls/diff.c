@@ -33,13 +33,13 @@ static void describe(struct pool *pool, const void *message, const void *respons
     };
 }
 
-static const struct result_type change_type = { sizeof(struct bothy_file_change), describe };
+const struct result_type file_change_type = { sizeof(struct bothy_file_change), describe };
 
 static int deliver(void *ctx, const void *message, struct err *err) {
     const struct differ *differ = ctx;
     const Bothy__V1__SnapshotServiceDiffResponse *response = message;
     for (size_t i = 0; i < response->n_changes; i++) {
-        const struct bothy_file_change *change = result_part(response->changes[i], &change_type);
+        const struct bothy_file_change *change = result_part(response->changes[i], &file_change_type);
         if (result_handed(change, differ->on_change(differ->context, change), err) < 0) return -1;
     }
     return 0;

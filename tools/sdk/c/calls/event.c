@@ -29,6 +29,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .image = from->image,
         .build = from->build,
         .release = from->release,
+        .task = from->task,
         .environment = from->environment,
         .time_us = result_time_us(from->time),
     };

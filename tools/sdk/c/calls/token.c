@@ -21,6 +21,8 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .project = from->project,
         .workspace_id = from->workspace_id,
         .route = from->route,
+        .task = from->task,
+        .review = from->review,
     };
 }
 

@@ -14,6 +14,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .address = from->address,
         .user_agent = from->user_agent,
         .token_id = from->token_id,
+        .page = from->page,
         .time_us = result_time_us(from->time),
         .duration_ms = result_duration_ms(from->duration),
         .request_bytes = from->request_bytes,
@@ -38,6 +39,8 @@ const struct bothy_visit_page *bothy_visit_list(struct bothy *client, const stru
     request.route = (char *)query.route;
     request.start_time = request_time(&pool, query.start_time_us);
     request.end_time = request_time(&pool, query.end_time_us);
+    request.token_id = (char *)query.token_id;
+    request.only_pages = query.only_pages;
     request.newest_first = query.newest_first;
     return result_list(client_ask(client, METHOD_VISIT_LIST, &request, error), &visit_type);
 }

@@ -42,6 +42,7 @@ static void describe(struct pool *pool, const void *message, const void *respons
         .storage = result_member(pool, from->storage, &storage_type),
         .generation = from->generation,
         .release = from->release,
+        .task = from->task,
         .limit_time_us = result_time_us(from->limit_time),
         .limit_step =
             from->limit_time ? result_word(pool, &bothy__v1__idle_step__descriptor, (int)from->limit_step) : "",

@@ -302,6 +302,10 @@ static uint64_t silent_work_ms(enum method_id method) {
     case METHOD_SNAPSHOT_IMPORT:
     case METHOD_SNAPSHOT_CREATE:
     case METHOD_SNAPSHOT_RESTORE:
+    case METHOD_TASK_CREATE:
+    case METHOD_TASK_WAIT:
+    case METHOD_TASK_ROLLBACK:
+    case METHOD_COMMENT_WAIT:
     case METHOD_BLOB_CREATE:
     case METHOD_BROWSER_SCREENSHOT:
     case METHOD_WORKSPACE_SAVE:

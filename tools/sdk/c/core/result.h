@@ -50,4 +50,4 @@ const void *result_member(struct pool *pool, const void *message, const struct r
 /* The same for each message of a repeated field: an array of pointers that ends with NULL. */
 const void *result_members(struct pool *pool, const void *message, const char *field, const struct result_type *type);
 
-extern const struct result_type revocation_type;
+extern const struct result_type revocation_type, file_change_type, task_type;

@@ -198,6 +198,7 @@ struct bothy_workspace {
     const char *release;                 /* If it is a replica of one. */
     int64_t limit_time_us;               /* Of its time limit, or 0. */
     const char *limit_step;
+    const char *task; /* The id of the one that is running in it. */
 };
 
 /* A list holds all of the API's pages. */
@@ -1155,6 +1156,244 @@ const struct bothy_release *bothy_release_get(struct bothy *client, const char *
 const struct bothy_release_list *bothy_release_list(struct bothy *client, const char *project, const char *environment,
                                                     struct bothy_error *error);
 
+/* ---- Tasks. `task` is an id, and with a task's own token it may be NULL. Amounts are decimal numbers. ---- */
+
+/* What is left at zero has no limit, except the time. */
+struct bothy_task_budget {
+    size_t size;
+    uint64_t time_ms; /* Default 2 hours. */
+    const char *amount;
+    uint64_t model_tokens, tool_calls;
+};
+
+struct bothy_task_options {
+    size_t size;
+    const char *stop_condition, *owner;
+    const char *const *scope, *const *ignore; /* Paths. The scope is /workspace by default. */
+    const struct bothy_egress_policy *egress; /* While it runs. Default the workspace's own. */
+    const struct bothy_task_budget *budget;
+    const char *input_price, *output_price, *cached_price; /* For a million model tokens. */
+    const char *verify;                                    /* A shell command. */
+    uint64_t verify_timeout_ms;
+    const char *const *labels;
+};
+
+struct bothy_model_tokens {
+    uint64_t input, output, cached;
+};
+
+struct bothy_task_cost {
+    const char *name, *amount;
+};
+
+struct bothy_task_spend {
+    uint64_t time_ms;
+    const char *amount, *currency;
+    const struct bothy_task_cost *const *costs; /* The largest first. */
+    const struct bothy_model_tokens *measured_tokens, *reported_tokens;
+    uint64_t unmeasured_replies, tool_calls, failed_calls, retries, fruitless_retries;
+    uint64_t request_bytes, response_bytes, connections, denied_connections, unlisted_items;
+};
+
+struct bothy_task_note {
+    const char *kind; /* "remark", "skipped", "follow_up" or "read_more" */
+    const char *text;
+    int64_t time_us;
+};
+
+struct bothy_task_turn {
+    const char *state, *principal, *message;
+    int64_t time_us;
+};
+
+struct bothy_task_report {
+    const char *snapshot, *error;
+    uint64_t added_count, modified_count, deleted_count, ignored_count, outside_count;
+    const char *const *outside_paths, *const *skipped;
+    const char *verification; /* "passed", "failed", "skipped", "broken"; or "unknown" until it has run. */
+    const char *verification_message, *output;
+    size_t output_size;
+    int exit_code;
+    uint64_t verification_ms;
+    const char *waived_by, *waiver_reason;
+    int64_t time_us;
+};
+
+struct bothy_task {
+    const char *id, *tenant, *project, *workspace, *workspace_id;
+    const char *secret; /* Its token, from bothy_task_create. */
+    /* "starting", "running", "verifying", "review", "rolling_back", "accepted", "rolled_back" or "failed" */
+    const char *state;
+    const char *stop_reason, *stop_message, *outcome, *creator, *snapshot, *summary;
+    const struct bothy_task_options *options; /* With the defaults filled in. */
+    const struct bothy_task_spend *spend;
+    const struct bothy_task_note *const *notes;
+    const struct bothy_task_report *report; /* NULL while it runs. */
+    const char *const *blockers;
+    const struct bothy_task_turn *const *history;
+    uint32_t round, open_comments;
+    int64_t create_time_us, close_time_us;
+};
+
+struct bothy_task_list {
+    size_t count;
+    const struct bothy_task *const *items;
+};
+
+struct bothy_task_query {
+    size_t size;
+    const char *project, *workspace, *state;
+};
+
+struct bothy_task_token {
+    const char *secret;
+    int64_t expire_time_us;
+};
+
+struct bothy_task_change {
+    const struct bothy_file_change *change;
+    bool outside_scope;
+};
+
+struct bothy_task_diff {
+    const struct bothy_task_change *const *changes;
+    uint64_t unlisted_count;
+};
+
+struct bothy_trace_item {
+    const char *id, *kind; /* "call", "connection" or "model" */
+    const char *method, *principal, *result, *detail, *host, *model;
+    const char *const *paths;
+    const struct bothy_model_tokens *tokens; /* Or NULL. */
+    int64_t time_us;
+    uint64_t duration_ms, path_count, request_bytes, response_bytes;
+    uint32_t retry, port, count;
+    int exit_code;
+    bool exited, changed_outcome;
+};
+
+struct bothy_trace_item_list {
+    size_t count;
+    const struct bothy_trace_item *const *items;
+};
+
+struct bothy_task_comparison {
+    size_t size;
+    const char *group_by; /* "project", which is the default; "workspace", "owner", "creator", "task" or "label:KEY" */
+    const char *project;
+    int64_t start_time_us, end_time_us;
+};
+
+struct bothy_task_group {
+    const char *key, *amount_per_accepted, *wasted_amount;
+    uint32_t task_count, accepted_count, rolled_back_count, open_count, revision_count;
+    const struct bothy_task_spend *spend;
+};
+
+struct bothy_task_group_list {
+    size_t count;
+    const struct bothy_task_group *const *items;
+};
+
+/* Every `options`, `query` and `budget` here may be NULL. */
+const struct bothy_task *bothy_task_create(struct bothy *client, const char *workspace, const char *outcome,
+                                           const struct bothy_task_options *options, struct bothy_error *error);
+const struct bothy_task *bothy_task_get(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_task_list *bothy_task_list(struct bothy *client, const struct bothy_task_query *query,
+                                              struct bothy_error *error);
+/* Until it is not starting, verifying or rolling back. */
+const struct bothy_task *bothy_task_wait(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_task_token *bothy_task_create_token(struct bothy *client, const char *task,
+                                                       struct bothy_error *error);
+const struct bothy_task *bothy_task_add_note(struct bothy *client, const char *task, const char *kind, const char *text,
+                                             struct bothy_error *error);
+const struct bothy_task *bothy_task_report_tokens(struct bothy *client, const char *task, const char *model,
+                                                  struct bothy_model_tokens tokens, struct bothy_error *error);
+/* These two return at once. The report is there after bothy_task_wait. */
+const struct bothy_task *bothy_task_finish(struct bothy *client, const char *task, const char *summary,
+                                           struct bothy_error *error);
+const struct bothy_task *bothy_task_stop(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_task_diff *bothy_task_get_diff(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_trace_item_list *bothy_task_list_trace(struct bothy *client, const char *task,
+                                                          struct bothy_error *error);
+const struct bothy_task *bothy_task_waive(struct bothy *client, const char *task, const char *reason,
+                                          struct bothy_error *error);
+const struct bothy_task *bothy_task_accept(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_task *bothy_task_revise(struct bothy *client, const char *task, const char *message,
+                                           const struct bothy_task_budget *budget, struct bothy_error *error);
+const struct bothy_task *bothy_task_rollback(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_task_group_list *bothy_task_compare(struct bothy *client, const struct bothy_task_comparison *query,
+                                                       struct bothy_error *error);
+int bothy_task_delete(struct bothy *client, const char *task, struct bothy_error *error);
+
+/* ---- A task's review: links and comments ---- */
+
+struct bothy_review_options {
+    size_t size;
+    const char *reviewer;
+    uint32_t port; /* Or the next. Default the workspace's first route. */
+    const char *route, *path;
+    uint64_t lifetime_ms; /* Default 7 days. */
+};
+
+struct bothy_review {
+    const char *id, *url; /* The URL is "" in a list. */
+    const char *task, *reviewer, *principal;
+    int64_t create_time_us, expire_time_us;
+};
+
+struct bothy_review_list {
+    size_t count;
+    const struct bothy_review *const *items;
+};
+
+struct bothy_review_app {
+    const char *url, *path, *secret, *share_id;
+};
+
+struct bothy_comment_options {
+    size_t size;
+    const char *page, *path; /* What a new thread is about, if either. */
+    uint32_t line;
+    bool before; /* The line is numbered as the file was. */
+    uint32_t reply_to;
+    bool resolve;
+    const char *author; /* With a link that names no reviewer. */
+};
+
+struct bothy_comment {
+    uint32_t number, reply_to, round, line;
+    const char *author, *author_kind; /* "person", "agent" or "link" */
+    const char *text, *page, *path, *resolver;
+    bool before, resolved;
+    int64_t create_time_us;
+};
+
+struct bothy_comment_list {
+    size_t count;
+    const struct bothy_comment *const *items;
+};
+
+struct bothy_feedback {
+    const struct bothy_comment *const *comments; /* The threads that wait for an answer. */
+    const struct bothy_task *task;
+};
+
+const struct bothy_review *bothy_review_create(struct bothy *client, const char *task,
+                                               const struct bothy_review_options *options, struct bothy_error *error);
+const struct bothy_review_list *bothy_review_list(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_revocation *bothy_review_revoke(struct bothy *client, const char *review, struct bothy_error *error);
+const struct bothy_review_app *bothy_review_open_app(struct bothy *client, const char *task, struct bothy_error *error);
+const struct bothy_comment *bothy_comment_create(struct bothy *client, const char *task, const char *text,
+                                                 const struct bothy_comment_options *options,
+                                                 struct bothy_error *error);
+const struct bothy_comment_list *bothy_comment_list(struct bothy *client, const char *task, struct bothy_error *error);
+/* Until a thread waits for an answer, the task closes, or that time has passed; with 0, however long it takes. */
+const struct bothy_feedback *bothy_comment_wait(struct bothy *client, const char *task, uint64_t timeout_ms,
+                                                struct bothy_error *error);
+const struct bothy_comment *bothy_comment_resolve(struct bothy *client, const char *task, uint32_t comment, bool reopen,
+                                                  struct bothy_error *error);
+
 /* ---- Routes ---- */
 
 struct bothy_revocation;
@@ -1339,6 +1578,8 @@ struct bothy_visit_query {
     const char *workspace, *route;      /* Each that is set must be the visit's. */
     int64_t start_time_us, end_time_us; /* Since 1970, UTC. The end is exclusive. */
     bool newest_first;
+    const char *token_id; /* Likewise. */
+    bool only_pages;
 };
 
 /* One request; or, with no `method`, the sum of `count` that came too fast to be listed. */
@@ -1349,6 +1590,7 @@ struct bothy_visit {
     int64_t time_us; /* Of its end. */
     uint64_t duration_ms, request_bytes, response_bytes;
     uint32_t port, status, count;
+    bool page; /* A browser opened it as one. */
 };
 
 struct bothy_visit_page {
@@ -1763,7 +2005,7 @@ struct bothy_event {
     uint32_t port;                /* Of a route. */
     int64_t time_us;
     const char *route, *volume, *budget, *node; /* Their names. */
-    const char *image, *build, *release, *environment;
+    const char *image, *build, *release, *environment, *task;
 };
 
 /* `event` is NULL when only the cursor has moved, as it is the first time; otherwise bothy_json works on it. Both last
@@ -1906,6 +2148,8 @@ struct bothy_token {
     const char *parent_id;                  /* What it was minted from. "" for an API key. */
     const char *const *methods;             /* A minted token's limits, each empty if there is none. */
     const char *project, *workspace_id;
+    const char *task; /* Whose token or review link it is. */
+    bool review;
 };
 
 struct bothy_token_list {

@@ -17,7 +17,14 @@ SHOWN = {name: name for name in """
     Retention Route Scheduling Secret SecretRule Service ServiceSpec Share Snapshot Storage Tenant Terminal Tier Token
     Verification Visit Volume VolumeUser Wait Webhook
     App Approval Artifact Build Difference Environment Image ImageConfig Release ReleaseRule Source Step
-    Trigger CodeContext CodeError CodeValue Table TableRow TimeLimit""".split()} | {
+    Trigger CodeContext CodeError CodeValue Table TableRow TimeLimit
+    Comment CommentAnchor ModelPrices ModelTokens Review Task TaskBudget TaskChange TaskCost TaskGroup TaskNote
+    TaskReport TaskSpend TaskTurn TaskVerification TaskWaiver TraceItem""".split()} | {
+    "CommentServiceWaitResponse": "Feedback",
+    "ReviewServiceOpenAppResponse": "ReviewApp",
+    "TaskServiceCreateResponse": "NewTask",
+    "TaskServiceCreateTokenResponse": "TaskToken",
+    "TaskServiceGetDiffResponse": "TaskDiff",
     "BrowserServiceOpenResponse": "DevTools",
     "BrowserServiceScreenshotResponse": "Screenshot",
     "BlobServiceCreateResponse": "Blob",
@@ -46,13 +53,16 @@ SHOWN = {name: name for name in """
 }
 BASES = {"FileInfo": "(_Stat)"}
 # A field of one of these types is None where it is absent. Any other message is always there.
-ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Table", "Terminal"}
-ABSENT_FIELDS = {"App.files", "Build.app", "Build.source", "BuildNews.build", "NewTenant.token", "Storage.time"}
+ABSENT_TYPES = {"Activity", "Exited", "FileVersion", "Interruption", "Storage", "Table", "Terminal", "CommentAnchor",
+                "ModelPrices", "TaskReport", "TaskVerification", "TaskWaiver"}
+ABSENT_FIELDS = {"App.files", "Build.app", "Build.source", "BuildNews.build", "NewTenant.token", "Storage.time",
+                 "Task.egress", "TraceItem.tokens"}
 PRESENT_TIMES = {"time", "create_time", "modify_time"}
-# Strings that hold a decimal number, which is None where a line has none or a budget has yet to be counted.
+# Strings that hold a decimal number, which is None where there is none, or none yet.
 DECIMALS = {"above", "allowance", "amount", "credit", "minimum", "price", "quantity", "recomputed_total", "remaining",
-            "spent", "total", "unit_price"}
-ABSENT_DECIMALS = {"InvoiceLine.quantity", "InvoiceLine.unit_price", "Budget.spent"}
+            "spent", "total", "unit_price", "amount_per_accepted", "wasted_amount", "input", "output", "cached"}
+ABSENT_DECIMALS = {"InvoiceLine.quantity", "InvoiceLine.unit_price", "Budget.spent", "TaskBudget.amount",
+                   "TaskGroup.amount_per_accepted"}
 SCALARS = {Field.TYPE_STRING: ("str", '""'), Field.TYPE_BYTES: ("bytes", 'b""'), Field.TYPE_BOOL: ("bool", "False"),
            Field.TYPE_DOUBLE: ("float", "0.0"), Field.TYPE_FLOAT: ("float", "0.0")}
 

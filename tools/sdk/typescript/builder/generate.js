@@ -20,10 +20,26 @@ const RENAMED = {
   File: "FilePart",
   Event: "ClusterEvent",
   Node: "ClusterNode",
+  Comment: "TaskComment",
 };
-const NEVER_ABSENT = new Set(["time", "create_time", "modify_time", "resources", "quota", "config", "spec"]);
+const NEVER_ABSENT = new Set([
+  "time",
+  "create_time",
+  "modify_time",
+  "resources",
+  "quota",
+  "config",
+  "spec",
+  "task",
+  "budget",
+  "spend",
+  "change",
+  "measured_tokens",
+  "reported_tokens",
+]);
 const SOMETIMES_ABSENT = new Set([
   "Storage.time",
+  "TaskBudget.time",
   "App.resources",
   "File.modify_time",
   "TenantServiceCreateResponse.token",

@@ -2,17 +2,19 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { CHANGES } from "./generated/schema.js";
 import type * as types from "./generated/types.js";
+import { METHODS } from "./methods.js";
 import { Retries } from "./retry.js";
-import { keyFor, METHODS, only } from "./session.js";
+import { keyFor, only } from "./session.js";
 import type { Session } from "./session.js";
 import type { CallOptions, Many, Plain } from "./values.js";
 
 /** These change something, but to do them twice does no harm, or the workspace keeps the key with the command. */
-const HARMLESS = /\.(delete|set\w*|update|start|stop|sleep|save|cancel|resize|makeDirectory)$|^process\.run$/;
+const HARMLESS =
+  /\.(delete|set\w*|update|start|stop|sleep|save|cancel|resize|makeDirectory)$|^process\.run$|^task\.(finish|accept|rollback)$/;
 /** These take as long as their work does. */
 const SLOW = new RegExp(
   "^(sandbox|snapshot|cluster|invoice|browser)\\.|^process\\.(run|wait|write)$|^file\\.(move|remove)$|" +
-    "^(workspace|service)\\.(create|fork|start|stop|save|delete)$",
+    "^(workspace|service)\\.(create|fork|start|stop|save|delete)$|^task\\.(create|wait|rollback)$|^comment\\.wait$",
 );
 
 function isHarmless(name: string, request: Plain): boolean {

@@ -15,6 +15,8 @@ import type { Result } from "./output.js";
 import { Session } from "./session.js";
 import { authorities, choose } from "./settings.js";
 import type { Settings } from "./settings.js";
+import { makeComments, makeTasks } from "./tasks.js";
+import type { Comments, Tasks } from "./tasks.js";
 import type { CallOptions, Input } from "./values.js";
 import { apart, Sandbox, Workspace } from "./workspace.js";
 import type { Options } from "./workspace.js";
@@ -51,6 +53,9 @@ export class Client implements Disposable {
   readonly blobs: Blobs;
   readonly builds: Builds;
   readonly releases: Releases;
+  readonly tasks: Tasks;
+  readonly reviews: types.ReviewService;
+  readonly comments: Comments;
   readonly #session: Session;
   readonly #ownsConnections: boolean;
 
@@ -63,6 +68,9 @@ export class Client implements Disposable {
     this.blobs = makeBlobs(session, api.blob);
     this.builds = makeBuilds(session, api.build);
     this.releases = makeReleases(api.release, this.builds);
+    this.tasks = makeTasks(api.task);
+    this.reviews = api.review;
+    this.comments = makeComments(api.comment);
     this.workspaces = {
       async create(options = {}) {
         const { workspace, created } = await api.workspace.create(...apart(options));

@@ -15,5 +15,6 @@ export { CommandFailed, lines } from "./output.js";
 export type { Chunk, Result, StreamName } from "./output.js";
 export type { Offsets, Patience, Process } from "./process.js";
 export type { Settings } from "./settings.js";
+export type { Comments, Tasks } from "./tasks.js";
 export type { CallOptions, Input, Many } from "./values.js";
 export type { Options, Sandbox, Workspace } from "./workspace.js";

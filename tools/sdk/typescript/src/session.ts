@@ -1,26 +1,17 @@
 // Calls to one cluster as one caller: their connections, their headers and their retries.
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createFileRegistry, fromBinary } from "@bufbuild/protobuf";
 import type { DescMethod, DescMethodStreaming, Message } from "@bufbuild/protobuf";
-import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
 import type { Connections } from "./connections.js";
 import { BothyError, fromTransport, hasReason } from "./errors.js";
-import { CHANGES, DESCRIPTORS, FOR_OPERATOR, VERSION } from "./generated/schema.js";
+import { CHANGES, FOR_OPERATOR, VERSION } from "./generated/schema.js";
+import { METHODS } from "./methods.js";
 import { Retries } from "./retry.js";
 import { pack, unpack } from "./values.js";
 import type { CallOptions, Many, Plain } from "./values.js";
 
 /** How long a cluster that has never answered is tried: its address is more likely wrong than its edge restarting. */
 const FIRST_CONTACT_MS = 1000;
-
-const schema = createFileRegistry(fromBinary(FileDescriptorSetSchema, Buffer.from(DESCRIPTORS, "base64")));
-/** By names such as "workspace.get". */
-export const METHODS = new Map(
-  [...schema]
-    .flatMap((each) => (each.kind === "service" ? each.methods : []))
-    .map((method) => [`${method.parent.name.replace(/Service$/, "").toLowerCase()}.${method.localName}`, method]),
-);
 
 export interface Caller {
   token: string;

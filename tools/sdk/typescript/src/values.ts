@@ -53,7 +53,7 @@ function packMessage(field: DescField, type: DescMessage, value: unknown): Refle
 function packItem(field: DescField, value: unknown): unknown {
   if (field.enum) return packWord(field, field.enum, value);
   if (field.message) return packMessage(field, field.message, value);
-  if (field.scalar === ScalarType.BYTES && typeof value === "string") return Buffer.from(value);
+  if (field.scalar === ScalarType.BYTES && typeof value === "string") return new TextEncoder().encode(value);
   if (!WIDE.includes(field.scalar)) return value;
   return Number.isInteger(value) ? BigInt(value as number) : refuse(field, "a whole number");
 }

@@ -35,7 +35,8 @@ PAGE_SIZE_MAX = 1000
 PIECE_BYTES = 256 * 1024
 "No request carries more content."
 _SECONDS_MAX = 315_576_000_000  # A Duration's.
-_NAME_FIELDS = {"argv", "cwd", "env", "link_target", "old_path", "output_pattern", "path", "shell"}
+_NAME_FIELDS = {"argv", "cwd", "env", "ignore", "link_target", "old_path", "output_pattern", "outside_paths", "path",
+                "scope", "shell"}
 _ESCAPES = re.compile("[\uef80-\uefff]")
 _TO_ESCAPE = re.compile("[\uef80-\uefff\udc80-\udcff]")
 
@@ -141,6 +142,8 @@ def pack(value: Any, kind: type[Q]) -> Q | None:
                 fields[field.name] = word(getattr(types, field.enum_type.name), item)
         elif field.message_type and not field.message_type.GetOptions().map_entry:
             fields[field.name] = duration(item)
+        elif field.type == field.TYPE_STRING and field.name in types._DECIMALS:
+            fields[field.name] = "" if item is None else money(item)
         else:
             fields[field.name] = escape(item) if _is_name(field) else item
     message: Q = kind(**fields)
@@ -152,7 +155,7 @@ def pack_all(values: Iterable[Any], kind: type[Q]) -> list[Q]:
 
 
 def _is_name(field: Any) -> bool:
-    return field.name in _NAME_FIELDS or field.full_name == "bothy.v1.FileInfo.name"
+    return field.name in _NAME_FIELDS or field.full_name in ("bothy.v1.FileInfo.name", "bothy.v1.TraceItem.paths")
 
 
 def _moment(value: Timestamp) -> datetime:

@@ -19,12 +19,14 @@ from ._releases import Environments, Releases
 from ._routes import Names, Routes, Shares, Visits
 from ._services import Services
 from ._snapshots import Snapshots
+from ._tasks import Comments, Reviews, Tasks
 from ._usage import Budgets, Usage
 from ._webhooks import Webhooks
 from ._workspace import Mounts, Sandbox, Workspace, Workspaces
 
-__all__ = ["Accounts", "Audit", "Blobs", "Browser", "Budgets", "Builds", "Client", "Cluster", "Command", "Connection",
-           "Contexts", "Egress", "Environments", "EventStream", "Events", "File", "Files", "Images", "Invoices",
-           "Mounts", "Names", "Nodes", "Output", "Plans", "Policy", "Principals", "Process", "Processes", "Projects",
-           "Releases", "Routes", "Sandbox", "Search", "Secrets", "Services", "Shares", "Snapshots", "Stripe", "Tenants",
-           "Tokens", "Triggers", "Usage", "Visits", "Volumes", "Watch", "Webhooks", "Workspace", "Workspaces"]
+__all__ = ["Accounts", "Audit", "Blobs", "Browser", "Budgets", "Builds", "Client", "Cluster", "Command", "Comments",
+           "Connection", "Contexts", "Egress", "Environments", "EventStream", "Events", "File", "Files", "Images",
+           "Invoices", "Mounts", "Names", "Nodes", "Output", "Plans", "Policy", "Principals", "Process", "Processes",
+           "Projects", "Releases", "Reviews", "Routes", "Sandbox", "Search", "Secrets", "Services", "Shares",
+           "Snapshots", "Stripe", "Tasks", "Tenants", "Tokens", "Triggers", "Usage", "Visits", "Volumes", "Watch",
+           "Webhooks", "Workspace", "Workspaces"]

@@ -26,6 +26,7 @@ from ._runtime import opener
 from ._session import Connections, Session, new_key
 from ._source import Data
 from ._stream import Closing
+from ._tasks import Comments, Reviews, Tasks
 from ._usage import Budgets, Usage
 from ._webhooks import Webhooks
 from ._workspace import Sandbox, Workspace, Workspaces, create_request, queue_seconds
@@ -61,6 +62,9 @@ class Client(Closing):
         self.triggers = Triggers(session)
         self.environments = Environments(session)
         self.releases = Releases(session)
+        self.tasks = Tasks(session)
+        self.reviews = Reviews(session)
+        self.comments = Comments(session)
         self.names = Names(session)
         self.visits = Visits(session)
         self.egress = Egress(session)

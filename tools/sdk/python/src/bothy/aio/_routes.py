@@ -89,7 +89,8 @@ class Visits:
         self._session = session
 
     def list(self, *, workspace: str = "", route: str = "", start_time: datetime | None = None,
-             end_time: datetime | None = None, newest_first: bool = False, page_size: int = 0) -> Iter[Visit]:
+             end_time: datetime | None = None, newest_first: bool = False, token_id: str = "",
+             only_pages: bool = False, page_size: int = 0) -> Iter[Visit]:
         return self._session.pages(methods.VISIT_LIST, visit_pb2.VisitServiceListRequest(
             workspace=workspace, route=route, start_time=timestamp(start_time), end_time=timestamp(end_time),
-            newest_first=newest_first, page_size=page_size), "visits", Visit)
+            newest_first=newest_first, token_id=token_id, only_pages=only_pages, page_size=page_size), "visits", Visit)
