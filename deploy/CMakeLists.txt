@@ -14,6 +14,18 @@ install(PROGRAMS bothy-setup TYPE BIN)
 install(DIRECTORY config prometheus DESTINATION share/bothy)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/bothy)
 
+# The console, if tools/console/make-bundle has put it there. Its files' names change, so the old ones go.
+set(console share/bothy/console)
+install(CODE "
+  file(GLOB installed \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${console}/*)
+  foreach(path \${installed})
+    get_filename_component(name \${path} NAME)
+    if(EXISTS ${CMAKE_BINARY_DIR}/${console}/index.html AND NOT EXISTS ${CMAKE_BINARY_DIR}/${console}/\${name})
+      file(REMOVE \${path})
+    endif()
+  endforeach()")
+install(DIRECTORY ${CMAKE_BINARY_DIR}/${console} DESTINATION share/bothy OPTIONAL PATTERN .sum EXCLUDE)
+
 # A unit names its program by the prefix, which is known only when it is installed.
 install(CODE "
   set(BIN \${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_BINDIR})

@@ -35,6 +35,11 @@ workspace_domain: "@WORKSPACE_DOMAIN@"
 # No workspace may reach these, nor any node's own address.
 cluster_addresses: ["@MACHINES@"]
 
+# Signing in to the console by OpenID Connect: console.md.
+#oidc_issuer: https://accounts.example.com
+#oidc_client_id: bothy
+#oidc_client_secret_file: oidc.secret
+
 # How many times its cores and its memory may be placed on a node.
 #cpu_overcommit: 64
 #memory_overcommit: 4
