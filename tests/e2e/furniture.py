@@ -66,3 +66,9 @@ def survey(path):
         if name not in (b"hosts", b"hostname", b"resolv.conf", b"bothy-gateway.crt", b"ssl"): survey(path + b"/" + name)
 survey(b"/workspace"); survey(b"/etc"); print(oct(os.stat("/").st_mode))
 """
+
+
+def survey(ws):
+    """Without /etc's own line, since each start changes its time."""
+    lines = ws.run(["python3", "-c", SURVEY], user="root", check=True).stdout.splitlines()
+    return [line for line in lines if not line.startswith("[b'/etc',")]

@@ -97,6 +97,7 @@ class Web(http.server.SimpleHTTPRequestHandler):
     def mirror(self):
         """Sends each piece of the body back as it comes."""
         self.send_response(200)
+        self.send_header("Content-Type", self.headers.get("Accept", "*/*"))
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for piece in self.pieces():

@@ -358,6 +358,28 @@ static void a_budget_and_a_cost_come_back_as_decimal_text(void **state) {
     assert_fails(bothy_invoice_get(client, "INV-999999", &error), "INVOICE_NOT_FOUND");
 }
 
+static void a_task_is_reviewed_and_rolled_back(void **state) {
+    const struct bothy_task *task = keep(bothy_task_create(
+        client, WORKSPACE, "It is done",
+        BOTHY_OPTIONS(bothy_task_options, .scope = LIST("src"), .verify = "echo no; exit 3", .output_price = "1000000"),
+        &error));
+    char id[64];
+    (void)snprintf(id, sizeof id, "%s", task->id);
+    assert_string_equal(task->options->scope[0], "/workspace/src");
+    keep(bothy_task_report_tokens(client, id, "m", (struct bothy_model_tokens){ .output = 2 }, &error));
+    keep(bothy_task_finish(client, id, "", &error));
+    task = keep(bothy_task_wait(client, id, &error));
+    assert_true(task->report->exit_code == 3 && task->spend->reported_tokens->output == 2 && task->blockers[0]);
+    assert_string_equal(task->spend->costs[0]->amount, "2");
+    assert_fails(bothy_task_accept(client, id, &error), "TASK_BLOCKED");
+    keep(bothy_comment_create(client, id, "Why?", BOTHY_OPTIONS(bothy_comment_options, .page = "/a"), &error));
+    const struct bothy_comment_list *comments = keep(bothy_comment_list(client, id, &error));
+    assert_string_equal(comments->items[0]->page, "/a");
+    assert_fails(bothy_review_open_app(client, id, &error), "ROUTE_NOT_FOUND");
+    assert_string_equal(((const struct bothy_task *)keep(bothy_task_rollback(client, id, &error)))->state,
+                        "rolled_back");
+}
+
 static int set_up(void **state) {
     client = bothy_open(NULL, &error);
     assert_non_null(client);
@@ -397,6 +419,7 @@ int main(void) {
         cmocka_unit_test(a_policy_that_was_read_can_be_given_back),
         cmocka_unit_test(egress_that_was_read_can_be_given_back),
         cmocka_unit_test(a_budget_and_a_cost_come_back_as_decimal_text),
+        cmocka_unit_test(a_task_is_reviewed_and_rolled_back),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

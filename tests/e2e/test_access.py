@@ -49,6 +49,13 @@ NAMES_NOTHING = {
                      "ReleaseServiceApproveRequest.digest", "RouteServiceDeleteRequest.release",
                      "EnvironmentServiceSetRequest.route"]),
     "code": f"print(open('{SECRET_FILE}', 'a+').write('more'))", "CodeServiceCreateRequest.name": "made",
+    "outcome": "It is done", "tokens": {"input": 1}, "TaskServiceAddNoteRequest.text": "A note",
+    "CommentServiceCreateRequest.text": "A comment", "CommentServiceResolveRequest.comment": 1,
+    "ReviewServiceCreateRequest.port": None, "ReviewServiceCreateRequest.path": "/",
+    "CommentServiceWaitRequest.timeout": "0.001s",
+    **dict.fromkeys(["stop_condition", "scope", "ignore", "model_prices", "verify", "model", "summary", "reviewer",
+                     "anchor", "reply_to", "author", "TaskServiceCreateRequest.budget",
+                     "TaskServiceReviseRequest.budget"]),
     **dict.fromkeys(["time_limit", "context", "width_pixels", "height_pixels", "wait_for"]),
     **dict.fromkeys(["scheduling", "types", "dedicate_to", "ClusterServiceExplainRequest.name"]),
     **dict.fromkeys(["month", "start_date", "end_date", "group_by", "line", "remove_labels", "address", "tax_id",
@@ -60,9 +67,10 @@ NAMES_NOTHING = {
 }
 # Without these a request is about no one thing in particular, or is not valid.
 SUBJECTS = {"workspace", "process_id", "port", "token", "service", "snapshot", "volume", "budget", "webhook", "node",
-            "build", "release", "digest", "trigger"}
+            "build", "release", "digest", "trigger", "task", "review"}
 BUILD_SERVICES = ("BlobService", "BuildService", "EnvironmentService", "ImageService", "ReleaseService",
                   "TriggerService")
+TASK_SERVICES = ("TaskService", "ReviewService", "CommentService")
 # What the rightful request meets, where that is not success.
 HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import": "BAD_ARCHIVE",
               "PortService/Forward": "NOTHING_LISTENS", "ClusterService/Restore": "BAD_ARCHIVE",
@@ -76,7 +84,11 @@ HINDRANCES = {"VolumeService/Delete": "VOLUME_IN_USE", "SnapshotService/Import":
 PASSED_ON = {"ShareService/Create": ["preview"], "NodeService/Invite": ["NodeService/Join"],
              "ImageService/Capture": ["SnapshotService/Export"], "ImageService/Build": ["SnapshotService/Export"],
              "BuildService/Create": ["SnapshotService/Export", "ReleaseService/Create"],
-             "BuildService/Retry": ["ReleaseService/Create"]}
+             "BuildService/Retry": ["ReleaseService/Create"],
+             "TaskService/Rollback": ["SnapshotService/Restore"]}
+# These make a token for many methods, which no narrower one can.
+TAKE_A_KEY = {"TaskService/Create", "TaskService/CreateToken", "ReviewService/Create",
+              "EnvironmentService/Set", "EnvironmentService/Delete"}  # The owner's has a rule, and so takes an admin.
 # They grow by themselves, and each shows the victim's workspace.
 LOGS = {"UsageService/Export", "AuditService/List", "VisitService/List", "EgressService/ListDecisions",
         "EgressService/Suggest"}
@@ -102,6 +114,7 @@ def naming(victim, method, by_id):
         "build": victim.build, "release": victim.release, "environment": victim.environment, "image": victim.image,
         "trigger": victim.trigger, "digest": victim.blob, "blob_digest": victim.blob, "to_project": victim.project,
         "source": {"workspace": victim.workspace_id} if by_id else {"blobDigest": victim.blob},
+        "task": victim.task, "review": victim.review, "owner": victim.principal,
         "page_token": victim.page_tokens.get(method.name, ""),
         "name": {"WorkspaceService": victim.workspace, "ProjectService": victim.project, "TenantService": victim.tenant,
                  "PrincipalService": victim.principal, "ServiceService": victim.service,
@@ -178,11 +191,20 @@ def add_builds(cluster, victim):
     victim.build, victim.release = release.build, release.id
 
 
-def make_victim(cluster, with_builds=True):
+def add_task(cluster, victim):
+    """In review, where nothing of it changes with time."""
+    client = cluster.client(token=victim.key)
+    victim.task = client.tasks.finish(client.tasks.create(victim.workspace, victim.secret)).id
+    victim.review = client.reviews.create(victim.task).id
+    client.comments.create(victim.secret, task=victim.task)
+
+
+def make_victim(cluster, with_builds=True, with_task=True):
     """A tenant with one of everything, all in one project and workspace."""
     victim = types.SimpleNamespace(**{thing: unique(thing[0]) for thing in (
         "tenant", "external_id", "project", "workspace", "principal", "secret", "service", "snapshot", "volume",
-        "route", "secret_name", "budget", "webhook", "trigger", "environment", "build", "release", "blob")},
+        "route", "secret_name", "budget", "webhook", "trigger", "environment", "build", "release", "blob",
+        "task", "review")},
         page_tokens={}, image="default")
     victim.key = cluster.api("TenantService/Create", {
         "name": victim.tenant, "externalId": victim.external_id, "createKey": True}, cluster.admin_token)["secret"]
@@ -214,6 +236,8 @@ def make_victim(cluster, with_builds=True):
                             argv=["sh", "-c", "echo $SECRET; read line"], terminal={})["processId"]
     if with_builds:
         add_builds(cluster, victim)
+    if with_task:
+        add_task(cluster, victim)
     victim.cursor = call(cluster, "EventService/Watch", {"fromStart": True, "untilNow": True},
                          victim.key).messages[0].cursor
     return victim
@@ -228,6 +252,9 @@ def look_at(cluster, victim):
     assert {reading.reason for reading in readings.values()} == {"OK"}
     first = {name: reading.messages[0] for name, reading in readings.items() if reading.messages}
     workspaces = [first["WorkspaceService/Get"].workspace, *first["WorkspaceService/List"].workspaces]
+    tasks = [first[name].task for name in ("TaskService/Get", "TaskService/Wait", "CommentService/Wait")]
+    for each in *tasks, *first["TaskService/List"].tasks, *first["TaskService/Compare"].groups:
+        each.ClearField("spend")  # Its last second is metered later.
     for workspace in workspaces:
         workspace.ClearField("activity")  # Reading files is activity.
     for each in *workspaces, first["VolumeService/Get"].volume, *first["VolumeService/List"].volumes:
@@ -241,7 +268,7 @@ def marks_of(victim):
     return {victim.workspace, victim.workspace_id, victim.project, victim.principal, victim.token_id, victim.secret,
             victim.service, victim.snapshot, victim.volume, victim.volume_id, victim.route, victim.share_id,
             victim.secret_name, victim.budget, victim.webhook, victim.build, victim.release, victim.image,
-            victim.environment, victim.trigger}
+            victim.environment, victim.trigger, victim.task, victim.review}
 
 
 @pytest.fixture(scope="module")
@@ -364,8 +391,8 @@ def test_nobody_else_can_call_it_on_a_tenants_things(cluster, method, victim, su
 
 
 def least_token(cluster, method, owner):
-    """The narrowest that the table says will do. The owner's environment has a rule, and so takes an admin."""
-    if method.scope in ("MANAGE", "SELF") or method.name in ("EnvironmentService/Set", "EnvironmentService/Delete"):
+    """The narrowest that the table says will do."""
+    if method.scope in ("MANAGE", "SELF") or method.name in TAKE_A_KEY:
         return owner.key
     place = {"PROJECT": {"project": owner.project}, "WORKSPACE": {"workspace": owner.workspace}}.get(method.reach, {})
     parent = cluster.admin_token if method.scope in OPERATORS else owner.key
@@ -374,7 +401,7 @@ def least_token(cluster, method, owner):
 
 @every_method
 def test_the_same_request_passes_with_a_rightful_token(cluster, method):
-    owner = make_victim(cluster, with_builds=method.name.startswith(BUILD_SERVICES))
+    owner = make_victim(cluster, method.name.startswith(BUILD_SERVICES), method.name.startswith(TASK_SERVICES))
     answer = call(cluster, method.name, request_for(method, owner), least_token(cluster, method, owner))
     # Some ask to make what is there in another form, or to delete what is in use.
     assert answer.reason in ("OK", "ALREADY_EXISTS", "FAILED_PRECONDITION", HINDRANCES.get(method.name)), answer.text

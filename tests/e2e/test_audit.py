@@ -93,6 +93,8 @@ def test_every_changing_method_leaves_one_entry_and_no_reading_one_does(cluster)
                   "webhook": "n", "build": "b"}
         if method.name.startswith("ReleaseService/"):
             values["release"] = "r"
+        if method.name.startswith(("TaskService/", "ReviewService/", "CommentService/")):
+            values.update(budget=None, task="t", review="a" * 12, outcome="Anything")
         if method.name == "InvoiceService/Close":
             values["month"] = "2025-10"
         body = {name: value for name, value in values.items() if name in method.request.fields_by_name}

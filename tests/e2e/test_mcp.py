@@ -133,7 +133,9 @@ def test_the_tokens_scope_decides_what_is_listed_and_what_can_be_done(cluster, w
     admin.workspaces.create("own")
     admin.principals.create("rev", "reviewer")
     with connected(cluster, "http", admin.tokens.create(principal="rev").secret) as reviewer:
-        assert set(reviewer.tools()) == {"list_workspaces", "get_workspace", "share_link"}
+        assert set(reviewer.tools()) == {
+            "list_workspaces", "get_workspace", "share_link", "list_tasks", "get_task", "task_diff", "task_trace",
+            "review_link", "wait_for_comments", "add_comment", "reply_to_comment", "revise_task", "accept_task"}
         assert reviewer("exec", fails=True, workspace="own", command="true").startswith("PERMISSION_DENIED")
         assert "cost" not in reviewer("get_workspace", workspace="own")
     with connected(cluster, "stdio", admin.tokens.mint(workspace="own").secret) as confined:

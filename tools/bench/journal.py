@@ -16,18 +16,18 @@ SEGMENT_BYTES = 1 << 20
 RUNNING, ASLEEP, STOPPED = (f"WORKSPACE_STATE_{name}" for name in ("RUNNING", "ASLEEP", "STOPPED"))
 
 
-def load_record_class() -> Any:
+def load_internal_class(file_name: str, name: str) -> Any:
     pool: Any = descriptor_pool.DescriptorPool()
     with tempfile.NamedTemporaryFile() as out:
         subprocess.run(["protoc", f"-I{PROTO}", "--include_imports", f"--descriptor_set_out={out.name}",
-                        PROTO / "bothy/internal/v1/record.proto"], check=True)
+                        PROTO / "bothy/internal/v1" / file_name], check=True)
         for file in descriptor_pb2.FileDescriptorSet.FromString(out.read()).file:
             pool.Add(file)
     make: Any = getattr(message_factory, "GetMessageClass", None) or message_factory.MessageFactory(pool).GetPrototype
-    return make(pool.FindMessageTypeByName("bothy.internal.v1.Record"))
+    return make(pool.FindMessageTypeByName(f"bothy.internal.v1.{name}"))
 
 
-Record = load_record_class()
+Record = load_internal_class("record.proto", "Record")
 
 
 def life(start_us: int, placement: Mapping[str, Any], **fields: Any) -> bytes:
