@@ -195,6 +195,7 @@ def add_task(cluster, victim):
     """In review, where nothing of it changes with time."""
     client = cluster.client(token=victim.key)
     victim.task = client.tasks.finish(client.tasks.create(victim.workspace, victim.secret)).id
+    client.workspace(victim.workspace).save()  # The report's snapshot would otherwise be stored a minute later.
     victim.review = client.reviews.create(victim.task).id
     client.comments.create(victim.secret, task=victim.task)
 
