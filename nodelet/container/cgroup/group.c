@@ -9,6 +9,7 @@
 #include <libcgroup.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #define CPU_PERIOD_US 100000  /* The kernel's default, which we leave as it is. */
 #define CPU_QUOTA_US_MIN 1000 /* It accepts no less, */
@@ -61,25 +62,6 @@ size_t group_hierarchy_count(const struct tree *tree, bool freezable) {
     return tree->v2 || freezable ? tree->count : HIERARCHY_FREEZER;
 }
 
-int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, bool freezable,
-                 struct err *err) {
-    struct group_setting settings[GROUP_SETTINGS_MAX];
-    size_t count = group_settings(tree->v2, tree->limits_swap, limits, settings);
-    int code = 0;
-    /* libcgroup gives a cgroup one path for all its controllers, and on v1 ours differ. */
-    for (size_t i = 0; code == 0 && i < group_hierarchy_count(tree, freezable); i++) {
-        scoped(drop_mem) char *name = mem_printf("%s/%s/%s", tree->base[i], tree->name, group);
-        struct cgroup *cgroup = cgroup_new_cgroup(name);
-        code = cgroup ? 0 : ECGFAIL;
-        for (size_t each = 0; code == 0 && each < HIERARCHY_COUNT; each++)
-            if (tree->v2 ? each != HIERARCHY_CPUACCT && each != HIERARCHY_FREEZER : each == i)
-                code = add_controller(cgroup, each, settings, count);
-        if (code == 0) code = cgroup_create_cgroup(cgroup, 1 /* Leave its owner alone. */);
-        cgroup_free(&cgroup);
-    }
-    return code == 0 ? 0 : tree_library_error(code, "make the container's cgroup with its limits", err);
-}
-
 static int write_file(const struct tree *tree, enum hierarchy hierarchy, const char *group, const char *file,
                       const char *value, struct err *err) {
     scoped(drop_mem) char *path = tree_path(tree, hierarchy, group, file);
@@ -103,6 +85,39 @@ static int write_settings(const struct tree *tree, const char *group, enum hiera
         if (each->hierarchy == hierarchy && write_file(tree, hierarchy, group, each->file, each->value, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+/* With its parents, and on v2 the controllers that they must pass down. */
+static int create_with_parents(const struct tree *tree, const char *group, const struct container_limits *limits,
+                               bool freezable, struct err *err) {
+    struct group_setting settings[GROUP_SETTINGS_MAX];
+    size_t count = group_settings(tree->v2, tree->limits_swap, limits, settings);
+    int code = 0;
+    /* libcgroup gives a cgroup one path for all its controllers, and on v1 ours differ. */
+    for (size_t i = 0; code == 0 && i < group_hierarchy_count(tree, freezable); i++) {
+        scoped(drop_mem) char *name = mem_printf("%s/%s/%s", tree->base[i], tree->name, group);
+        struct cgroup *cgroup = cgroup_new_cgroup(name);
+        code = cgroup ? 0 : ECGFAIL;
+        for (size_t each = 0; code == 0 && each < HIERARCHY_COUNT; each++)
+            if (tree->v2 ? each != HIERARCHY_CPUACCT && each != HIERARCHY_FREEZER : each == i)
+                code = add_controller(cgroup, each, settings, count);
+        if (code == 0) code = cgroup_create_cgroup(cgroup, 1 /* Leave its owner alone. */);
+        cgroup_free(&cgroup);
+    }
+    return code == 0 ? 0 : tree_library_error(code, "make the container's cgroup with its limits", err);
+}
+
+/* libcgroup reads the mount table and walks the parents at each call, so it is left to make only a tenant's first. */
+int group_create(const struct tree *tree, const char *group, const struct container_limits *limits, bool freezable,
+                 struct err *err) {
+    for (size_t i = 0; i < group_hierarchy_count(tree, freezable); i++) {
+        scoped(drop_mem) char *dir = tree_path(tree, i, group, "");
+        if (mkdir(dir, 0755) < 0) return create_with_parents(tree, group, limits, freezable, err);
+    }
+    for (size_t i = 0; i < HIERARCHY_COUNT; i++)
+        if (write_settings(tree, group, i, limits, false, err) < 0)
+            return create_with_parents(tree, group, limits, freezable, err);
     return 0;
 }
 

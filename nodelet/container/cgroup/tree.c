@@ -174,6 +174,7 @@ static int kill_members(const struct removal *removal, const char *dir, struct e
 static int remove_group(const struct removal *removal, struct err *err) {
     /* It ends in a slash, so that a cgroup's files, which remove_child also brings here, are not found. */
     scoped(drop_mem) char *dir = tree_path(removal->tree, removal->hierarchy, removal->group, "");
+    if (rmdir(dir) == 0 || errno == ENOENT) return 0;
     uint64_t deadline_ms = clock_monotonic_ms() + REMOVE_TIMEOUT_MS;
     for (int attempt = 0; access(dir, F_OK) == 0; attempt++) {
         if (attempt > 0 && (kill_members(removal, dir, err) < 0 ||
