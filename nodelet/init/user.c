@@ -89,6 +89,8 @@ FILE *user_open_database(const char *path) {
         return NULL;
     FILE *file = fdopen(fd, "r");
     if (file) (void)take_fd(&fd);
+    /* After a seek glibc knows its place, which it would otherwise ask the kernel twice for each line. */
+    if (file) (void)fseek(file, 0, SEEK_SET);
     return file;
 }
 
