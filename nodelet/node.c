@@ -39,6 +39,8 @@ static const struct config_key keys[] = {
     KEY("store", STRING, store_dir, ""),
     KEY("store_every", DURATION, store_every_ms, "60s"),
     KEY("evict_after", DURATION, evict_after_ms, "24h"),
+    KEY("ready_sandboxes", NUMBER, ready_max, "8"),
+    KEY("ready_sandbox_lifetime", DURATION, ready_lifetime_ms, "5m"),
     KEY("containers_max", NUMBER, containers_max, "0"),
     { 0 },
 };
@@ -79,7 +81,10 @@ static int open_workspaces(struct node *node, struct loop *loop, const struct no
     node->cache_dir = mem_printf("%s/images", settings->state_dir);
     node->images = images_new(settings->image_dir, node->cache_dir);
     struct workspaces_options options = {
-        .runtime = { .state_dir = settings->state_dir, .pool_bytes = settings->pool_bytes },
+        .runtime = { .state_dir = settings->state_dir,
+                     .pool_bytes = settings->pool_bytes,
+                     .ready_max = settings->ready_max,
+                     .ready_lifetime_ms = settings->ready_lifetime_ms },
         .journal_dir = journal_dir,
         .gateway = settings->gateway,
         .images = node->images,

@@ -10,6 +10,7 @@ struct node_settings {
     char *scheduler, *scheduler_key, *billing, *billing_key;
     char *gateway, *state_dir, *image_dir, *store_dir;
     uint64_t pool_bytes, layer_bytes_max, init_patience_ms, store_every_ms, evict_after_ms, containers_max;
+    uint64_t ready_max, ready_lifetime_ms;
 };
 
 /* Serves until SIGTERM, which deletes the sandboxes and leaves the workspaces running. */

@@ -34,7 +34,7 @@ bool container_is_booted(const struct container *container) {
 }
 
 struct sockaddr_un container_init_address(const struct container *container) {
-    return registry_address(&container->runtime->host.registry, container_id(container));
+    return registry_address(&container->runtime->host.registry, container->life.entry.name);
 }
 
 /* Moves the calling thread alone. Init cannot have left its namespaces: the filter forbids it. */
@@ -125,7 +125,7 @@ static bool is_shm_full(const struct life *life) {
 }
 
 int container_read_pressure(struct container *container, struct container_pressure *ret_pressure, struct err *err) {
-    scoped(drop_mem) char *group = life_group(container->life.entry.tenant, container_id(container));
+    scoped(drop_mem) char *group = life_group(&container->life);
     const struct host *host = &container->runtime->host;
     const struct life *life = &container->life;
     if (group_read_pressure(&host->tree, group, ret_pressure, err) < 0) return -1;

@@ -14,12 +14,13 @@
 
 static void start_queued(struct runtime *runtime);
 
-static struct container_spec *copy_spec(const struct container_spec *spec) {
+struct container_spec *spec_copy(const struct container_spec *spec) {
     struct container_spec *copy = mem_new(struct container_spec);
     const char **layers = mem_alloc(spec->layer_count + 1, sizeof *layers);
     for (size_t i = 0; i < spec->layer_count; i++) layers[i] = mem_strdup(spec->layers[i]);
-    /* The rest is in the life's entry already. */
-    *copy = (struct container_spec){ .hostname = mem_strdup(spec->hostname),
+    *copy = (struct container_spec){ .tenant = mem_strdup(spec->tenant),
+                                     .sandbox = spec->sandbox,
+                                     .hostname = mem_strdup(spec->hostname),
                                      .layers = layers,
                                      .layer_count = spec->layer_count,
                                      .limits = spec->limits,
@@ -28,11 +29,12 @@ static struct container_spec *copy_spec(const struct container_spec *spec) {
     return copy;
 }
 
-static void free_spec(struct container_spec *spec) {
+void spec_free(struct container_spec *spec) {
     if (!spec) return;
     for (size_t i = 0; i < spec->layer_count; i++) free((void *)spec->layers[i]);
     free((void *)spec->layers);
     free((void *)spec->hostname);
+    free((void *)spec->tenant);
     free(spec);
 }
 
@@ -88,7 +90,7 @@ static void container_free(struct container *container) {
     }
     stop_waiting(container);
     task_cancel(&container->notify);
-    free_spec(container->spec);
+    spec_free(container->spec);
     life_free(&container->life);
     free(container);
 }
@@ -98,7 +100,7 @@ void containers_sweep(void *ctx) {
     runtime->sweep_due = false;
     MAP_FOREACH(tenant, &runtime->tenants) {
         if (*(size_t *)tenant->value > 0) continue;
-        scoped(drop_mem) char *group = life_group(tenant->key, NULL), *name = mem_strdup(tenant->key);
+        scoped(drop_mem) char *group = life_tenant_group(tenant->key), *name = mem_strdup(tenant->key);
         tree_remove_if_empty(&runtime->host.tree, group);
         free(map_remove(&runtime->tenants, name));
     }
@@ -196,7 +198,12 @@ static void on_ended(void *ctx, unsigned events) {
 /* It has failed if container->failure is set. */
 static void finish_start(struct container *container) {
     stop_waiting(container);
-    free_spec(take_ptr(&container->spec));
+    struct life *life = &container->life;
+    struct err err;
+    bool is_taken = life->entry.blank && !text_equal(life->entry.id, life->entry.name) && !container->failure.reason;
+    if (is_taken && life_assign(&container->runtime->host, life, container->runtime->uts_fd, &err) < 0)
+        container->failure = err;
+    spec_free(take_ptr(&container->spec));
     container->runtime->starting--;
     bool running =
         !container->failure.reason && watch_for(container, container->life.pidfd, on_ended, &container->failure) == 0;
@@ -268,8 +275,8 @@ static void start_queued(struct runtime *runtime) {
     }
 }
 
-struct container *container_start(struct runtime *runtime, const struct container_spec *spec,
-                                  const struct container_events *events, void *ctx) {
+static struct container *start(struct runtime *runtime, const struct container_spec *spec, bool blank,
+                               const struct container_events *events, void *ctx) {
     struct container *container = container_new(runtime);
     container->events = events;
     container->ctx = ctx;
@@ -282,11 +289,47 @@ struct container *container_start(struct runtime *runtime, const struct containe
         task_schedule(&container->notify);
         return container;
     }
+    container->life.entry.blank = blank;
     enlist(container);
-    container->spec = copy_spec(spec);
+    container->spec = spec_copy(spec);
     container->phase = PHASE_QUEUED;
     TAILQ_INSERT_TAIL(&runtime->queued, container, link);
     start_queued(runtime);
+    return container;
+}
+
+struct container *container_start_blank(struct runtime *runtime, const struct container_spec *spec,
+                                        const struct container_events *events, void *ctx) {
+    return start(runtime, spec, true, events, ctx);
+}
+
+/* A blank one that runs, or is on its way. If it has just died, it is removed. */
+static bool hand_over(struct container *container, const struct container_spec *spec) {
+    struct runtime *runtime = container->runtime;
+    struct entry *entry = &container->life.entry;
+    text_copy(entry->id, spec->id);
+    buf_append(&entry->record, spec->record);
+    struct err err;
+    if (container->phase == PHASE_RUNNING && life_assign(&runtime->host, &container->life, runtime->uts_fd, &err) < 0) {
+        log_warn("%s", err.text);
+        text_copy(entry->id, entry->name);
+        container_remove(container, NULL, NULL);
+        return false;
+    }
+    map_put(&runtime->containers, entry->id, map_remove(&runtime->containers, entry->name));
+    container->owes_started = true;
+    if (container->phase == PHASE_RUNNING) task_schedule(&container->notify);
+    return true;
+}
+
+struct container *container_start(struct runtime *runtime, const struct container_spec *spec,
+                                  const struct container_events *events, void *ctx) {
+    bool may_be_ready = spec->sandbox && runtime->stock && !runtime->crowding.reason && registry_is_name(spec->id) &&
+                        spec->record.len <= CONTAINER_RECORD_BYTES_MAX && !map_get(&runtime->containers, spec->id);
+    struct container *container = may_be_ready ? stock_take(runtime->stock, spec) : NULL;
+    if (!container || !hand_over(container, spec)) return start(runtime, spec, false, events, ctx);
+    container->events = events;
+    container->ctx = ctx;
     return container;
 }
 
@@ -297,6 +340,7 @@ void container_remove(struct container *container, loop_fn *removed, void *ctx) 
     container->removed = removed;
     container->removed_ctx = ctx;
     runtime->chores++;
+    if (runtime->stock && container->life.entry.sandbox && !container->life.entry.blank) stock_hurry(runtime->stock);
     if (!container->listed) TAILQ_REMOVE(&runtime->refused, container, link);
     if (container->phase == PHASE_QUEUED) {
         TAILQ_REMOVE(&runtime->queued, container, link);
@@ -316,7 +360,7 @@ static int recover_one(void *ctx, struct entry *entry, struct err *err) {
         container_free(container);
         return 0;
     }
-    STAILQ_INSERT_TAIL(&runtime->left, container, left);
+    if (!entry->blank) STAILQ_INSERT_TAIL(&runtime->left, container, left);
     container->owes_ended = container->life.pidfd < 0;
     if (container->owes_ended) return 0;
     container->phase = PHASE_RUNNING;

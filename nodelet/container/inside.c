@@ -45,7 +45,7 @@ static int show(const struct life *life, enum view view, const struct view_facts
 }
 
 int life_show_memory(const struct host *host, const struct life *life, struct err *err) {
-    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    scoped(drop_mem) char *group = life_group(life);
     struct view_facts facts = { 0 };
     return group_read_memory(&host->tree, group, &facts.memory, err) < 0 ? -1 : show(life, VIEW_MEMINFO, &facts, err);
 }

@@ -5,6 +5,7 @@
 #include "nodelet/container/check.h"
 #include "nodelet/container/host/gauge.h"
 #include "nodelet/container/life.h"
+#include "nodelet/container/stock.h"
 #include "nodelet/container/work.h"
 
 #define SPARE_DISKS_MAX 8
@@ -63,12 +64,13 @@ struct job {
 
 struct runtime {
     struct loop *loop;
-    char *dir;      /* Absolute. */
-    int lock_fd;    /* That directory, locked. */
-    int network_fd; /* Our own network namespace, to come back to. */
+    char *dir;              /* Absolute. */
+    int lock_fd;            /* That directory, locked. */
+    int network_fd, uts_fd; /* Our own namespaces, to come back to. */
     uint64_t pool_bytes;
     struct host host;
 
+    struct stock *stock;
     struct map containers; /* By id. */
     struct map tenants;    /* How many containers each has: size_t. One with none keeps its cgroups until `sweep`. */
     struct timer *sweep;
@@ -103,6 +105,12 @@ struct runtime *runtime_open_reporting(struct loop *loop, const struct runtime_s
 
 /* container.c */
 
+/* A sandbox's container that is nobody's yet. */
+struct container *container_start_blank(struct runtime *runtime, const struct container_spec *spec,
+                                        const struct container_events *events, void *ctx);
+/* A copy of all but its id and record. */
+struct container_spec *spec_copy(const struct container_spec *spec);
+void spec_free(struct container_spec *spec);
 /* Finds what an earlier nodelet left. Blocks. */
 int containers_recover(struct runtime *runtime, struct err *err);
 /* Removes the cgroups of tenants that have no container. */

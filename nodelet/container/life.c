@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -19,11 +20,15 @@
  * the time that emptying takes. */
 #define REUSED_DISK_BYTES_MAX (256 * KIB)
 
-char *life_group(const char *tenant, const char *id) {
-    return mem_printf(TREE_TENANT_PREFIX "%s%s%s", tenant, id ? "/" : "", id ? id : "");
+char *life_tenant_group(const char *tenant) { return mem_printf(TREE_TENANT_PREFIX "%s", tenant); }
+
+char *life_group(const struct life *life) {
+    return mem_printf(TREE_TENANT_PREFIX "%s/%s", life->entry.tenant, life->entry.name);
 }
 
-void life_init(struct life *life) { *life = (struct life){ .pidfd = -1, .disk_usage_fd = -1, .counters = { -1, -1 } }; }
+void life_init(struct life *life) {
+    *life = (struct life){ .pidfd = -1, .named_fds = { -1, -1 }, .disk_usage_fd = -1, .counters = { -1, -1 } };
+}
 
 static bool is_hostname(const char *name) {
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-.");
@@ -34,6 +39,7 @@ int life_describe(struct life *life, const struct container_spec *spec, struct e
     life_init(life);
     struct entry *entry = &life->entry;
     text_copy(entry->id, spec->id);
+    text_copy(entry->name, spec->id);
     text_copy(entry->tenant, spec->tenant);
     entry->sandbox = spec->sandbox;
     if (!registry_is_name(spec->id) || !registry_is_name(spec->tenant) || !is_hostname(spec->hostname))
@@ -56,8 +62,8 @@ int life_make_disk(const struct host *host, struct life *life, struct err *err) 
     return subvolume_create(host->pool.root_fd, life->entry.disk, err);
 }
 
-static int listen_for_init(const struct host *host, const char *id, struct err *err) {
-    struct sockaddr_un address = registry_address(&host->registry, id);
+static int listen_for_init(const struct host *host, const char *name, struct err *err) {
+    struct sockaddr_un address = registry_address(&host->registry, name);
     scoped(drop_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
         return err_set(err, ERR_INTERNAL, errno, "cannot listen on %s", address.sun_path);
@@ -80,7 +86,7 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
     entry->start_time_us = clock_wall_us();
     if (registry_add(&host->registry, entry, err) < 0) return -1;
     life->registered = true;
-    scoped(drop_mem) char *group = life_group(entry->tenant, entry->id), *tenant = life_group(entry->tenant, NULL);
+    scoped(drop_mem) char *group = life_group(life), *tenant = life_tenant_group(entry->tenant);
     bool freezable = !entry->sandbox;
     if (group_create(&host->tree, group, &spec->limits, freezable, err) < 0 ||
         group_limit_tenant(&host->tree, tenant, err) < 0)
@@ -92,13 +98,14 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
     scoped(drop_fd) int report_fd = pair[0];
     scoped(spawn_fds_close) struct spawn_fds fds = {
         .count = SPAWN_FD_CGROUPS,
-        .fd = { [SPAWN_FD_REPORT] = pair[1], [SPAWN_FD_LISTENER] = listen_for_init(host, entry->id, err) },
+        .fd = { [SPAWN_FD_REPORT] = pair[1], [SPAWN_FD_LISTENER] = listen_for_init(host, entry->name, err) },
     };
     if (fds.fd[SPAWN_FD_LISTENER] < 0 || group_open_entrances(&host->tree, group, freezable, &fds, err) < 0 ||
         open_layers(spec, &fds, err) < 0)
         return -1;
     struct spawn_request request = {
         .sandbox = entry->sandbox,
+        .blank = entry->blank,
         .cgroup_v2 = host->tree.v2,
         .cgroup_count = (uint32_t)group_hierarchy_count(&host->tree, freezable),
         .layer_count = (uint32_t)spec->layer_count,
@@ -116,18 +123,44 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
 }
 
 int life_confirm(const struct host *host, struct life *life, int report_fd, struct err *err) {
-    if (spawner_read_report(report_fd, &life->subvolume_id, &life->pidfd, err) == 0)
+    scoped(spawn_fds_close) struct spawn_fds fds = { 0 };
+    if (spawner_read_report(report_fd, &life->subvolume_id, &fds, err) == 0) {
+        life->pidfd = take_fd(&fds.fd[0]);
+        for (size_t i = 1; i < fds.count && i <= SPAWN_NAMED_FILES; i++) life->named_fds[i - 1] = take_fd(&fds.fd[i]);
         return (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0 ? -1 : 0;
-    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    }
+    scoped(drop_mem) char *group = life_group(life);
     struct container_pressure pressure;
     struct err unknown;
     if (group_read_pressure(&host->tree, group, &pressure, &unknown) < 0 || pressure.oom_kills == 0) return -1;
     return err_set(err, ERR_OUT_OF_MEMORY, 0, "the memory limit is too small for a container to start; raise it");
 }
 
+/* The files keep their size, so the overlay above them has nothing stale. */
+static int rename_host(struct life *life, int own_uts_fd) {
+    const char *name = life->entry.id;
+    size_t len = strlen(name);
+    for (size_t i = 0; i < SPAWN_NAMED_FILES; i++) {
+        scoped(drop_fd) int fd = take_fd(&life->named_fds[i]);
+        if (lseek(fd, -(off_t)len - 1, SEEK_END) < 0 || fs_write_all(fd, slice_str(name)) < 0) return -1;
+    }
+    if (setns(life->pidfd, CLONE_NEWUTS) < 0) return -1;
+    int rc = sethostname(name, len);
+    if (setns(own_uts_fd, CLONE_NEWUTS) < 0) abort();
+    return rc;
+}
+
+int life_assign(const struct host *host, struct life *life, int own_uts_fd, struct err *err) {
+    life->entry.blank = false;
+    life->entry.start_time_us = clock_wall_us();
+    if (rename_host(life, own_uts_fd) < 0)
+        return err_set(err, ERR_UNAVAILABLE, errno, "cannot name a container that was made ahead");
+    return registry_amend(&host->registry, &life->entry, err);
+}
+
 int life_recover(const struct host *host, struct life *life, struct err *err) {
     life->registered = true;
-    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    scoped(drop_mem) char *group = life_group(life);
     if (group_open_counters(&host->tree, group, &life->counters, err) < 0) return -1;
     scoped(drop_fd) int disk_fd = subvolume_open(host->pool.root_fd, life->entry.disk, &life->subvolume_id, err);
     if (disk_fd < 0 || (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0) return -1;
@@ -150,12 +183,13 @@ void life_kill(const struct life *life) {
 }
 
 void life_hasten_end(const struct host *host, const struct life *life) {
-    scoped(drop_mem) char *group = life_group(life->entry.tenant, life->entry.id);
+    scoped(drop_mem) char *group = life_group(life);
     group_lift_cpu_limit(&host->tree, group);
 }
 
 static void close_descriptors(struct life *life) {
     drop_fd(&life->pidfd);
+    for (size_t i = 0; i < SPAWN_NAMED_FILES; i++) drop_fd(&life->named_fds[i]);
     drop_fd(&life->disk_usage_fd);
     group_close_counters(&life->counters);
 }
@@ -174,7 +208,7 @@ int life_release(const struct host *host, struct life *life, bool keep_disk, str
     close_descriptors(life);
     if (life->registered) {
         /* Only an empty cgroup goes, so this proves that no process still has the uids or the disk. */
-        scoped(drop_mem) char *group = life_group(entry->tenant, entry->id);
+        scoped(drop_mem) char *group = life_group(life);
         if (tree_remove(&host->tree, group, err) < 0) return -1;
         registry_remove(&host->registry, entry);
     }

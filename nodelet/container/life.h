@@ -18,7 +18,8 @@ struct host {
 struct life {
     struct entry entry; /* A sandbox's `disk` is "" until it has one. */
     bool registered;
-    int pidfd; /* Init's, if it was ever seen running. */
+    int pidfd;                        /* Init's, if it was ever seen running. */
+    int named_fds[SPAWN_NAMED_FILES]; /* While it is blank. */
     uint64_t subvolume_id;
     int disk_usage_fd;
     struct group_counters counters;
@@ -26,8 +27,9 @@ struct life {
     clockid_t init_clock; /* Of its CPU time; 0 until it is first asked for. */
 };
 
-/* "tenant-NAME" for a NULL id, else "tenant-NAME/ID". The caller frees it. */
-char *life_group(const char *tenant, const char *id);
+/* "tenant-TENANT", and "tenant-TENANT/NAME". The caller frees them. */
+char *life_tenant_group(const char *tenant);
+char *life_group(const struct life *life);
 
 /* Whatever happens after these two, life_free is due. */
 void life_init(struct life *life);
@@ -39,6 +41,9 @@ int life_make_disk(const struct host *host, struct life *life, struct err *err);
 int life_launch(struct host *host, struct life *life, const struct container_spec *spec, struct err *err);
 /* When that socket is readable. */
 int life_confirm(const struct host *host, struct life *life, int report_fd, struct err *err);
+/* For a blank one that runs, once its entry has the id and the record: makes that id its host name, which must be as
+ * long as the old. `own_uts_fd` is the caller's own UTS namespace. */
+int life_assign(const struct host *host, struct life *life, int own_uts_fd, struct err *err);
 /* For one whose entry an earlier nodelet wrote. ERR_FILE_NOT_FOUND if too little is left of it to give a reading. */
 int life_recover(const struct host *host, struct life *life, struct err *err);
 

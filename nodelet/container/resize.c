@@ -57,7 +57,7 @@ static int resize_shm(const struct job *job, const struct container_limits *limi
 
 static int resize_memory(const struct job *job, const struct container_limits *limits, struct err *err) {
     const struct host *host = &job->runtime->host;
-    scoped(drop_mem) char *group = life_group(job->life->entry.tenant, job->id);
+    scoped(drop_mem) char *group = life_group(job->life);
     struct group_memory memory;
     for (int attempt = 0;; attempt++) {
         if (group_read_memory(&host->tree, group, &memory, err) < 0) return -1;
@@ -78,13 +78,13 @@ static int resize_memory(const struct job *job, const struct container_limits *l
 }
 
 static int resize_cpu(const struct job *job, const struct container_limits *limits, struct err *err) {
-    scoped(drop_mem) char *group = life_group(job->life->entry.tenant, job->id);
+    scoped(drop_mem) char *group = life_group(job->life);
     if (group_limit(&job->runtime->host.tree, group, HIERARCHY_CPU, limits, err) < 0) return -1;
     return life_show_cores(job->life, limits->cpu_millicores, err);
 }
 
 static int resize_pids(const struct job *job, const struct container_limits *limits, struct err *err) {
-    scoped(drop_mem) char *group = life_group(job->life->entry.tenant, job->id);
+    scoped(drop_mem) char *group = life_group(job->life);
     return group_limit(&job->runtime->host.tree, group, HIERARCHY_PIDS, limits, err);
 }
 

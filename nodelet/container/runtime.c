@@ -28,8 +28,9 @@ static int open_directories(struct runtime *runtime, const char *state_dir, stru
     scoped(drop_mem) char *path = mem_printf("%s/runtime", state_dir);
     if (fs_make_dirs(AT_FDCWD, path, 0700, err) < 0) return -1;
     if ((runtime->lock_fd = lock_directory(state_dir, &runtime->dir, err)) < 0) return -1;
-    if ((runtime->network_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
-        return err_set(err, ERR_INTERNAL, errno, "cannot open this process's network namespace in /proc");
+    if ((runtime->network_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)) < 0 ||
+        (runtime->uts_fd = open("/proc/thread-self/ns/uts", O_RDONLY | O_CLOEXEC)) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot open this process's namespaces in /proc");
     return registry_open(&runtime->host.registry, runtime->dir, err);
 }
 
@@ -91,7 +92,7 @@ static int try_container(struct runtime *runtime, struct err *err) {
     life_kill(&life);
     struct err ignored; /* After a failure, the first error is the one to tell. */
     if (life_release(&runtime->host, &life, false, result < 0 ? &ignored : err) < 0) result = -1;
-    scoped(drop_mem) char *group = life_group(TRIAL_TENANT, NULL);
+    scoped(drop_mem) char *group = life_tenant_group(TRIAL_TENANT);
     tree_remove_if_empty(&runtime->host.tree, group);
     if (result == 0 || err->reason == ERR_UNSUPPORTED_MACHINE) return result;
     /* Tenants can fill the pool, and only a nodelet that starts can delete their workspaces. */
@@ -102,7 +103,10 @@ static int try_container(struct runtime *runtime, struct err *err) {
 }
 
 static int recover(struct runtime *runtime, struct err *err) {
-    return containers_recover(runtime, err) < 0 ? -1 : disks_recover(runtime, err);
+    if (containers_recover(runtime, err) < 0 || disks_recover(runtime, err) < 0) return -1;
+    MAP_FOREACH(entry, &runtime->containers)
+        if (((struct container *)entry->value)->life.entry.blank) container_remove(entry->value, NULL, NULL);
+    return 0;
 }
 
 struct progress {
@@ -141,6 +145,7 @@ struct runtime *runtime_open_reporting(struct loop *loop, const struct runtime_s
         .loop = loop,
         .lock_fd = -1,
         .network_fd = -1,
+        .uts_fd = -1,
         .pool_bytes = settings->pool_bytes,
         .host = { .registry = { .all_fd = -1, .own_fd = -1 },
                   .pool = { .root_fd = -1, .quotas_fd = -1 },
@@ -149,6 +154,7 @@ struct runtime *runtime_open_reporting(struct loop *loop, const struct runtime_s
         .gauge_timer = timer_new(loop, on_gauge_due, runtime),
         .round = timer_new(loop, round_make, runtime),
     };
+    runtime->stock = stock_new(runtime, settings->ready_max, settings->ready_lifetime_ms);
     STAILQ_INIT(&runtime->left);
     STAILQ_INIT(&runtime->jobs);
     TAILQ_INIT(&runtime->queued);
@@ -171,6 +177,7 @@ struct runtime *runtime_open(struct loop *loop, const struct runtime_settings *s
 void runtime_close(struct runtime *runtime) {
     if (!runtime) return;
     runtime->closing = true;
+    stock_free(take_ptr(&runtime->stock));
     while (runtime->starting > 0 || runtime->chores > 0) loop_turn(runtime->loop);
     containers_sweep(runtime);
     containers_free(runtime);
@@ -183,6 +190,7 @@ void runtime_close(struct runtime *runtime) {
     tree_close(&runtime->host.tree);
     registry_close(&runtime->host.registry);
     drop_fd(&runtime->network_fd);
+    drop_fd(&runtime->uts_fd);
     drop_fd(&runtime->lock_fd);
     free(runtime->dir);
     free(runtime);

@@ -8,8 +8,9 @@
 struct runtime;
 
 struct runtime_settings {
-    const char *state_dir; /* Made if missing. The runtime keeps to the folder `runtime` in it. */
-    uint64_t pool_bytes;   /* Used when the pool is first made. */
+    const char *state_dir;                 /* Made if missing. The runtime keeps to the folder `runtime` in it. */
+    uint64_t pool_bytes;                   /* Used when the pool is first made. */
+    uint64_t ready_max, ready_lifetime_ms; /* Of blank containers: see stock.h. */
 };
 
 /* Blocks. Finds the containers that an earlier nodelet left (see container_adopt), and clears whatever else a crash or

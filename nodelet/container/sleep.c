@@ -5,14 +5,10 @@
 
 #include <sys/sysinfo.h>
 
-static char *group_of(const struct container *container) {
-    return life_group(container->life.entry.tenant, container->life.entry.id);
-}
-
 int container_set_frozen(struct container *container, bool frozen, struct err *err) {
     struct life *life = &container->life;
     if (frozen == life->frozen || (frozen && life->killed)) return 0;
-    scoped(drop_mem) char *group = group_of(container);
+    scoped(drop_mem) char *group = life_group(&container->life);
     if (dormancy_freeze(&container->runtime->host.tree, group, frozen, err) < 0) return -1;
     life->frozen = frozen;
     return 0;
@@ -21,7 +17,7 @@ int container_set_frozen(struct container *container, bool frozen, struct err *e
 bool container_is_frozen(const struct container *container) { return container->life.frozen; }
 
 bool container_is_still(const struct container *container) {
-    scoped(drop_mem) char *group = group_of(container);
+    scoped(drop_mem) char *group = life_group(&container->life);
     return dormancy_read(&container->runtime->host.tree, group) == DORMANCY_FROZEN;
 }
 
@@ -38,7 +34,7 @@ static int reclaim(const struct job *job, struct err *err) {
 
 void container_reclaim(struct container *container, uint64_t memory_limit_bytes, disk_done_fn *done, void *ctx) {
     struct job *job = job_new(container->runtime, container_id(container), reclaim, done, ctx);
-    scoped(drop_mem) char *group = group_of(container);
+    scoped(drop_mem) char *group = life_group(&container->life);
     buf_append(&job->record, slice_str(group));
     job->limits.memory_bytes = memory_limit_bytes;
     job_submit(job);

@@ -10,7 +10,7 @@ import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from edge_tools import reconfigure_edge
+from edge_tools import configure, reconfigure_edge
 from harness import eventually, run
 from host import REGISTRY, Container, cgroups_named, descriptors, members, pool_of, read
 
@@ -137,6 +137,9 @@ class Census:
 
 def test_a_thousand_creates_and_deletes_leave_everything_where_it_began(own_cluster):
     cluster = own_cluster.up()
+    configure(cluster, "nodelet-n1", ready_sandbox_lifetime="1s")
+    cluster.down()
+    cluster.up()
     reconfigure_edge(cluster, workers=1)  # Each keeps idle links to the node, as many as it happened to need at once.
     with Container(cluster) as first:
         census = Census(cluster, first.key)

@@ -65,7 +65,8 @@ def test_command_gets_its_input_and_settings(cluster):
 
 def test_nothing_is_left_of_a_sandbox(cluster):
     marker = unique("left")
-    answer = sh(cluster, f"touch here; sh -c 'sleep 300; : {marker}' >/dev/null 2>&1 &")
+    unusual = {"processes": 999}  # So that none is ready, and its cgroup bears its id.
+    answer = sh(cluster, f"touch here; sh -c 'sleep 300; : {marker}' >/dev/null 2>&1 &", resources=unusual)
     eventually(lambda: not processes_with(marker) and not cgroups_named(answer["sandboxId"]), "the sandbox to go")
     assert sh(cluster, "ls -A")["stdout"] == b""
 

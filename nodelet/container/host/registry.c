@@ -25,8 +25,10 @@ bool registry_is_name(const char *name) {
 }
 
 void registry_encode(const struct entry *entry, struct buf *out) {
-    buf_printf(out, "%s %s %s %u %jd\n", entry->sandbox ? "sandbox" : "workspace", entry->tenant, entry->disk,
-               entry->first_uid, (intmax_t)entry->start_time_us);
+    const char *kind = entry->blank ? "blank" : entry->sandbox ? "sandbox" : "workspace";
+    buf_printf(out, "%s %s %s %u %jd", kind, entry->tenant, entry->disk, entry->first_uid,
+               (intmax_t)entry->start_time_us);
+    buf_printf(out, text_equal(entry->id, entry->name) ? "\n" : " %s\n", entry->id);
     buf_append(out, buf_slice(&entry->record));
 }
 
@@ -39,10 +41,12 @@ bool registry_decode(struct slice content, struct entry *entry) {
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (!(words[i] = strsep(&rest, " "))) return false;
     uint64_t first_uid, start_time_us;
-    if (rest || !registry_is_name(words[1]) || !text_parse_u64(words[3], &first_uid) || first_uid > UINT32_MAX ||
-        !text_parse_u64(words[4], &start_time_us))
+    if ((rest && !registry_is_name(rest)) || !registry_is_name(words[1]) || !text_parse_u64(words[3], &first_uid) ||
+        first_uid > UINT32_MAX || !text_parse_u64(words[4], &start_time_us))
         return false;
-    entry->sandbox = text_equal(words[0], "sandbox");
+    entry->blank = text_equal(words[0], "blank");
+    entry->sandbox = entry->blank || text_equal(words[0], "sandbox");
+    if (rest) text_copy(entry->id, rest);
     text_copy(entry->tenant, words[1]);
     text_copy(entry->disk, words[2]);
     entry->first_uid = (uint32_t)first_uid;
@@ -77,7 +81,7 @@ static struct short_text claim_name(uint32_t first_uid) {
 
 /* A link is made whole or not at all, and only if its name is free. */
 static int claim(struct registry *registry, struct entry *entry, struct err *err) {
-    scoped(drop_mem) char *holder = mem_printf("%s/%s", registry->key, entry->id);
+    scoped(drop_mem) char *holder = mem_printf("%s/%s", registry->key, entry->name);
     for (uint32_t tried = 0; tried < REGISTRY_UID_RANGES; tried++) {
         registry->next_range = (registry->next_range + 1) % REGISTRY_UID_RANGES;
         entry->first_uid = REGISTRY_UID_FIRST + registry->next_range * SPAWN_UID_COUNT;
@@ -88,26 +92,39 @@ static int claim(struct registry *registry, struct entry *entry, struct err *err
                    REGISTRY_UID_RANGES);
 }
 
-int registry_add(struct registry *registry, struct entry *entry, struct err *err) {
-    if (claim(registry, entry, err) < 0) return -1;
+/* In one write, which the nodelet's death cannot cut short. Sets *ret_opened if there is a file, whole or not. */
+static int write_entry(const struct registry *registry, const struct entry *entry, int flags, bool *ret_opened) {
     scoped(buf_free) struct buf content = { 0 };
     stamp_put(&content, ENTRY_KIND);
     registry_encode(entry, &content);
-    scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->id);
-    scoped(drop_fd) int fd = openat(registry->own_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0 && fs_write_all(fd, buf_slice(&content)) == 0) return 0;
+    scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->name);
+    scoped(drop_fd) int fd = openat(registry->own_fd, name, O_WRONLY | O_CLOEXEC | flags, 0600);
+    *ret_opened = fd >= 0;
+    return fd < 0 ? -1 : fs_write_all(fd, buf_slice(&content));
+}
+
+int registry_amend(const struct registry *registry, const struct entry *entry, struct err *err) {
+    if (write_entry(registry, entry, 0, &(bool){ false }) == 0) return 0;
+    return err_set(err, ERR_INTERNAL, errno, "cannot write to " REGISTRY_DIR);
+}
+
+int registry_add(struct registry *registry, struct entry *entry, struct err *err) {
+    bool is_made;
+    if (claim(registry, entry, err) < 0) return -1;
+    if (write_entry(registry, entry, O_CREAT | O_EXCL, &is_made) == 0) return 0;
     if (errno == EEXIST)
         err_set(err, ERR_UNAVAILABLE, 0, "its last container could not be removed; see the nodelet's log");
     else
         err_set(err, ERR_INTERNAL, errno, "cannot write to " REGISTRY_DIR);
-    if (fd >= 0) (void)unlinkat(registry->own_fd, name, 0);
+    scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->name);
+    if (is_made) (void)unlinkat(registry->own_fd, name, 0);
     (void)unlinkat(registry->all_fd, claim_name(entry->first_uid).text, 0);
     return -1;
 }
 
-struct sockaddr_un registry_address(const struct registry *registry, const char *id) {
+struct sockaddr_un registry_address(const struct registry *registry, const char *name) {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    snprintf(address.sun_path, sizeof address.sun_path, REGISTRY_DIR "/%s/%s.sock", registry->key, id);
+    snprintf(address.sun_path, sizeof address.sun_path, REGISTRY_DIR "/%s/%s.sock", registry->key, name);
     return address;
 }
 
@@ -123,8 +140,8 @@ bool registry_is_booted(const struct registry *registry, const char *id) {
 }
 
 void registry_remove(const struct registry *registry, const struct entry *entry) {
-    scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->id);
-    struct sockaddr_un address = registry_address(registry, entry->id);
+    scoped(drop_mem) char *name = mem_printf("%s" ENTRY_SUFFIX, entry->name);
+    struct sockaddr_un address = registry_address(registry, entry->name);
     (void)unlink(address.sun_path);
     scoped(drop_mem) char *booted = mem_printf("%s" BOOTED_SUFFIX, entry->id);
     if (!entry->sandbox) (void)unlinkat(registry->own_fd, booted, 0);
@@ -154,7 +171,8 @@ static int recover_entry(void *ctx, const char *name, struct err *err) {
     const char *suffix = strrchr(name, '.');
     if (!suffix || !text_equal(suffix, ENTRY_SUFFIX)) return 0;
     struct entry entry = { 0 };
-    snprintf(entry.id, sizeof entry.id, "%.*s", (int)(suffix - name), name);
+    snprintf(entry.name, sizeof entry.name, "%.*s", (int)(suffix - name), name);
+    text_copy(entry.id, entry.name);
     scoped(drop_mem) char *path = mem_printf(REGISTRY_DIR "/%s/%s", recovery->registry->key, name);
     scoped(buf_free) struct buf content = { 0 };
     bool stamped = stamp_read(AT_FDCWD, path, ENTRY_KIND, &content, err) == 0;

@@ -12,20 +12,18 @@
 #define START_TIMEOUT_MS 30000
 #define STOP_TIMEOUT_MS 10000
 
-int spawner_read_report(int report_fd, uint64_t *ret_subvolume_id, int *ret_pidfd, struct err *err) {
+int spawner_read_report(int report_fd, uint64_t *ret_subvolume_id, struct spawn_fds *fds, struct err *err) {
     struct spawn_report report;
-    scoped(spawn_fds_close) struct spawn_fds fds = { 0 };
-    int got = spawn_receive(report_fd, &report, sizeof report, &fds);
+    int got = spawn_receive(report_fd, &report, sizeof report, fds);
     if (got < 0) return err_set(err, ERR_INTERNAL, errno, "cannot read bothy-spawner's report");
     if (got == 0) return err_set(err, ERR_UNAVAILABLE, 0, "the process that sets a container up was killed; try again");
     if (report.err.reason != ERR_NONE) {
         *err = report.err;
         return -1;
     }
-    if (!ret_pidfd) return 0;
-    if (fds.count != 1) return err_set(err, ERR_INTERNAL, 0, "bothy-spawner's report lacks its descriptor");
+    if (!ret_subvolume_id) return 0;
+    if (!fds->count) return err_set(err, ERR_INTERNAL, 0, "bothy-spawner's report lacks its descriptor");
     *ret_subvolume_id = report.subvolume_id;
-    *ret_pidfd = take_fd(&fds.fd[0]);
     return 0;
 }
 
@@ -41,7 +39,8 @@ static int greet(const struct spawner *spawner, struct err *err) {
     const uint32_t version = SPAWN_VERSION;
     if (spawn_send(spawner->fd, &version, sizeof version, &pool) < 0 || !kernel_await(spawner->fd, START_TIMEOUT_MS))
         return err_set(err, ERR_UNAVAILABLE, 0, "bothy-spawner does not answer; see the nodelet's log");
-    return spawner_read_report(spawner->fd, NULL, NULL, err);
+    scoped(spawn_fds_close) struct spawn_fds none = { 0 };
+    return spawner_read_report(spawner->fd, NULL, &none, err);
 }
 
 static int start(struct spawner *spawner, struct err *err) {

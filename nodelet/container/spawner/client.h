@@ -17,5 +17,6 @@ int spawner_send(struct spawner *spawner, const struct spawn_request *request, c
 /* Containers go on without it. */
 void spawner_stop(struct spawner *spawner);
 
-/* Reads a report that is waiting, and fails with its error if it has one. `ret_pidfd` may be NULL. */
-int spawner_read_report(int report_fd, uint64_t *ret_subvolume_id, int *ret_pidfd, struct err *err);
+/* Reads a report that is waiting, and fails with its error if it has one. The spawner's own has no subvolume and no
+ * `fds`. */
+int spawner_read_report(int report_fd, uint64_t *ret_subvolume_id, struct spawn_fds *fds, struct err *err);

@@ -13,7 +13,7 @@
 #define SPAWNER_FD 3
 /* What init is given: its socket, the seccomp filter's listener and, in a workspace, its spool. */
 enum { INIT_FD_LISTENER = SPAWNER_FD, INIT_FD_NOTICES, INIT_FD_SPOOL, INIT_FD_LAST = INIT_FD_SPOOL };
-#define SPAWN_VERSION 3
+#define SPAWN_VERSION 4
 #define SPAWN_CGROUP_FDS_MAX 6 /* One to spare, which keeps SPAWN_FDS_MAX even. */
 #define SPAWN_DISK_PATH_BYTES 80
 #define SPAWN_UID_COUNT 65536 /* In each container. Group ids are mapped in the same way. */
@@ -26,7 +26,7 @@ struct spawn_request {
     char hostname[65];
     char disk[SPAWN_DISK_PATH_BYTES];  /* A subvolume, from the pool's root. */
     char spool[SPAWN_DISK_PATH_BYTES]; /* Likewise, unless it is a sandbox. */
-    bool sandbox;
+    bool sandbox, blank;
     bool cgroup_v2; /* The one cgroup descriptor is a directory. On v1 each is a `tasks` file. */
     uint32_t cgroup_count, layer_count;
     uint32_t first_uid;
@@ -34,7 +34,9 @@ struct spawn_request {
     struct container_authority authority;
 };
 
-/* A new process sends one without an error, and with its pidfd, just before it executes init. */
+/* A new process sends one without an error just before it executes init: with its pidfd, and if it is blank with the
+ * files that end in its host name and a newline. */
+enum { SPAWN_NAMED_FILES = 2 };
 struct spawn_report {
     struct err err;
     uint64_t subvolume_id;

@@ -92,6 +92,14 @@ int rootfs_make_own_layer(const char *hostname, struct err *err) {
     return write_file("own/etc/hostname", name, err) < 0 ? -1 : write_file("own/etc/hosts", hosts, err);
 }
 
+int rootfs_open_named_files(struct spawn_fds *fds, struct err *err) {
+    static const char *const paths[SPAWN_NAMED_FILES] = { "own/etc/hostname", "own/etc/hosts" };
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if ((fds->fd[fds->count++] = open(paths[i], O_WRONLY | O_CLOEXEC)) < 0)
+            return err_set(err, ERR_INTERNAL, errno, "cannot open %s", paths[i]);
+    return 0;
+}
+
 /* One more file in the directory of trusted authorities, named as OpenSSL looks it up, costs far less than a copy of
  * the image's bundle would. */
 static int add_gateway_files(const struct container_authority *authority, struct err *err) {

@@ -11,6 +11,8 @@ int rootfs_make_stage(int pool_mount_fd, struct err *err);
 
 /* Mounts, on the directory "own", the layer that lies on top of every image. */
 int rootfs_make_own_layer(const char *hostname, struct err *err);
+/* Adds that layer's SPAWN_NAMED_FILES to `fds`, for writing. */
+int rootfs_open_named_files(struct spawn_fds *fds, struct err *err);
 /* Mounts the overlay on the stage, and sets the disk's quota. */
 int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int user_ns_fd, uint64_t *ret_subvolume_id,
                  struct err *err);

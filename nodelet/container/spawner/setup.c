@@ -111,8 +111,32 @@ static int give_spool(const struct spawn_request *request, struct err *err) {
     return give(spool_open(AT_FDCWD, path, request->limits.output_bytes, err), INIT_FD_SPOOL, err);
 }
 
-static int execute_init(int init_fd, const struct spawn_fds *fds, const struct spawn_report *report, struct err *err) {
-    struct spawn_fds self = { .count = 1, .fd = { pidfd_open(getpid(), 0) } };
+/* A new overlay looks each name up in every layer once, and nearly every command needs these. */
+static void look_ahead(void) {
+    static const char *const paths[] = {
+        "/etc/passwd",
+        "/etc/group",
+        "/workspace",
+        "/home/user/.local/bin",
+        "/usr/local/sbin/.",
+        "/usr/local/bin/.",
+        "/usr/sbin/.",
+        "/bin/bash",
+        "/bin/sh",
+        "/etc/ld.so.preload",
+        "/etc/ld.so.cache",
+        "/proc/self/oom_score_adj",
+        "/lib64/ld-linux-x86-64.so.2",
+        "/lib/x86_64-linux-gnu/libc.so.6",
+        "/lib/ld-linux-aarch64.so.1",
+        "/lib/aarch64-linux-gnu/libc.so.6",
+    };
+    for (size_t i = 0; i < COUNT_OF(paths); i++) (void)!access(paths[i], R_OK);
+}
+
+static int execute_init(int init_fd, const struct spawn_fds *fds, const struct spawn_report *report,
+                        struct spawn_fds self, struct err *err) {
+    self.fd[0] = pidfd_open(getpid(), 0);
     scoped(drop_fd) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (self.fd[0] < 0 || null_fd < 0 || dup2(null_fd, 0) < 0 || dup2(null_fd, 1) < 0 || dup2(null_fd, 2) < 0 ||
         dup2(fds->fd[SPAWN_FD_LISTENER], INIT_FD_LISTENER) < 0 ||
@@ -131,6 +155,7 @@ int setup_container(const struct setup_kit *kit, const struct spawn_request *req
     static struct namespaces namespaces; /* Its helper may outlast this frame. */
     const int *cgroup_fds = fds->fd + SPAWN_FD_CGROUPS, *layer_fds = cgroup_fds + request->cgroup_count;
     struct spawn_report report = { 0 };
+    struct spawn_fds reported = { .count = 1 };
     if (join_cgroups(request, cgroup_fds, err) < 0) return -1;
     int proc_fd = mounts_new("proc", "", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, err);
     if (proc_fd < 0 || reset_process(proc_fd, err) < 0) return -1;
@@ -144,9 +169,11 @@ int setup_container(const struct setup_kit *kit, const struct spawn_request *req
     const struct network_plan *network = request->authority.pem[0] ? &kit->network : NULL;
     if (namespaces_begin(&namespaces, proc_fd, request->first_uid, network, err) < 0 ||
         rootfs_mount(request, layer_fds, namespaces.user_fd, &report.subvolume_id, err) < 0 ||
-        give_spool(request, err) < 0 || namespaces_join(&namespaces, request->hostname, err) < 0 ||
+        (request->blank && rootfs_open_named_files(&reported, err) < 0) || give_spool(request, err) < 0 ||
+        namespaces_join(&namespaces, request->hostname, err) < 0 ||
         rootfs_enter(request, proc_fd, kit->cpuinfo, err) < 0 ||
         confine(namespaces.user_fd, sysctl_fd, kit->filter, err) < 0)
         return -1;
-    return execute_init(kit->init_fd, fds, &report, err);
+    if (request->blank) look_ahead();
+    return execute_init(kit->init_fd, fds, &report, reported, err);
 }

@@ -22,6 +22,16 @@ static void an_entry_reads_back_with_any_bytes_in_its_record(void **state) {
     buf_free(&entry.record);
 }
 
+static void one_that_was_made_ahead_is_blank_or_has_an_id_of_its_own(void **state) {
+    struct entry blank = { 0 }, taken = { 0 };
+    assert_true(registry_decode(slice_str("blank acme sandboxes/x1 1879113728 1\n"), &blank));
+    assert_true(registry_decode(slice_str("sandbox acme sandboxes/x1 1879113728 2 abc\n"), &taken));
+    assert_true(blank.blank && blank.sandbox && !blank.id[0] && !taken.blank);
+    assert_string_equal(taken.id, "abc");
+    buf_free(&blank.record);
+    buf_free(&taken.record);
+}
+
 static void an_entry_cut_short_is_refused(void **state) {
     for (size_t length = 0; length < strlen(stored_entry); length++)
         assert_false(registry_decode(slice_of(stored_entry, length), &(struct entry){ 0 }));
@@ -87,6 +97,7 @@ static void kernel_releases_compare_as_numbers(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_entry_reads_back_with_any_bytes_in_its_record),
+        cmocka_unit_test(one_that_was_made_ahead_is_blank_or_has_an_id_of_its_own),
         cmocka_unit_test(an_entry_cut_short_is_refused),
         cmocka_unit_test(only_our_own_format_is_read),
         cmocka_unit_test(no_name_can_leave_its_path_or_its_line),
