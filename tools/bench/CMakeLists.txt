@@ -1,5 +1,5 @@
 bothy_library(bothy_measure SOURCES measure.c LINK bothy_sdk)
-foreach(name start exec wake disks neighbours policy)
+foreach(name start burst rate exec compile wake disks neighbours policy)
   add_executable(bothy-bench-${name} ${name}.c)
   target_link_libraries(bothy-bench-${name} PRIVATE bothy_measure bothy_net)
 endforeach()

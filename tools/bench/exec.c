@@ -3,21 +3,10 @@
 #include "tools/bench/measure.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
 
 #define PAUSE_MS 5
 #define SECONDS_MAX 3600
-#define TARGET_RATIO 3.0
-
-static bool fork_and_exec(const char *const *argv) {
-    pid_t pid = fork();
-    if (pid == 0) {
-        execvp(argv[0], (char *const *)argv);
-        _exit(127);
-    }
-    int status;
-    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
-}
+#define TARGET_RATIO 2.0
 
 int main(int argc, char **argv) {
     if (argc != 2) {
@@ -25,7 +14,7 @@ int main(int argc, char **argv) {
         return 2;
     }
     const char *const nothing[] = { "true", NULL };
-    static struct series series[] = { { "ProcessService/Run", measure_command }, { "fork and exec", fork_and_exec } };
+    static struct series series[] = { { "ProcessService/Run", measure_command }, { "fork and exec", measure_local } };
     series[0].argv = series[1].argv = nothing;
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("`true` by", series, COUNT_OF(series));

@@ -3,13 +3,15 @@
 #include "common/base/clock.h"
 #include "common/base/mem.h"
 
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
 #define WARM_UP_ROUNDS_MAX 10
 
 struct bothy *measure_client(void) {
-    static struct bothy *client;
+    static _Thread_local struct bothy *client;
     struct bothy_error error;
     if (client || (client = bothy_open(NULL, &error))) return client;
     (void)fprintf(stderr, "%s\n", error.message);
@@ -42,20 +44,51 @@ bool measure_command(const char *const *argv) {
         &error);
 }
 
-bool measure_sandbox(const char *const *argv) { return measure_sandbox_with(argv, NULL); }
-
-bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress) {
-    const struct bothy_container *limits = BOTHY_OPTIONS(bothy_container, .egress = egress, .cpu_millicores = 1000,
-                                                         .memory_bytes = 512 * MIB, .processes = 1024);
+static bool run_sandbox(const char *const *argv, const struct bothy_egress_policy *egress, uint64_t disk_bytes) {
+    const struct bothy_container *limits =
+        BOTHY_OPTIONS(bothy_container, .egress = egress, .cpu_millicores = 1000, .memory_bytes = 512 * MIB,
+                      .processes = 1024, .disk_bytes = disk_bytes);
     struct bothy_error error;
     return succeeded(bothy_sandbox_run(measure_client(), BOTHY_OPTIONS(bothy_sandbox, .container = limits),
                                        BOTHY_OPTIONS(bothy_command, .argv = argv), &error),
                      &error);
 }
 
+bool measure_sandbox(const char *const *argv) { return run_sandbox(argv, NULL, 0); }
+
+bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress) {
+    return run_sandbox(argv, egress, 0);
+}
+
+bool measure_sandbox_unforeseen(const char *const *argv) {
+    static uint64_t disk_bytes = GIB;
+    return run_sandbox(argv, NULL, disk_bytes += MIB);
+}
+
+bool measure_local(const char *const *argv) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        execvp(argv[0], (char *const *)argv);
+        _exit(127);
+    }
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+bool measure_runc(const char *const *argv) {
+    scoped(drop_mem) char *name = mem_printf("bothy-bench-%d", getpid());
+    const char *words[] = { "runc", "--root", argv[0], "run", "--no-new-keyring", "--bundle", argv[0], name, NULL };
+    pid_t pid;
+    int status;
+    return posix_spawnp(&pid, words[0], NULL, NULL, (char *const *)words, environ) == 0 &&
+           waitpid(pid, &status, 0) == pid && status == 0;
+}
+
 static int compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
+
+void measure_sort(struct series *series) { qsort(series->ms, series->count, sizeof *series->ms, compare); }
 
 void measure_rounds(struct series *series, size_t series_count, size_t rounds, unsigned pause_ms,
                     unsigned seconds_max) {
@@ -74,7 +107,7 @@ void measure_rounds(struct series *series, size_t series_count, size_t rounds, u
                 each->ms[each->count++] = (double)(clock_monotonic_us() - start_us) / 1000;
         }
     }
-    for (struct series *each = series; each < end; each++) qsort(each->ms, each->count, sizeof *each->ms, compare);
+    for (struct series *each = series; each < end; each++) measure_sort(each);
 }
 
 double measure_percentile(const struct series *series, size_t percent) {
@@ -97,5 +130,15 @@ bool measure_judge(const struct series *ours, const struct series *peer, double 
     bool met = failures == 0 && ratio <= target_ratio;
     printf("The median of %s is %.3f times that of %s; the target is %.3f, with no failure: %s\n", ours->name, ratio,
            peer->name, target_ratio, met ? "met" : "MISSED");
+    return met;
+}
+
+bool measure_judge_sum(const struct series *ours, const struct series *base, double share, const struct series *extra,
+                       size_t failures) {
+    double ms = measure_percentile(ours, 50),
+           target_ms = measure_percentile(base, 50) + share * measure_percentile(extra, 50);
+    bool met = failures == 0 && ms <= target_ms;
+    printf("The median of %s is %.2f ms; the target is %s and %g times %s, %.2f ms, with no failure: %s\n", ours->name,
+           ms, base->name, share, extra->name, target_ms, met ? "met" : "MISSED");
     return met;
 }

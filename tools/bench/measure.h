@@ -16,7 +16,8 @@ struct series {
     size_t count, failures;
 };
 
-/* The cluster of the environment's variables. Each of these two exits with a sentence if it cannot go on. */
+/* This thread's client of the cluster that the environment names. Each of these two exits with a sentence if it cannot
+ * go on. */
 struct bothy *measure_client(void);
 size_t measure_parse_rounds(const char *text);
 
@@ -28,11 +29,20 @@ bool measure_command(const char *const *argv);
 bool measure_sandbox(const char *const *argv);
 bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress);
 
+bool measure_sandbox_unforeseen(const char *const *argv); /* With limits that none has had, so that none is ready. */
+/* Each a `run`, on the host: by fork and exec; and `runc run` of the bundle that argv[0] names. */
+bool measure_local(const char *const *argv);
+bool measure_runc(const char *const *argv);
+
 /* Runs each series once a round, in turn, so that a change in the machine's mood falls on all alike. Waits before each
  * run, for the last one's clean-up. The first few rounds are not timed. Stops early after `seconds_max`. */
 void measure_rounds(struct series *series, size_t series_count, size_t rounds, unsigned pause_ms, unsigned seconds_max);
+void measure_sort(struct series *series);
 double measure_percentile(const struct series *series, size_t percent); /* 0 if it has no runs. */
 /* Prints a table, and returns the number of failures. */
 size_t measure_print(const char *title, const struct series *series, size_t series_count);
 /* Prints the ratio of the medians, and returns whether it is at most the target, with no failure. */
 bool measure_judge(const struct series *ours, const struct series *peer, double target_ratio, size_t failures);
+/* The same for a median that is to be at most that of `base` and a share of that of `extra`. */
+bool measure_judge_sum(const struct series *ours, const struct series *base, double share, const struct series *extra,
+                       size_t failures);

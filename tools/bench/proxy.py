@@ -4,7 +4,6 @@ Usage: proxy.py BOTHY CLUSTER_DIR WORKSPACE SCRATCH_DIR ROUNDS. tools/bench/run 
 """
 
 import contextlib
-import http.client
 import json
 import os
 import re
@@ -25,8 +24,9 @@ from urllib.parse import urlsplit
 import h2.connection
 import h2.events
 from load import LOAD_CORE, Proxy, Rate, tally
+from machine import call, judge
 
-TARGET_OVER_NGINX, TARGET_WITH_ROUTES, TARGET_IDLE_KIB = 1.2, 0.95, 64
+TARGET_OVER_NGINX, TARGET_OVER_HAPROXY, TARGET_WITH_ROUTES, TARGET_IDLE_KIB = 1.2, 1, 0.95, 64
 ROUTES, ROUTES_PER_WORKSPACE, IDLE_CONNECTIONS = 10_000, 125, 5_000
 PEERS = Path(__file__).resolve().parent / "peers"
 TRUST = ssl.create_default_context(cafile=os.environ["BOTHY_CA"])
@@ -91,23 +91,11 @@ def compare(title: str, proxies: list[Proxy], measure: Callable[[Proxy], Rate], 
 
 
 def add_routes(index: int) -> None:
-    address = urlsplit(os.environ["BOTHY_URL"]).netloc
-    with contextlib.closing(http.client.HTTPSConnection(address, context=TRUST, timeout=60)) as connection:
-        def call(method: str, **request: Any) -> None:
-            for _ in range(100):
-                connection.request("POST", f"/bothy.v1.{method}", json.dumps(request), {
-                    "Content-Type": "application/json", "Authorization": f"Bearer {os.environ['BOTHY_TOKEN']}"})
-                answer = json.load(connection.getresponse())
-                if answer.get("reason") != "RATE_LIMITED":
-                    break
-                time.sleep(0.1)
-            assert "reason" not in answer, answer
-
-        name = f"other-{index}"
-        call("WorkspaceService/Create", name=name, resources={"memoryBytes": 16 << 20, "diskBytes": 16 << 20})
-        call("WorkspaceService/Stop", workspace=name)
-        for port in range(1, ROUTES_PER_WORKSPACE + 1):
-            call("RouteService/Create", workspace=name, port=port, name=f"{name}-{port}")
+    name = f"other-{index}"
+    call("WorkspaceService/Create", name=name, resources={"memoryBytes": 16 << 20, "diskBytes": 16 << 20})
+    call("WorkspaceService/Stop", workspace=name)
+    for port in range(1, ROUTES_PER_WORKSPACE + 1):
+        call("RouteService/Create", workspace=name, port=port, name=f"{name}-{port}")
 
 
 def open_idle(cluster: Cluster, index: int) -> ssl.SSLSocket:
@@ -156,11 +144,6 @@ def disturb(cluster: Cluster) -> tuple[int, int]:
     return tally(report)
 
 
-def judge(met: bool, text: str) -> bool:
-    print(f"\n{text}: {'met' if met else 'MISSED'}", flush=True)
-    return met
-
-
 def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_text: str) -> int:
     cluster, scratch, rounds = Cluster(program, Path(directory), workspace), Path(scratch_dir), int(rounds_text)
     cluster.configure("edge", workers=1)
@@ -170,16 +153,19 @@ def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_
     verdicts = [judge(kib < TARGET_IDLE_KIB, f"{IDLE_CONNECTIONS} idle connections take {kib:.1f} KiB each. "
                                              f"The target is under {TARGET_IDLE_KIB}")]
 
-    def over_nginx(title: str, proxies: list[Proxy]) -> float:
+    def over_peers(title: str, proxies: list[Proxy]) -> list[float]:
         """Round by round, since the machine's own speed drifts."""
         taken = compare(title, proxies, lambda proxy: proxy.requests(scratch), rounds)
-        ratios = [ours.per_cpu_second / nginx.per_cpu_second for ours, nginx, *_ in taken]
-        print(f"The rounds' ratios lie between {min(ratios):.2f} and {max(ratios):.2f}")
-        return 0 if any(ours.failures for ours, *_ in taken) else statistics.median(ratios)
+        ratios = [[rates[0].per_cpu_second / rates[at].per_cpu_second for rates in taken]
+                  for at in range(1, len(proxies))]
+        print("The rounds' ratios lie between", "; ".join(f"{min(each):.2f} and {max(each):.2f}" for each in ratios))
+        return [0 if any(ours.failures for ours, *_ in taken) else statistics.median(each) for each in ratios]
 
     with peers(cluster, scratch) as others:
         proxies = [cluster.proxy(), *others]
-        ratio = over_nginx("Requests", proxies)
+        ratio, over_haproxy = over_peers("Requests", proxies)
+        verdicts.append(judge(over_haproxy >= TARGET_OVER_HAPROXY,
+                              f"{over_haproxy:.2f} times HAProxy. The target is {TARGET_OVER_HAPROXY}"))
         verdicts.append(judge(ratio >= TARGET_OVER_NGINX,
                               f"{ratio:.2f} times nginx. The target is {TARGET_OVER_NGINX}"))
         compare("Handshakes", proxies, Proxy.handshakes, 1)
@@ -187,7 +173,7 @@ def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(add_routes, range(ROUTES // ROUTES_PER_WORKSPACE)))
-        kept = over_nginx(f"Requests, {ROUTES} routes", proxies[:2]) / ratio
+        kept = over_peers(f"Requests, {ROUTES} routes", proxies[:2])[0] / ratio
         verdicts.append(judge(kept >= TARGET_WITH_ROUTES,
                               f"{kept:.2f} times that ratio. The target is {TARGET_WITH_ROUTES}"))
 

@@ -2,39 +2,27 @@
 #include "common/base/mem.h"
 #include "tools/bench/measure.h"
 
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #define PAUSE_MS 50
 #define SECONDS_MAX 3600
-#define TARGET_RATIO (1.0 / 3)
-
-static bool spawn(const char *const *argv) {
-    pid_t pid;
-    int status;
-    return posix_spawnp(&pid, argv[0], NULL, NULL, (char *const *)argv, environ) == 0 &&
-           waitpid(pid, &status, 0) == pid && status == 0;
-}
+#define TARGET_READY 0.1
+#define TARGET_UNFORESEEN 0.2
 
 int main(int argc, char **argv) {
     if (argc != 3) {
         (void)fputs("usage: bothy-bench-start ROUNDS RUNC_BUNDLE\n", stderr);
         return 2;
     }
-    char name[32];
-    (void)snprintf(name, sizeof name, "bothy-bench-%d", getpid());
     const char *const nothing[] = { "true", NULL };
-    const char *const runc[] = {
-        "runc", "--root", argv[2], "run", "--no-new-keyring", "--bundle", argv[2], name, NULL
-    };
     struct series series[] = {
-        { "SandboxService/Run", measure_sandbox, nothing },
-        { "runc run", spawn, runc },
-        { "bare fork and exec", spawn, nothing },
+        { "a sandbox", measure_sandbox, nothing },
+        { "a sandbox, with none ready", measure_sandbox_unforeseen, nothing },
+        { "runc run", measure_runc, (const char *const *)argv + 2 },
+        { "bare fork and exec", measure_local, nothing },
     };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
-
     size_t failures = measure_print("`true` by", series, COUNT_OF(series));
-    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+    bool met = measure_judge(&series[0], &series[2], TARGET_READY, failures);
+    return measure_judge(&series[1], &series[2], TARGET_UNFORESEEN, failures) && met ? 0 : 1;
 }

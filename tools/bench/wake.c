@@ -2,15 +2,21 @@
 #include "common/base/mem.h"
 #include "tools/bench/measure.h"
 
+#include <netinet/in.h>
 #include <openssl/ssl.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #define PAUSE_MS 50
 #define SECONDS_MAX 3600
-#define TARGET_RATIO 10.0
+#define TARGET_SHARE_OF_RUNC 0.25
+#define APP_PORT 8000
 #define ANSWER_END "\r\n\r\nawake" /* As tools/bench/app.py has it. */
 
 static BIO *connection;
+static pid_t bare_app;
 
 static BIO *connect_to(const char *authority) {
     scoped(drop_mem) char *host = mem_copy(authority, strcspn(authority, ":")),
@@ -43,9 +49,36 @@ static bool put_to_sleep(void) {
     return measure_made(workspace, &error) && asleep;
 }
 
+static bool stop(void) {
+    struct bothy_error error;
+    return measure_made(bothy_workspace_stop(measure_client(), MEASURE_WORKSPACE, NULL, &error), &error);
+}
+
+/* Until it has answered, with the image's own Python. */
+static bool start_bare_app(const char *const *argv) {
+    pid_t pid;
+    if (posix_spawnp(&pid, argv[0], NULL, NULL, (char *const *)argv, environ) != 0) return false;
+    struct sockaddr_in address = { AF_INET, htons(APP_PORT), { htonl(INADDR_LOOPBACK) } };
+    bool answered = false;
+    for (int tries = 0; !answered && tries < 50000; tries++) {
+        scoped(drop_fd) int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        answered = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 && write(fd, "\r\n\r\n", 4) == 4 &&
+                   read(fd, (char[64]){ 0 }, 64) > 0;
+        if (!answered) (void)usleep(200);
+    }
+    bare_app = pid;
+    return answered;
+}
+
+static bool end_bare_app(void) {
+    pid_t pid = bare_app;
+    bare_app = 0;
+    return !pid || (kill(pid, SIGKILL) == 0 && waitpid(pid, NULL, 0) == pid);
+}
+
 int main(int argc, char **argv) {
-    if (argc != 3 || strncmp(argv[2], "https://", strlen("https://")) != 0) {
-        (void)fputs("usage: bothy-bench-wake ROUNDS URL\n", stderr);
+    if (argc < 5 || strncmp(argv[2], "https://", strlen("https://")) != 0) {
+        (void)fputs("usage: bothy-bench-wake ROUNDS URL RUNC_BUNDLE APP_COMMAND...\n", stderr);
         return 2;
     }
     char *authority = argv[2] + strlen("https://");
@@ -57,8 +90,16 @@ int main(int argc, char **argv) {
     static const char *request;
     request = mem_printf("GET / HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n", authority,
                          getenv("BOTHY_TOKEN") ?: "");
-    static struct series series[] = { { "asleep", ask, &request, put_to_sleep }, { "awake", ask, &request } };
+    struct series series[] = {
+        { "a request, asleep", ask, &request, put_to_sleep },
+        { "a request, awake", ask, &request },
+        { "fork and exec", measure_local, (const char *[]){ "true", NULL } },
+        { "a request, stopped", ask, &request, stop },
+        { "the app's own start", start_bare_app, (const char *const *)argv + 4 },
+        { "runc run", measure_runc, (const char *const *)argv + 3, end_bare_app },
+    };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
-    size_t failures = measure_print("A request to a workspace", series, COUNT_OF(series));
-    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+    size_t failures = measure_print("Waking", series, COUNT_OF(series));
+    bool met = measure_judge_sum(&series[0], &series[1], 1, &series[2], failures);
+    return measure_judge_sum(&series[3], &series[4], TARGET_SHARE_OF_RUNC, &series[5], failures) && met ? 0 : 1;
 }
