@@ -20,7 +20,7 @@ function Deed({ item }: { item: AuditItem }) {
   return (
     <span class="clamp" title={target}>
       {item.method}
-      {item.count > 1 && ` × ${count(item.count)}`} <span class="muted">{target}</span>
+      {item.count > 1 && ` × ${count(item.count)}`} <span class="muted minor">{target}</span>
     </span>
   );
 }

@@ -1,8 +1,8 @@
 // What a task's owner can do with it.
 import { useState } from "preact/hooks";
-import type { Task } from "sdk/generated/types.js";
+import type { Review, Task } from "sdk/generated/types.js";
 import { useMay } from "../../api/session.js";
-import { MINUTE } from "../../format.js";
+import { MINUTE, moment } from "../../format.js";
 import { Action, Field, Notice } from "../../ui/form.js";
 
 /** By the reason that it gives: a budget's field, what to call it, and its value for what was typed. */
@@ -14,29 +14,32 @@ const BUDGETS: Record<string, [string, (typed: string) => object] | undefined> =
 };
 
 function Link({ task }: { task: string }) {
-  const [url, setUrl] = useState("");
+  const [made, setMade] = useState<Review>();
   return (
     <>
       <Action
         label="Make a link"
         ask="A link for a reviewer"
         run={async (api, field) => {
-          setUrl((await api.review.create({ task, reviewer: field("reviewer") })).review.url);
+          setMade((await api.review.create({ task, reviewer: field("reviewer") })).review);
         }}
       >
-        <p>For a week, whoever has it can see this task, use its app and comment.</p>
+        <p>Whoever has it can see this task, use its app and comment.</p>
         <Field label="Reviewer's name" name="reviewer" hint="Default: whichever they give" />
       </Action>
-      {url && (
+      {made && (
         <Notice
           title="Send this link"
           onClose={() => {
-            setUrl("");
+            setMade(undefined);
           }}
         >
-          <p>It is shown only this once.</p>
-          <code class="secret">{url}</code>
-          <Action label="Copy" look="primary" run={() => navigator.clipboard.writeText(url)} />
+          <p>
+            It is shown only this once. It works until {moment(made.expireTime ?? 0)}, and no longer than the token that
+            you signed in with; <code>bothy task review</code> makes one from your key.
+          </p>
+          <code class="secret">{made.url}</code>
+          <Action label="Copy" look="primary" run={() => navigator.clipboard.writeText(made.url)} />
         </Notice>
       )}
     </>
