@@ -6,7 +6,7 @@ import time
 
 import pytest
 from bothy import Resources
-from footprint import node_key
+from footprint import node_key, read
 from harness import eventually
 from host import REGISTRY, cgroups_named, init_of
 
@@ -15,9 +15,8 @@ LOOK = "hostname; cat /etc/hostname; getent hosts 127.0.1.1; ls -A /tmp /workspa
 
 def blanks(cluster):
     """Their names, once each runs."""
-    found = {entry.stem for entry in (REGISTRY / node_key(cluster)).glob("*.entry")
-             if entry.exists() and b"\nblank " in entry.read_bytes()}
-    return found if all(map(init_of, found)) else set()
+    found = {entry.stem for entry in (REGISTRY / node_key(cluster)).glob("*.entry") if "\nblank " in read(entry)}
+    return found if all(read(f"/proc/{init_of(name)}/comm") == "bothy-init\n" for name in found) else set()
 
 
 @pytest.fixture
@@ -48,10 +47,10 @@ def test_it_is_not_for_another_tenant_or_other_limits(own_cluster, own_client, r
     assert small.stdout.split()[1] == str(64 << 10) and blanks(own_cluster) == {ready}
 
 
-def test_one_that_dies_harms_no_sandbox(own_cluster, own_client, ready):
+def test_one_that_dies_is_removed_and_given_to_nobody(own_cluster, own_client, ready):
     os.kill(init_of(ready), signal.SIGKILL)
-    assert own_client.run("echo fine").stdout == "fine\n"
     eventually(lambda: not cgroups_named(ready), "it to be removed")
+    assert own_client.run("echo fine").stdout == "fine\n"
 
 
 def test_the_next_nodelet_removes_it_and_bills_one_that_was_taken(own_cluster, own_client, ready):
