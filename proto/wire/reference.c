@@ -60,6 +60,9 @@ static const char *find_fault(char *name, struct reference *out) {
     if (digest && !is_digest(digest)) return "what follows the @ is not sha256: and 64 hex digits";
     text_copy(out->host, host);
     text_lower(out->host);
+    /* In small letters it would be read back as a name on the Hub. */
+    if (!strpbrk(out->host, ".:") && !text_equal(out->host, "localhost"))
+        return "a path has no capitals, and a registry's name needs a dot or a port";
     if (text_equal(out->host, "index." REFERENCE_HUB)) text_copy(out->host, REFERENCE_HUB);
     bool is_official = text_equal(out->host, REFERENCE_HUB) && !strchr(path, '/');
     (void)snprintf(out->path, sizeof out->path, "%s%s", is_official ? "library/" : "", path);

@@ -25,9 +25,10 @@ static void a_reference_gets_dockers_defaults(void **state) {
 }
 
 static void what_the_grammar_lacks_is_refused(void **state) {
-    static const char *const cases[] = { "",     "Node",       "a//b", "a/../b",      "a___b",   "a:",
-                                         "a:-x", "-a",         "a b",  "a@sha256:12", "a.b:x/c", "https://ghcr.io/a",
-                                         "a?b",  "u@host.io/a" };
+    static const char *const cases[] = { "",      "Node",        "a//b",    "a/../b",
+                                         "a___b", "a:",          "a:-x",    "-a",
+                                         "a b",   "a@sha256:12", "a.b:x/c", "https://ghcr.io/a",
+                                         "a?b",   "u@host.io/a", "Acme/app" };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         if (reference_parse(cases[i], &(struct reference){ 0 }, &(struct err){ 0 }) == 0)
             fail_msg("%s passed", cases[i]);
