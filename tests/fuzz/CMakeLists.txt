@@ -49,7 +49,8 @@ bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
        waiter_reply_unconfirmed proof_look_up)
 bothy_fuzzer(gateway 40000 LINK bothy_gateway_judge)
 bothy_fuzzer(billing 20000 LINK bothy_price
-  SOURCES billing/audit/store.c billing/budget/gauge.c billing/commit.c billing/export/query.c billing/page.c)
+  SOURCES billing/audit/store.c billing/budget/gauge.c billing/commit.c billing/export/query.c billing/page.c
+    billing/trace/store.c)
 bothy_fuzzer(command 20000 LINK bothy_ending bothy_tree
   SOURCES nodelet/calls/command.c nodelet/egress/environment.c nodelet/calls/inputs.c nodelet/calls/path.c)
 bothy_fuzzer(init_answers 5000 LINK bothy_ending bothy_tree SOURCES nodelet/calls/audit.c)
