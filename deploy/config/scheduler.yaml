@@ -38,7 +38,7 @@ cluster_addresses: ["@MACHINES@"]
 # Signing in to the console by OpenID Connect: console.md.
 #oidc_issuer: https://accounts.example.com
 #oidc_client_id: bothy
-#oidc_client_secret_file: oidc.secret
+#oidc_client_secret_file: "oidc.secret"
 
 # How many times its cores and its memory may be placed on a node.
 #cpu_overcommit: 64
