@@ -97,6 +97,7 @@ int container_make_read_only(struct container *container, const char *path, stru
 int container_read_cgroup(struct container *container, struct container_usage *ret_usage, struct err *err) {
     if (group_read_usage(&container->runtime->host.tree, &container->life.counters, ret_usage, err) < 0) return -1;
     round_note_usage(container, ret_usage);
+    ret_usage->cpu_total_us -= container->life.entry.earlier_cpu_us;
     return 0;
 }
 

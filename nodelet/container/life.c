@@ -151,8 +151,11 @@ static int rename_host(struct life *life, int own_uts_fd) {
 }
 
 int life_assign(const struct host *host, struct life *life, int own_uts_fd, struct err *err) {
+    struct container_usage so_far;
     life->entry.blank = false;
     life->entry.start_time_us = clock_wall_us();
+    if (group_read_usage(&host->tree, &life->counters, &so_far, err) < 0) return -1;
+    life->entry.earlier_cpu_us = so_far.cpu_total_us;
     if (rename_host(life, own_uts_fd) < 0)
         return err_set(err, ERR_UNAVAILABLE, errno, "cannot name a container that was made ahead");
     return registry_amend(&host->registry, &life->entry, err);

@@ -121,16 +121,18 @@ static bool make_room(struct stock *stock, const struct shape *needy) {
     return false;
 }
 
+/* One in each turn of the loop. */
 static void refill(void *ctx) {
     struct stock *stock = ctx;
     stock->refill_is_due = false;
     struct shape *shape;
-    TAILQ_FOREACH(shape, &stock->shapes, link)
-        while (shape->count < shape->wanted && !stock->runtime->crowding.reason) {
-            if (stock->runtime->starting >= MAKING_MAX) return refill_in(stock, REFILL_AFTER_MS);
-            if (!make_room(stock, shape)) break;
-            make_blank(shape);
-        }
+    TAILQ_FOREACH(shape, &stock->shapes, link) {
+        if (shape->count >= shape->wanted || stock->runtime->crowding.reason) continue;
+        if (stock->runtime->starting >= MAKING_MAX) return refill_in(stock, REFILL_AFTER_MS);
+        if (!make_room(stock, shape)) continue;
+        make_blank(shape);
+        return refill_in(stock, 0);
+    }
 }
 
 static void expire(void *ctx) {

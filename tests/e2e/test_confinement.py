@@ -239,8 +239,9 @@ def test_a_sandbox_finds_nothing_of_another_tenants_on_a_reused_disk(cluster, ne
     script = """hostname; stat -c %a:%u / /tmp /etc/issue; find /workspace /tmp /dev/shm /dev/mqueue; echo end
         touch /workspace/a /tmp/b /dev/shm/c /dev/mqueue/d; rm /etc/issue; chmod 700 / /tmp; chown 5 /; cat"""
     last_users, views = {}, set()
-    for token in [cluster.token, neighbour.token] * 20:
-        with subprocess.Popen([BOTHY, "run", "-i", "--user", "root", "--", "sh", "-c", script], text=True,
+    # New limits each time, so that none is made ahead and each entry bears its sandbox's id.
+    for limit, token in enumerate([cluster.token, neighbour.token] * 20, 700):
+        with subprocess.Popen([BOTHY, "run", "-i", f"--processes={limit}", "--user", "root", "-c", script], text=True,
                               env={**cluster.env, "BOTHY_TOKEN": token}, stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE) as sandbox:
             (entry,) = REGISTRY.glob(f"*/{sandbox.stdout.readline().strip()}.entry")

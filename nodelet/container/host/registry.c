@@ -28,7 +28,8 @@ void registry_encode(const struct entry *entry, struct buf *out) {
     const char *kind = entry->blank ? "blank" : entry->sandbox ? "sandbox" : "workspace";
     buf_printf(out, "%s %s %s %u %jd", kind, entry->tenant, entry->disk, entry->first_uid,
                (intmax_t)entry->start_time_us);
-    buf_printf(out, text_equal(entry->id, entry->name) ? "\n" : " %s\n", entry->id);
+    if (!text_equal(entry->id, entry->name)) buf_printf(out, " %s %ju", entry->id, (uintmax_t)entry->earlier_cpu_us);
+    buf_append(out, slice_str("\n"));
     buf_append(out, buf_slice(&entry->record));
 }
 
@@ -40,13 +41,15 @@ bool registry_decode(struct slice content, struct entry *entry) {
     char *rest = line, *words[5];
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (!(words[i] = strsep(&rest, " "))) return false;
+    const char *id = strsep(&rest, " ");
+    if (id && !(registry_is_name(id) && rest && text_parse_u64(rest, &entry->earlier_cpu_us))) return false;
     uint64_t first_uid, start_time_us;
-    if ((rest && !registry_is_name(rest)) || !registry_is_name(words[1]) || !text_parse_u64(words[3], &first_uid) ||
-        first_uid > UINT32_MAX || !text_parse_u64(words[4], &start_time_us))
+    if (!registry_is_name(words[1]) || !text_parse_u64(words[3], &first_uid) || first_uid > UINT32_MAX ||
+        !text_parse_u64(words[4], &start_time_us))
         return false;
     entry->blank = text_equal(words[0], "blank");
     entry->sandbox = entry->blank || text_equal(words[0], "sandbox");
-    if (rest) text_copy(entry->id, rest);
+    if (id) text_copy(entry->id, id);
     text_copy(entry->tenant, words[1]);
     text_copy(entry->disk, words[2]);
     entry->first_uid = (uint32_t)first_uid;

@@ -34,6 +34,7 @@ struct entry {
     bool blank; /* A sandbox that is nobody's yet. */
     uint32_t first_uid;
     int64_t start_time_us;
+    uint64_t earlier_cpu_us; /* What making it ahead took, which is not its sandbox's use. */
     struct buf record;
 };
 

@@ -25,8 +25,8 @@ static void an_entry_reads_back_with_any_bytes_in_its_record(void **state) {
 static void one_that_was_made_ahead_is_blank_or_has_an_id_of_its_own(void **state) {
     struct entry blank = { 0 }, taken = { 0 };
     assert_true(registry_decode(slice_str("blank acme sandboxes/x1 1879113728 1\n"), &blank));
-    assert_true(registry_decode(slice_str("sandbox acme sandboxes/x1 1879113728 2 abc\n"), &taken));
-    assert_true(blank.blank && blank.sandbox && !blank.id[0] && !taken.blank);
+    assert_true(registry_decode(slice_str("sandbox acme sandboxes/x1 1879113728 2 abc 7\n"), &taken));
+    assert_true(blank.blank && blank.sandbox && !blank.id[0] && !taken.blank && taken.earlier_cpu_us == 7);
     assert_string_equal(taken.id, "abc");
     buf_free(&blank.record);
     buf_free(&taken.record);
