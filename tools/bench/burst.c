@@ -22,8 +22,8 @@ static pthread_barrier_t start, end;
 static atomic_bool has_failed;
 
 static int become_node(void *unused) {
-    if (dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO) >= 0 && chroot(root) == 0)
-        execvp(node[0], (char *const *)node);
+    int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null_fd >= 0 && dup2(null_fd, STDOUT_FILENO) >= 0 && chroot(root) == 0) execvp(node[0], (char *const *)node);
     return 127;
 }
 

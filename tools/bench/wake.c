@@ -62,8 +62,8 @@ static bool start_bare_app(const char *const *argv) {
     bool answered = false;
     for (int tries = 0; !answered && tries < 50000; tries++) {
         scoped(drop_fd) int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        answered = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 && write(fd, "\r\n\r\n", 4) == 4 &&
-                   read(fd, (char[64]){ 0 }, 64) > 0;
+        answered = fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+                   write(fd, "\r\n\r\n", 4) == 4 && read(fd, (char[64]){ 0 }, 64) > 0;
         if (!answered) (void)usleep(200);
     }
     bare_app = pid;
