@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #define COUNT 100
 #define PAUSE_MS 1500
@@ -33,14 +32,9 @@ static pid_t start_bare(void) {
     return clone(become_node, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
 }
 
-static bool ends_well(pid_t pid) {
-    int status;
-    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
-}
-
 static bool bare_in_a_row(const char *const *argv) {
     bool ok = true;
-    for (int i = 0; i < COUNT; i++) ok &= ends_well(start_bare());
+    for (int i = 0; i < COUNT; i++) ok &= measure_ends_well(start_bare());
     return ok;
 }
 
@@ -48,7 +42,7 @@ static bool bare_at_once(const char *const *argv) {
     pid_t pids[COUNT];
     bool ok = true;
     for (int i = 0; i < COUNT; i++) pids[i] = start_bare();
-    for (int i = 0; i < COUNT; i++) ok &= ends_well(pids[i]);
+    for (int i = 0; i < COUNT; i++) ok &= measure_ends_well(pids[i]);
     return ok;
 }
 

@@ -65,23 +65,25 @@ bool measure_sandbox_unforeseen(const char *const *argv) {
     return run_sandbox(argv, NULL, disk_bytes += MIB);
 }
 
+bool measure_ends_well(pid_t pid) {
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
 bool measure_local(const char *const *argv) {
     pid_t pid = fork();
     if (pid == 0) {
         execvp(argv[0], (char *const *)argv);
         _exit(127);
     }
-    int status;
-    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+    return measure_ends_well(pid);
 }
 
 bool measure_runc(const char *const *argv) {
     scoped(drop_mem) char *name = mem_printf("bothy-bench-%d", getpid());
     const char *words[] = { "runc", "--root", argv[0], "run", "--no-new-keyring", "--bundle", argv[0], name, NULL };
     pid_t pid;
-    int status;
-    return posix_spawnp(&pid, words[0], NULL, NULL, (char *const *)words, environ) == 0 &&
-           waitpid(pid, &status, 0) == pid && status == 0;
+    return posix_spawnp(&pid, words[0], NULL, NULL, (char *const *)words, environ) == 0 && measure_ends_well(pid);
 }
 
 static int compare(const void *a, const void *b) {

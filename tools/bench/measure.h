@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bothy.h>
+#include <sys/types.h>
 
 #define MEASURE_ROUNDS_MAX 100000
 #define MEASURE_WORKSPACE "bench" /* tools/bench/run makes it. */
@@ -30,6 +31,7 @@ bool measure_sandbox(const char *const *argv);
 bool measure_sandbox_with(const char *const *argv, const struct bothy_egress_policy *egress);
 
 bool measure_sandbox_unforeseen(const char *const *argv); /* With limits that none has had, so that none is ready. */
+bool measure_ends_well(pid_t pid);                        /* Waits for a child. False also if there is none. */
 /* Each a `run`, on the host: by fork and exec; and `runc run` of the bundle that argv[0] names. */
 bool measure_local(const char *const *argv);
 bool measure_runc(const char *const *argv);

@@ -4,7 +4,6 @@ Usage: proxy.py BOTHY CLUSTER_DIR WORKSPACE SCRATCH_DIR ROUNDS. tools/bench/run 
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -24,7 +23,7 @@ from urllib.parse import urlsplit
 import h2.connection
 import h2.events
 from load import LOAD_CORE, Proxy, Rate, tally
-from machine import call, judge
+from machine import Node, call, judge
 
 TARGET_OVER_NGINX, TARGET_OVER_HAPROXY, TARGET_WITH_ROUTES, TARGET_IDLE_KIB = 1.2, 1, 0.95, 64
 ROUTES, ROUTES_PER_WORKSPACE, IDLE_CONNECTIONS = 10_000, 125, 5_000
@@ -41,8 +40,7 @@ class Cluster:
         return subprocess.run([self.program, *argv], check=True, capture_output=True, text=True).stdout
 
     def pids(self) -> dict[str, int]:
-        status = json.loads(self.cli("status", "--json", "--dir", str(self.dir)))
-        return {each["name"]: each["pid"] for each in status["programs"]}
+        return Node(Path(self.program).parent, self.dir).pids()
 
     def proxy(self, name: str = "bothy") -> Proxy:
         """Every program of the cluster, Redis too."""
