@@ -124,7 +124,7 @@ void api_tenant_resume(void *ctx, struct call *call, const void *request) {
     struct scheduler *scheduler = ctx;
     Bothy__V1__TenantServiceResumeResponse response = BOTHY__V1__TENANT_SERVICE_RESUME_RESPONSE__INIT;
     response.tenant = describe(&scheduler->state, tenancy_resume(&scheduler->state, named_tenant(scheduler, call)));
-    waiter_reply_when_saved(scheduler, call, &response);
+    waiter_reply_when_settled(scheduler, call, &response);
     message_free(response.tenant);
 }
 

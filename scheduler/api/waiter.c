@@ -1,15 +1,17 @@
 #include "scheduler/api/waiter.h"
 
 #include "common/base/clock.h"
-#include "proto/wire/field.h"
-#include "scheduler/directory.h"
-
 #include "common/base/text.h"
+#include "proto/wire/field.h"
 #include "scheduler/charters.h"
+#include "scheduler/directory.h"
+#include "scheduler/state/lifecycle.h"
+
 #include <inttypes.h>
 
 #define WAIT_MS 120000
 #define CONFIRM_MS 1000
+#define SETTLE_MS 5000
 /* The subject of the replies that wait for Redis and the edges. No workspace has this id. */
 #define REPLIES "-"
 
@@ -25,6 +27,7 @@ struct waiter {
     const ProtobufCFieldDescriptor
         *unconfirmed; /* The field that lists who has not confirmed. NULL if none is asked. */
     uint64_t confirm_counter, confirm_deadline_ms;
+    uint64_t settle_deadline_ms; /* Until then it waits for the nodes of the tenant's workspaces too. */
     struct timer *confirm_timer;
 };
 
@@ -58,16 +61,19 @@ static bool asks_nodes(const struct waiter *waiter) {
 }
 
 static void add_reply(struct scheduler *scheduler, struct call *call, const void *response,
-                      const ProtobufCFieldDescriptor *unconfirmed) {
+                      const ProtobufCFieldDescriptor *unconfirmed, uint64_t settle_ms) {
     scheduler_flush(scheduler);
     struct waiter waiter = { .call = call,
                              .overdue = "the change has not been saved",
                              .response = message_clone(response),
-                             .change_number = scheduler->state.change_number };
+                             .change_number = scheduler->state.change_number,
+                             .settle_deadline_ms = clock_monotonic_ms() + settle_ms };
     if ((waiter.unconfirmed = unconfirmed)) {
         waiter.confirm_counter =
             asks_nodes(&waiter) ? scheduler->charter_number : directory_ask_confirmation(scheduler->directory);
         waiter.confirm_deadline_ms = clock_monotonic_ms() + CONFIRM_MS;
+    }
+    if (unconfirmed || settle_ms) {
         waiter.confirm_timer = timer_new(scheduler->loop, waiters_check_replies, scheduler);
         timer_repeat(waiter.confirm_timer, CONFIRM_MS / 20); /* The loop's clock is coarser than ours. */
     }
@@ -76,11 +82,15 @@ static void add_reply(struct scheduler *scheduler, struct call *call, const void
 }
 
 void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
-    add_reply(scheduler, call, response, unconfirmed_field(response));
+    add_reply(scheduler, call, response, unconfirmed_field(response), 0);
+}
+
+void waiter_reply_when_settled(struct scheduler *scheduler, struct call *call, const void *response) {
+    add_reply(scheduler, call, response, unconfirmed_field(response), SETTLE_MS);
 }
 
 void waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response) {
-    add_reply(scheduler, call, response, NULL);
+    add_reply(scheduler, call, response, NULL, 0);
 }
 
 static bool has_confirmed(struct scheduler *scheduler, const struct waiter *waiter, const char *name) {
@@ -89,8 +99,20 @@ static bool has_confirmed(struct scheduler *scheduler, const struct waiter *wait
                                   waiter->confirm_counter);
 }
 
+/* One with no status has a node that is away, and is told when that attaches. */
+static bool awaits_a_node(const struct state *state, const char *tenant) {
+    MAP_FOREACH_PREFIX(entry, &state->names, state_key(tenant, "").text) {
+        const struct workspace *workspace = entry->value;
+        if (workspace->status && !lifecycle_is_settled(workspace)) return true;
+    }
+    return false;
+}
+
 static bool try_reply(struct scheduler *scheduler, const struct waiter *waiter) {
     if (waiter->change_number > scheduler->state.saved_number) return false;
+    if (clock_monotonic_ms() < waiter->settle_deadline_ms &&
+        awaits_a_node(&scheduler->state, call_header(waiter->call)->tenant))
+        return false;
     const ProtobufCMessage *kept = waiter->response;
     scoped(drop_mem) ProtobufCMessage *response = mem_copy(kept, kept->descriptor->sizeof_message);
     const struct settings *settings = scheduler->settings;

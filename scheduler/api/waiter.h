@@ -16,6 +16,8 @@ void waiter_add(struct scheduler *scheduler, struct call *call, const char *subj
  * has a field `unconfirmed_edges`, it also waits up to a second for every edge to confirm the changes, and lists there
  * those that have not. Likewise `unconfirmed_nodes`, for charters. */
 void waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
+/* The same, after also waiting a few seconds at most for nodes to take the changes to the tenant's workspaces. */
+void waiter_reply_when_settled(struct scheduler *scheduler, struct call *call, const void *response);
 void waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response); /* It asks none. */
 
 void waiters_check(struct scheduler *scheduler, const char *subject);

@@ -200,6 +200,23 @@ def test_a_suspension_keeps_a_stop_and_lets_nothing_expire(cluster, client):
     operator.tenants.delete(name)
 
 
+def test_a_resume_answers_once_a_slow_node_has_heard_of_it(own_cluster, own_client):
+    name, token = own_cluster.new_tenant()
+    ws, operator = own_client.with_token(token).workspaces.create(), own_client.as_operator()
+    operator.tenants.suspend(name)
+    nodelet = own_cluster.pid("nodelet")
+    os.kill(nodelet, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        try:
+            resumed = pool.submit(operator.tenants.resume, name)
+            time.sleep(1.5)
+            assert not resumed.done()
+        finally:
+            os.kill(nodelet, signal.SIGCONT)
+        resumed.result()
+    assert ws.run("echo here").stdout == "here\n"
+
+
 def test_stops_and_idle_clocks_outlast_the_nodelet_and_the_machine(own_cluster, own_client):
     running, asleep, stopped, held = workspaces = [own_client.workspaces.create() for _ in range(4)]
     for workspace in workspaces:
