@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import journal
+from machine import Node
+from verdict import at_least, at_most, conclude
 
 S = 1_000_000
 HOUR_S = 3600
@@ -33,7 +35,6 @@ WORKLOADS = {
 }
 Trace = list[dict[str, Any]]
 BOTHY, CLUSTER = sys.argv[1], Path(sys.argv[2])
-misses = []
 
 
 def cli(*argv: object, **options: Any) -> str:
@@ -46,7 +47,7 @@ def redis(*argv: str) -> str:
 
 
 def pids() -> dict[str, int]:
-    return {each["name"]: each["pid"] for each in json.loads(cli("status", "--dir", CLUSTER, "--json"))["programs"]}
+    return Node(Path(sys.argv[1]).parent, Path(sys.argv[2])).pids()
 
 
 def cpu_s(pid: int) -> float:
@@ -57,13 +58,6 @@ def cpu_s(pid: int) -> float:
 
 def number_after(word: str, text: str) -> int:
     return int(re.findall(rf"{word}:\s*(\d+)", text)[0])
-
-
-def report(what: str, value: float, target: float, is_floor: bool = False) -> None:
-    met = value >= target if is_floor else value <= target
-    misses.extend([what] * (not met))
-    figure = f"{value:,.0f}" if value > 999 else f"{value:.2f}"
-    print(f"{what:66} {figure:>10}  target {target:,}: {'met' if met else 'MISSED'}", flush=True)
 
 
 def record(seconds: int) -> list[Trace]:
@@ -142,7 +136,7 @@ def bench_meter(count: int = 1000, seconds: int = 30) -> None:
     time.sleep(seconds)
     shares = {name: 100 * (cpu_s(pid) - before[name]) / seconds for name, pid in programs.items()}
     rows = cli("usage", "export", "--from", "10s", "--to", "9s").count(",running,")
-    report(f"Percent of a core for the nodelet, with {rows:,} workspaces", shares["nodelet"], 3)
+    at_most(f"Percent of a core for the nodelet, with {rows:,} workspaces", shares["nodelet"], 3)
     print(f"  and for billing {shares['billing']:.2f}, and Redis {shares['redis']:.2f}")
     cli("rm", *names)
 
@@ -162,14 +156,14 @@ def bench_budget(rounds: int = 10) -> None:
     if not all(each["holding"] for each in budgets):
         sys.exit("a cap is not holding")
     delays = [float(each["spent"]) - float(each["amount"]) for each in budgets]
-    report("Seconds from a cap to sleep, at worst", max(delays), 2)
+    at_most("Seconds from a cap to sleep, at worst", max(delays), 2)
     cli("admin", "tenant", "rm", "capped", "--yes")
 
 
 def take_in(what: str, traces: list[Trace], count: int, start_s: int, seconds: int) -> None:
     took_s = restart(replay(traces, count, 10, start_s, seconds))
     spent = {name: cpu_s(pids()[name]) for name in ("billing", "redis")}
-    report(f"Workspace-seconds for each CPU second, {what}", count * seconds / sum(spent.values()), 100_000, True)
+    at_least(f"Workspace-seconds for each CPU second, {what}", count * seconds / sum(spent.values()), 100_000)
     print(f"  billing {spent['billing']:.1f} s and Redis {spent['redis']:.1f} s of CPU, {took_s:.1f} s on the clock")
 
 
@@ -181,7 +175,7 @@ def export(where: str, count: int) -> None:
     took_s = time.monotonic() - start
     if rows.returncode or lines != count + 1:
         sys.exit(f"the export has {lines} lines for {count} seconds")
-    report(f"Rows a second of CSV, from {where}", count / took_s, 1_000_000, True)
+    at_least(f"Rows a second of CSV, from {where}", count / took_s, 1_000_000)
     peak_kib = number_after("VmHWM", Path(f"/proc/{pids()['billing']}/status").read_text())
     print(f"  {size / took_s / 2 ** 20:.0f} MiB a second; billing's peak memory is {peak_kib / 1024:.0f} MiB")
 
@@ -190,7 +184,7 @@ def bench_ledger(traces: list[Trace], count: int = 1000) -> None:
     before = number_after("used_memory", redis("INFO", "memory"))
     take_in("of a backlog", traces, count, MONTH_START_S, HOUR_S)
     used = number_after("used_memory", redis("INFO", "memory")) - before
-    report("Bytes of Redis's memory for each", used / count / HOUR_S, 16)
+    at_most("Bytes of Redis's memory for each", used / count / HOUR_S, 16)
     export("Redis", count * HOUR_S)
     archive()
     stored = sum(path.stat().st_size for path in CLUSTER.glob("data/store/usage/t*/*/*"))
@@ -227,10 +221,10 @@ def bench_close(traces: list[Trace], tenants: int = 500, count: int = 10_000) ->
                 if line["meter"] == "cpu_reserved")
     if (len(invoices), round(hours)) != (tenants, count * MONTH_HOURS):
         sys.exit(f"{len(invoices)} invoices have {hours} core-hours")
-    report(f"Seconds to close a month of {tenants} tenants and {count:,} workspaces", took_s, 60)
+    at_most(f"Seconds to close a month of {tenants} tenants and {count:,} workspaces", took_s, 60)
 
 
-def main(seconds: int, parts: list[str]) -> int:
+def main(seconds: int, parts: list[str]) -> None:
     print()
     if "meter" in parts:
         bench_meter()
@@ -241,8 +235,8 @@ def main(seconds: int, parts: list[str]) -> int:
         bench_ledger(traces)
     if "close" in parts:
         bench_close(traces)
-    return 1 if misses else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[3]), sys.argv[4:] or ["meter", "budget", "ledger", "close"]))
+    main(int(sys.argv[3]), sys.argv[4:] or ["meter", "budget", "ledger", "close"])
+    conclude()

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bothy
+from verdict import at_most, conclude
 
 SOURCES = Path(__file__).resolve().parents[2] / "common/base"
 COMPILING_STEPS = 9
@@ -49,12 +50,7 @@ def timed(work: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def judge(what: str, ratio: float, target: float) -> bool:
-    print(f"{what}: {ratio:.3f}; the target is under {target}: {'met' if ratio < target else 'MISSED'}")
-    return ratio < target
-
-
-def main(bundle: str, rounds: str) -> int:
+def main(bundle: str, rounds: str) -> None:
     runc = ["runc", "--root", bundle, "run", "--no-new-keyring", "--bundle", bundle, f"bothy-bench-{os.getpid()}"]
     times: dict[str, list[float]] = {}
     with bothy.Client() as client, tempfile.TemporaryDirectory() as tree, tempfile.TemporaryDirectory() as empty:
@@ -83,10 +79,11 @@ def main(bundle: str, rounds: str) -> int:
     print(f"\n{'':28} {'median ms':>10} {'worst ms':>10}")
     for name, series in times.items():
         print(f"{name:28} {median[name]:10.1f} {max(series):10.1f}")
-    met = [judge("Unchanged to first", median["10 steps, unchanged"] / median["10 steps, first"], 0.1),
-           *(judge(f"{name} to runc", median[name] / median["runc run"], 1) for name in median if "A step" in name)]
-    return 0 if all(met) else 1
+    at_most("An unchanged build, over its first", median["10 steps, unchanged"] / median["10 steps, first"], 0.1)
+    for name in "A step", "A step with an artifact":
+        at_most(f"{name}, over runc", median[name] / median["runc run"], 1)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
+    conclude()

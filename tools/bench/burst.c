@@ -88,6 +88,10 @@ int main(int argc, char **argv) {
         if (pthread_create(&(pthread_t){ 0 }, NULL, caller, NULL)) return 2;
     measure_rounds(series, COUNT_OF(series), rounds, PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("100 of `node -v`", series, COUNT_OF(series));
-    bool met = measure_judge_sum(&series[3], &series[0], COUNT * TARGET_SHARE, &series[2], failures);
-    return measure_judge_sum(&series[4], &series[1], COUNT * TARGET_SHARE, &series[2], failures) && met ? 0 : 1;
+    double allowed_ms = COUNT * TARGET_SHARE * measure_median(&series[2]);
+    bool met = measure_verdict("100 of node -v in a row, ms", measure_median(&series[3]),
+                               measure_median(&series[0]) + allowed_ms, failures);
+    met &= measure_verdict("100 of node -v at once, ms", measure_median(&series[4]),
+                           measure_median(&series[1]) + allowed_ms, failures);
+    return !met;
 }

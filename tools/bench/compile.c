@@ -17,5 +17,6 @@ int main(int argc, char **argv) {
                                { "the host", measure_local, (const char *const *)argv + 3 } };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("Unpacking and compiling, in", series, COUNT_OF(series));
-    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+    double ratio = measure_median(&series[0]) / measure_median(&series[1]);
+    return !measure_verdict("Unpacking and compiling, over the host", ratio, TARGET_RATIO, failures);
 }

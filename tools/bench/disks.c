@@ -54,6 +54,8 @@ int main(int argc, char **argv) {
     };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("1 GiB in 15,000 files by", series, COUNT_OF(series));
-    bool met = measure_judge(&series[0], &series[2], TARGET_RATIO, failures);
-    return measure_judge(&series[1], &series[2], TARGET_RATIO, failures) && met ? 0 : 1;
+    double copy_ms = measure_median(&series[2]);
+    bool met = measure_verdict("A snapshot, over cp -a", measure_median(&series[0]) / copy_ms, TARGET_RATIO, failures);
+    met &= measure_verdict("A fork, over cp -a", measure_median(&series[1]) / copy_ms, TARGET_RATIO, failures);
+    return !met;
 }

@@ -18,6 +18,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from verdict import at_least, at_most, conclude
+
 BIN, CLUSTER, WORKSPACE, ROUNDS = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
 HOST, ORIGIN_PORT, DNS_PORT, SECONDS = "origin.test", 8001, 8053, 2
 HAPROXY_CONFIG = Path(__file__).parent / "peers/haproxy-tcp.cfg"
@@ -77,9 +79,9 @@ def listen_inside() -> socket.socket:
         return thread.submit(listen).result()
 
 
-def compare(ways: dict[str, tuple[str, int]]) -> bool:
-    print(f"{'':28}" + "".join(f"{name:>20}" for name in ways) + "   ratio to the better")
-    met = True
+def compare(ways: dict[str, tuple[str, int]]) -> None:
+    print(f"{'':28}" + "".join(f"{name:>20}" for name in ways))
+    ratios = {}
     for title, (kind, clients, worth) in LOADS.items():
         rates: dict[str, list[float]] = {name: [] for name in ways}
         for _ in range(ROUNDS):
@@ -87,28 +89,24 @@ def compare(ways: dict[str, tuple[str, int]]) -> bool:
                 rates[name].append(worth * float(bothy("exec", WORKSPACE, "--", "./bothy-bench-dial", address, port,
                                                        HOST, kind, clients, SECONDS)))
         ours, *theirs = map(statistics.median, rates.values())
-        met &= ours >= max(theirs)
-        print(f"{title:28}" + "".join(f"{rate:20.0f}" for rate in (ours, *theirs)) +
-              f"   {ours / max(theirs):.2f}: {'met' if ours >= max(theirs) else 'MISSED'}")
-    return met
+        ratios[title] = ours / max(theirs)
+        print(f"{title:28}" + "".join(f"{rate:20.0f}" for rate in (ours, *theirs)))
+    for title, ratio in ratios.items():
+        at_least(f"{title}, over HAProxy's better", ratio, 1)
 
 
-def time_refusals() -> bool:
-    met = True
+def time_refusals() -> None:
     for name, command in REFUSED.items():
-        seconds = []
+        seconds, unlisted = [], 0
         for _ in range(ROUNDS):
             start = time.monotonic()
             answer = subprocess.run([BIN / "bothy", "exec", WORKSPACE, "--json", "-c", command], capture_output=True)
             seconds.append(time.monotonic() - start)
-            met &= answer.returncode != 0 and bool(json.loads(answer.stdout)["denials"])
-        met &= statistics.median(seconds) < 1
-        print(f"{name:8} fails in {statistics.median(seconds):.2f} s, and at worst {max(seconds):.2f} s")
-    print(f"The target is under a second, with the denial listed: {'met' if met else 'MISSED'}")
-    return met
+            unlisted += answer.returncode == 0 or not json.loads(answer.stdout)["denials"]
+        at_most(f"Seconds for {name} to be refused", statistics.median(seconds), 1, unlisted)
 
 
-def main() -> int:
+def main() -> None:
     with contextlib.ExitStack() as stack:
         dns = socket.socket(type=socket.SOCK_DGRAM)
         dns.bind(("127.0.0.1", DNS_PORT))
@@ -126,8 +124,10 @@ def main() -> int:
             stack.enter_context(running("/usr/sbin/haproxy", "-db", "-f", HAPROXY_CONFIG,
                                         listener=listener.fileno(), threads=threads))
             ways[f"HAProxy, threads: {threads}"] = listener.getsockname()
-        return 0 if compare(ways) & time_refusals() else 1
+        compare(ways)
+        time_refusals()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    conclude()

@@ -18,5 +18,6 @@ int main(int argc, char **argv) {
     series[0].argv = series[1].argv = nothing;
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("`true` by", series, COUNT_OF(series));
-    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+    double ratio = measure_median(&series[0]) / measure_median(&series[1]);
+    return !measure_verdict("An exec, over a local fork and exec", ratio, TARGET_RATIO, failures);
 }

@@ -13,6 +13,7 @@ from typing import Any
 
 from fleet import SMALL, Fleet, serve
 from harness import ApiError, eventually, unique
+from verdict import at_most, conclude
 
 import bothy
 
@@ -27,14 +28,12 @@ CHANGES = {
     "inserted at that file's start": "(head -c 1048576 /dev/urandom; cat big) >new && mv new big",
     "256 scattered writes of 4 KiB": f"for n in $(seq 256); do {WRITE} bs=4k count=1 seek=$((n * 509)); done",
 }
-misses = []
 
 
 def report(what: str, values: list[float], unit: str, most: float | None = None) -> None:
-    is_missed = most is not None and max(values) >= most
-    misses.extend([what] * is_missed)
-    target = "" if most is None else f"  (target under {most}{': MISSED' * is_missed})"
-    print(f"{what:62} median {statistics.median(values):7.2f}, worst {max(values):7.2f} {unit}{target}", flush=True)
+    print(f"{what:62} median {statistics.median(values):7.2f}, worst {max(values):7.2f} {unit}", flush=True)
+    if most is not None:
+        at_most(f"{what}, {unit}", max(values), most)
 
 
 def succeeds(act: Callable[[], object]) -> bool:
@@ -135,4 +134,4 @@ with Fleet(scheduler={"node_loss_delay": "15s"}) as whole:
     weigh_increments(whole, tenant)
     time_failover(whole, "web", page)
     time_node_loss(whole, "web", page)
-sys.exit(bool(misses))
+conclude()

@@ -6,10 +6,13 @@ import http.client
 import json
 import os
 import re
+import select
 import ssl
 import subprocess
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +30,8 @@ def call(method: str, for_tenant: str = "", **request: Any) -> Any:
     token = os.environ["BOTHY_ADMIN_TOKEN" if for_tenant or method.startswith("Tenant") else "BOTHY_TOKEN"]
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}",
                **({"Bothy-Tenant": for_tenant} if for_tenant else {})}
+    if connections.own.sock and select.select([connections.own.sock], [], [], 0)[0]:
+        connections.own.close()  # The edge has hung up, and the next request connects again.
     for _ in range(100):
         connections.own.request("POST", f"/bothy.v1.{method}", json.dumps(request), headers)
         answer = json.load(connections.own.getresponse())
@@ -37,9 +42,15 @@ def call(method: str, for_tenant: str = "", **request: Any) -> Any:
     return answer
 
 
-def judge(met: bool, sentence: str) -> bool:
-    print(f"{sentence}: {'met' if met else 'MISSED'}", flush=True)
-    return met
+def make_small_workspace(name: str, for_tenant: str = "") -> None:
+    """It stays awake. Its limits are so small that the node's overcommit has room for thousands."""
+    call("WorkspaceService/Create", for_tenant, name=name, idle={"sleepAfter": "0s"},
+         resources={"cpuMillicores": 20, "memoryBytes": 16 << 20, "diskBytes": 16 << 20})
+
+
+def for_each(act: Callable[[int], object], numbers: range) -> None:
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(act, numbers))
 
 
 def kib_in(path: str, *names: str) -> int:
@@ -77,6 +88,15 @@ class Node:
 
     def cpu_s(self) -> dict[str, float]:
         return {name: time.clock_gettime(~pid << 3 | 2) for name, pid in self.pids().items()}
+
+    def shares_while_idle(self, seconds: float) -> dict[str, float]:
+        """Of a core, for each program."""
+        before = self.cpu_s()
+        time.sleep(seconds)
+        return {name: (spent - before[name]) / seconds for name, spent in self.cpu_s().items()}
+
+    def anonymous_kib(self) -> dict[str, int]:
+        return {name: kib_in(f"/proc/{pid}/status", "RssAnon") for name, pid in self.pids().items()}
 
     def containers(self) -> int:
         """Those that are sandboxes, or workspaces, and so not those that are made ahead."""

@@ -127,20 +127,15 @@ size_t measure_print(const char *title, const struct series *series, size_t seri
     return failures;
 }
 
-bool measure_judge(const struct series *ours, const struct series *peer, double target_ratio, size_t failures) {
-    double ratio = measure_percentile(ours, 50) / measure_percentile(peer, 50);
-    bool met = failures == 0 && ratio <= target_ratio;
-    printf("The median of %s is %.3f times that of %s; the target is %.3f, with no failure: %s\n", ours->name, ratio,
-           peer->name, target_ratio, met ? "met" : "MISSED");
+static int digits(double figure) { return figure >= 1000 ? 5 : 3; }
+
+bool measure_verdict(const char *what, double figure, double target, size_t failures) {
+    bool met = failures == 0 && figure <= target;
+    printf("%s\t%-62s\t%.*g\tat most\t%.*g", met ? "met" : "MISSED", what, digits(figure), figure, digits(target),
+           target);
+    if (failures) printf("\t%zu failed", failures);
+    printf("\n");
     return met;
 }
 
-bool measure_judge_sum(const struct series *ours, const struct series *base, double share, const struct series *extra,
-                       size_t failures) {
-    double ms = measure_percentile(ours, 50),
-           target_ms = measure_percentile(base, 50) + share * measure_percentile(extra, 50);
-    bool met = failures == 0 && ms <= target_ms;
-    printf("The median of %s is %.2f ms; the target is %s and %g times %s, %.2f ms, with no failure: %s\n", ours->name,
-           ms, base->name, share, extra->name, target_ms, met ? "met" : "MISSED");
-    return met;
-}
+double measure_median(const struct series *series) { return measure_percentile(series, 50); }

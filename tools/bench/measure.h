@@ -41,10 +41,8 @@ bool measure_runc(const char *const *argv);
 void measure_rounds(struct series *series, size_t series_count, size_t rounds, unsigned pause_ms, unsigned seconds_max);
 void measure_sort(struct series *series);
 double measure_percentile(const struct series *series, size_t percent); /* 0 if it has no runs. */
+double measure_median(const struct series *series);
 /* Prints a table, and returns the number of failures. */
 size_t measure_print(const char *title, const struct series *series, size_t series_count);
-/* Prints the ratio of the medians, and returns whether it is at most the target, with no failure. */
-bool measure_judge(const struct series *ours, const struct series *peer, double target_ratio, size_t failures);
-/* The same for a median that is to be at most that of `base` and a share of that of `extra`. */
-bool measure_judge_sum(const struct series *ours, const struct series *base, double share, const struct series *extra,
-                       size_t failures);
+/* Prints a line as verdict.py does, and returns whether the figure is at most the target, with no failure. */
+bool measure_verdict(const char *what, double figure, double target, size_t failures);

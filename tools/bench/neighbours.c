@@ -61,14 +61,15 @@ static bool stop_noise(FILE *noise, pid_t pid) {
 static bool report(const struct scene *quiet, const struct scene *noisy) {
     size_t failures = measure_print("On a quiet node", quiet->series, SERIES_COUNT);
     failures += measure_print("Beside the noise", noisy->series, SERIES_COUNT);
-    bool met = failures == 0;
-    printf("\n");
+    bool met = true;
     for (size_t i = 0; i < SERIES_COUNT; i++) {
         double ratio = measure_percentile(&noisy->series[i], 99) / measure_percentile(&quiet->series[i], 99);
-        printf("%-28s has %.2f times its quiet p99\n", quiet->series[i].name, ratio);
-        if (i != SYNCING) met = met && ratio > 0 && ratio <= TARGET_RATIO;
+        scoped(drop_mem) char *what = mem_printf("Noisy p99 over quiet: %s", quiet->series[i].name);
+        if (i == SYNCING)
+            printf("%s: %.2f\n", what, ratio);
+        else
+            met &= measure_verdict(what, ratio, TARGET_RATIO, failures) && ratio > 0;
     }
-    printf("The target is %.0f times without fsync, and no failure: %s\n", TARGET_RATIO, met ? "met" : "MISSED");
     return met;
 }
 

@@ -28,5 +28,6 @@ int main(int argc, char **argv) {
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
 
     size_t failures = measure_print("`true` in", series, COUNT_OF(series));
-    return measure_judge(&series[0], &series[1], TARGET_RATIO, failures) ? 0 : 1;
+    double ratio = measure_median(&series[0]) / measure_median(&series[1]);
+    return !measure_verdict("A sandbox with an egress policy, over one without", ratio, TARGET_RATIO, failures);
 }

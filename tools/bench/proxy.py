@@ -15,7 +15,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,7 +22,8 @@ from urllib.parse import urlsplit
 import h2.connection
 import h2.events
 from load import LOAD_CORE, Proxy, Rate, tally
-from machine import Node, call, judge
+from machine import Node, call, for_each, make_small_workspace
+from verdict import at_least, at_most, conclude
 
 TARGET_OVER_NGINX, TARGET_OVER_HAPROXY, TARGET_WITH_ROUTES, TARGET_IDLE_KIB = 1.2, 1, 0.95, 64
 ROUTES, ROUTES_PER_WORKSPACE, IDLE_CONNECTIONS = 10_000, 125, 5_000
@@ -90,7 +90,7 @@ def compare(title: str, proxies: list[Proxy], measure: Callable[[Proxy], Rate], 
 
 def add_routes(index: int) -> None:
     name = f"other-{index}"
-    call("WorkspaceService/Create", name=name, resources={"memoryBytes": 16 << 20, "diskBytes": 16 << 20})
+    make_small_workspace(name)
     call("WorkspaceService/Stop", workspace=name)
     for port in range(1, ROUTES_PER_WORKSPACE + 1):
         call("RouteService/Create", workspace=name, port=port, name=f"{name}-{port}")
@@ -142,14 +142,13 @@ def disturb(cluster: Cluster) -> tuple[int, int]:
     return tally(report)
 
 
-def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_text: str) -> int:
+def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_text: str) -> None:
     cluster, scratch, rounds = Cluster(program, Path(directory), workspace), Path(scratch_dir), int(rounds_text)
     cluster.configure("edge", workers=1)
     cluster.cli("exec", workspace, "-d", "--", "taskset", "-c", str(LOAD_CORE), "./bothy-bench-origin", "8000")
     cluster.cli("wait", workspace, "--port", "8000")
     kib = idle_kib(cluster)  # First, while the edge has no freed memory to use again.
-    verdicts = [judge(kib < TARGET_IDLE_KIB, f"{IDLE_CONNECTIONS} idle connections take {kib:.1f} KiB each. "
-                                             f"The target is under {TARGET_IDLE_KIB}")]
+    at_most(f"KiB for each of {IDLE_CONNECTIONS:,} idle connections", kib, TARGET_IDLE_KIB)
 
     def over_peers(title: str, proxies: list[Proxy]) -> list[float]:
         """Round by round, since the machine's own speed drifts."""
@@ -162,29 +161,24 @@ def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_
     with peers(cluster, scratch) as others:
         proxies = [cluster.proxy(), *others]
         ratio, over_haproxy = over_peers("Requests", proxies)
-        verdicts.append(judge(over_haproxy >= TARGET_OVER_HAPROXY,
-                              f"{over_haproxy:.2f} times HAProxy. The target is {TARGET_OVER_HAPROXY}"))
-        verdicts.append(judge(ratio >= TARGET_OVER_NGINX,
-                              f"{ratio:.2f} times nginx. The target is {TARGET_OVER_NGINX}"))
+        at_least("Edge requests, over HAProxy", over_haproxy, TARGET_OVER_HAPROXY)
+        at_least("Edge requests, over nginx", ratio, TARGET_OVER_NGINX)
         compare("Handshakes", proxies, Proxy.handshakes, 1)
         compare("MiB in bulk", proxies, Proxy.bulk, min(rounds, 3))
 
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(add_routes, range(ROUTES // ROUTES_PER_WORKSPACE)))
+        for_each(add_routes, range(ROUTES // ROUTES_PER_WORKSPACE))
         kept = over_peers(f"Requests, {ROUTES} routes", proxies[:2])[0] / ratio
-        verdicts.append(judge(kept >= TARGET_WITH_ROUTES,
-                              f"{kept:.2f} times that ratio. The target is {TARGET_WITH_ROUTES}"))
+        at_least(f"Edge requests with {ROUTES:,} routes, over with one", kept, TARGET_WITH_ROUTES)
 
     good, failed = disturb(cluster)
-    verdicts.append(judge(good > 0 and not failed, f"Across a certificate's reload and the scheduler's restart, "
-                                                   f"{failed} of {good + failed} requests failed. The target is none"))
+    at_most(f"Failed of {good + failed:,} requests, across a reload and a restart", failed, 0, failures=not good)
 
     cluster.configure("nodelet-n1", listen="tls://127.0.0.1:9003",
                       edges={"edge": cluster.setting("scheduler", r"edges:\s+\S+: (\w+)")})
     compare("Requests", [cluster.proxy("bothy, relayed")], lambda proxy: proxy.requests(scratch), min(rounds, 3))
     compare("MiB in bulk", [cluster.proxy("bothy, relayed")], Proxy.bulk, 1)
-    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
+    conclude()

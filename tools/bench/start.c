@@ -23,6 +23,9 @@ int main(int argc, char **argv) {
     };
     measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("`true` by", series, COUNT_OF(series));
-    bool met = measure_judge(&series[0], &series[2], TARGET_READY, failures);
-    return measure_judge(&series[1], &series[2], TARGET_UNFORESEEN, failures) && met ? 0 : 1;
+    double runc_ms = measure_median(&series[2]);
+    bool met = measure_verdict("A sandbox, over runc", measure_median(&series[0]) / runc_ms, TARGET_READY, failures);
+    met &= measure_verdict("A sandbox with none ready, over runc", measure_median(&series[1]) / runc_ms,
+                           TARGET_UNFORESEEN, failures);
+    return !met;
 }

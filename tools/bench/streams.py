@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from load import BULK_MIB
-from machine import judge
 from proxy import Cluster, peers
+from verdict import at_least, conclude
 
 MIB, TARGET_SHARE = 512, 0.7
 
@@ -23,7 +23,7 @@ def mib_per_second(argv: list[str]) -> float:
     return MIB / (time.monotonic() - start_s)
 
 
-def main(bothy: str, directory: str, workspace: str, scratch_dir: str, rounds: str) -> bool:
+def main(bothy: str, directory: str, workspace: str, scratch_dir: str, rounds: str) -> None:
     cluster, scratch = Cluster(bothy, Path(directory), workspace), Path(scratch_dir)
     cluster.cli("exec", workspace, "-d", "--", "./bothy-bench-origin", "8000")
     cluster.cli("wait", workspace, "--port", "8000")
@@ -41,10 +41,10 @@ def main(bothy: str, directory: str, workspace: str, scratch_dir: str, rounds: s
     print(f"\n{f'{MIB} MiB by':28} {'MiB a second':>13}",
           *(f"{name:28} {rate:13.0f}" for name, rate in medians.items()), sep="\n")
     peer = medians.pop("curl through HAProxy")
-    return all([judge(rate >= TARGET_SHARE * peer,
-                      f"The {name} has {rate / peer:.2f} of that; the target is {TARGET_SHARE}")
-                for name, rate in medians.items()])
+    for name, rate in medians.items():
+        at_least(f"{name.capitalize()}, over HAProxy", rate / peer, TARGET_SHARE)
 
 
 if __name__ == "__main__":
-    sys.exit(not main(*sys.argv[1:]))
+    main(*sys.argv[1:])
+    conclude()

@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from machine import Node, busy_s, judge, kib_in
+from machine import Node, busy_s, kib_in
+from verdict import at_least, at_most, conclude
 
 TARGET_OVER_RUNC = 8
 SOAK_PARTS = 10
@@ -16,7 +17,7 @@ SOAK_PARTS = 10
 GROWTH_MAX = 1.1
 
 
-def rate(node: Node, bundle: str, seconds: str) -> bool:
+def rate(node: Node, bundle: str, seconds: str) -> None:
     print(f"\n{'`true` for ' + seconds + ' s':28} {'a second':>9} {'CPU ms each':>12} {'median ms':>10} "
           f"{'p99 ms':>8} failures")
     rates, failures, at_rest = [], 0, node.containers()
@@ -31,11 +32,10 @@ def rate(node: Node, bundle: str, seconds: str) -> bool:
         print(f"{name:28} {rates[-1]:9.1f} {(busy_s() - start_busy_s) * 1000 / run.count:12.1f} {run.median_ms:10.1f} "
               f"{run.p99_ms:8.1f} {run.failures:8}", flush=True)
         time.sleep(3)
-    return judge(rates[1] >= TARGET_OVER_RUNC * rates[0] and not failures,
-                 f"One at a time: {rates[1] / rates[0]:.1f} times runc's rate; the target is {TARGET_OVER_RUNC}")
+    at_least("Sandboxes a second, over runc", rates[1] / rates[0], TARGET_OVER_RUNC, failures)
 
 
-def soak(node: Node, count: str) -> bool:
+def soak(node: Node, count: str) -> None:
     pids = {name: pid for name, pid in node.pids().items() if name != "redis"}
     print(f"\n{'Sandboxes':>9} {'median ms':>10} {'p99 ms':>8} {'failures':>9} {'descriptors':>12} {'kernel MiB':>11}  "
           "anonymous MiB")
@@ -43,7 +43,7 @@ def soak(node: Node, count: str) -> bool:
     for part in range(1, SOAK_PARTS + 1):
         run = node.repeat("sandbox", most=int(count) // SOAK_PARTS)
         time.sleep(3)
-        memory = {name: kib_in(f"/proc/{pid}/status", "RssAnon") / 1024 for name, pid in pids.items()}
+        memory = {name: kib / 1024 for name, kib in node.anonymous_kib().items() if name in pids}
         descriptors = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids.values())
         kernel_mib = kib_in("/proc/meminfo", "SUnreclaim", "Percpu", "KernelStack", "PageTables") / 1024
         rows.append((run.median_ms, descriptors, kernel_mib, sum(memory.values())))
@@ -52,10 +52,13 @@ def soak(node: Node, count: str) -> bool:
               f"{descriptors:12} {kernel_mib:11.0f} ", ", ".join(f"{name} {mib:.1f}" for name, mib in memory.items()),
               flush=True)
     growth = max(last / second for second, last in zip(rows[1], rows[-1]))
-    return judge(growth <= GROWTH_MAX and not failures,
-                 f"The most that any grew is {growth:.2f} times; the target is {GROWTH_MAX}, with no failure")
+    at_most(f"The most that anything grew in {int(count):,} sandboxes", growth, GROWTH_MAX, failures)
 
 
 if __name__ == "__main__":
     here = Node(Path(sys.argv[1]), Path(sys.argv[2]))
-    sys.exit(not (rate(here, *sys.argv[4:]) if sys.argv[3] == "rate" else soak(here, *sys.argv[4:])))
+    if sys.argv[3] == "rate":
+        rate(here, *sys.argv[4:])
+    else:
+        soak(here, *sys.argv[4:])
+    conclude()

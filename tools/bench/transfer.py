@@ -12,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 
+from verdict import at_most, conclude
+
 TARGET_MIB = 64
 SAMPLE_S = 0.02
 
@@ -38,7 +40,7 @@ def note_peaks(roots: list[int], peaks: dict[str, int]) -> None:
                 peaks[found[1]] = max(peaks.get(found[1], 0), int(found[2]))
 
 
-def main(bothy: str, cluster: str, workspace: str, file: str) -> int:
+def main(bothy: str, cluster: str, workspace: str, file: str) -> None:
     def ask(*argv: str) -> bytes:
         return subprocess.run([bothy, *argv, "--json"], check=True, capture_output=True).stdout
 
@@ -56,16 +58,16 @@ def main(bothy: str, cluster: str, workspace: str, file: str) -> int:
                 time.sleep(SAMPLE_S)
         seconds = time.monotonic() - start
         if copy.returncode != 0:
-            return 2
+            sys.exit(2)
         print(f"{name} of {size_mib} MiB: {seconds:.1f} s, {size_mib / seconds:.0f} MiB/s")
     whole = filecmp.cmp(file, f"{file}.back", shallow=False)
     print(f"\n{'Program':28} {'peak resident MiB':>18}")
     for program, kib in sorted(peaks.items()):
         print(f"{program:28} {kib / 1024:18.1f}")
-    met = whole and "bothy-init" in peaks and max(peaks.values()) <= TARGET_MIB * 1024
-    print(f"\nThe target is {TARGET_MIB} MiB each, and the same bytes back: {'met' if met else 'MISSED'}")
-    return 0 if met else 1
+    at_most("Peak MiB of any program in a large transfer", max(peaks.values()) / 1024, TARGET_MIB,
+            failures=not whole or "bothy-init" not in peaks)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
+    conclude()

@@ -1,4 +1,5 @@
 /* Times an HTTP request that wakes a workspace beside one that finds it awake, on one kept TLS connection. */
+#include "common/base/fs.h"
 #include "common/base/mem.h"
 #include "tools/bench/measure.h"
 
@@ -8,15 +9,20 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
+#include <sys/param.h>
+#include <sys/sysinfo.h>
 
 #define PAUSE_MS 50
 #define SECONDS_MAX 3600
 #define TARGET_SHARE_OF_RUNC 0.25
+#define SWAP_ROUNDS_MAX 20
+#define SWAP_OUT_S 5 /* The node begins after one. */
 #define APP_PORT 8000
 #define ANSWER_END "\r\n\r\nawake" /* As tools/bench/app.py has it. */
 
 static BIO *connection;
 static pid_t bare_app;
+static uint64_t swapped_in_before;
 
 static BIO *connect_to(const char *authority) {
     scoped(drop_mem) char *host = mem_copy(authority, strcspn(authority, ":")),
@@ -47,6 +53,36 @@ static bool put_to_sleep(void) {
     const struct bothy_workspace *workspace = bothy_workspace_sleep(measure_client(), MEASURE_WORKSPACE, &error);
     bool asleep = workspace && strcmp(workspace->state, "asleep") == 0;
     return measure_made(workspace, &error) && asleep;
+}
+
+static uint64_t pages_swapped_in(void) {
+    scoped(buf_free) struct buf text = { 0 };
+    struct err err;
+    const char *line =
+        fs_read(AT_FDCWD, "/proc/vmstat", MIB, &text, &err) < 0 ? NULL : strstr(buf_cstr(&text), "pswpin ");
+    return line ? strtoull(line + strlen("pswpin "), NULL, 10) : 0;
+}
+
+static bool swap_out(void) {
+    bool asleep = put_to_sleep();
+    (void)sleep(SWAP_OUT_S);
+    swapped_in_before = pages_swapped_in();
+    return asleep;
+}
+
+/* One that read nothing from swap is not what is to be timed, and counts as a failure. */
+static bool ask_swapped(const char *const *request) { return ask(request) && pages_swapped_in() > swapped_in_before; }
+
+/* Returns the number of failures. */
+static size_t time_from_swap(const char *const *request, size_t rounds) {
+    struct sysinfo machine;
+    if (sysinfo(&machine) < 0 || machine.freeswap == 0) {
+        (void)puts("A wake from swap is not timed: this machine has none.");
+        return 0;
+    }
+    struct series series = { "a request, swapped out", ask_swapped, request, swap_out };
+    measure_rounds(&series, 1, rounds, PAUSE_MS, SECONDS_MAX);
+    return measure_print("Waking", &series, 1);
 }
 
 static bool stop(void) {
@@ -98,8 +134,13 @@ int main(int argc, char **argv) {
         { "the app's own start", start_bare_app, (const char *const *)argv + 4 },
         { "runc run", measure_runc, (const char *const *)argv + 3, end_bare_app },
     };
-    measure_rounds(series, COUNT_OF(series), measure_parse_rounds(argv[1]), PAUSE_MS, SECONDS_MAX);
+    size_t rounds = measure_parse_rounds(argv[1]);
+    measure_rounds(series, COUNT_OF(series), rounds, PAUSE_MS, SECONDS_MAX);
     size_t failures = measure_print("Waking", series, COUNT_OF(series));
-    bool met = measure_judge_sum(&series[0], &series[1], 1, &series[2], failures);
-    return measure_judge_sum(&series[3], &series[4], TARGET_SHARE_OF_RUNC, &series[5], failures) && met ? 0 : 1;
+    failures += time_from_swap(&request, MIN(rounds, SWAP_ROUNDS_MAX));
+    bool met = measure_verdict("A wake from sleep, ms", measure_median(&series[0]),
+                               measure_median(&series[1]) + measure_median(&series[2]), failures);
+    met &= measure_verdict("A wake from stopped, ms", measure_median(&series[3]),
+                           measure_median(&series[4]) + TARGET_SHARE_OF_RUNC * measure_median(&series[5]), failures);
+    return !met;
 }
