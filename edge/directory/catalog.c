@@ -4,13 +4,19 @@
 #include "proto/wire/frame.h"
 
 #include <endian.h>
+#include <zlib.h>
 
-/* The file is this head, a MESSAGE frame for each listing, and a FINISH frame. Numbers are big-endian. */
+/* The file is this head and batches. The first has every listing, and each later one the changes since the last. A
+ * batch is its head and a MESSAGE frame for each listing. Numbers are big-endian. */
 #define FILE_MAGIC "bothydir"
-#define FILE_VERSION 3
+#define FILE_VERSION 4
 struct __attribute__((packed)) file_head {
     char magic[8];
     uint32_t version;
+};
+struct __attribute__((packed)) batch_head {
+    uint32_t crc32; /* Of the rest of the batch. */
+    uint32_t frames_bytes;
     uint64_t heard_us;
 };
 
@@ -114,46 +120,75 @@ const PortListing *catalog_port(const WorkspaceListing *workspace, uint32_t port
     return NULL;
 }
 
-void catalog_encode(const struct catalog *catalog, int64_t heard_us, struct buf *out) {
-    struct file_head head = { .version = htobe32(FILE_VERSION), .heard_us = htobe64(heard_us) };
-    memcpy(head.magic, FILE_MAGIC, sizeof head.magic);
-    buf_append(out, slice_of(&head, sizeof head));
-    MAP_FOREACH(entry, &catalog->tenants) frame_append_message(out, FRAME_MESSAGE, entry->value);
-    MAP_FOREACH(entry, &catalog->tokens) frame_append_message(out, FRAME_MESSAGE, entry->value);
-    MAP_FOREACH(entry, &catalog->nodes) frame_append_message(out, FRAME_MESSAGE, entry->value);
-    MAP_FOREACH(entry, &catalog->workspaces) frame_append_message(out, FRAME_MESSAGE, entry->value);
-    MAP_FOREACH(entry, &catalog->routes) frame_append_message(out, FRAME_MESSAGE, entry->value);
-    frame_append(out, FRAME_FINISH, slice_str(""));
+static uint32_t checksum(struct batch_head head, struct slice frames) {
+    uLong of_head = crc32_z(0, (const uint8_t *)&head + sizeof head.crc32, sizeof head - sizeof head.crc32);
+    return htobe32((uint32_t)(frames.len ? crc32_z(of_head, frames.ptr, frames.len) : of_head));
 }
 
-static int decode_listings(struct slice bytes, struct catalog *catalog, struct err *err) {
-    for (;;) {
+void catalog_note_change(const Listing *listing, struct buf *changes) {
+    frame_append_message(changes, FRAME_MESSAGE, listing);
+}
+
+void catalog_encode_changes(struct slice changes, int64_t heard_us, struct buf *out) {
+    struct batch_head head = { .frames_bytes = htobe32(changes.len), .heard_us = htobe64(heard_us) };
+    head.crc32 = checksum(head, changes);
+    buf_append(out, slice_of(&head, sizeof head));
+    buf_append(out, changes);
+}
+
+void catalog_encode(const struct catalog *catalog, int64_t heard_us, struct buf *out) {
+    struct file_head head = { .version = htobe32(FILE_VERSION) };
+    memcpy(head.magic, FILE_MAGIC, sizeof head.magic);
+    buf_append(out, slice_of(&head, sizeof head));
+    const struct map *maps[] = { &catalog->tenants, &catalog->tokens, &catalog->nodes, &catalog->workspaces,
+                                 &catalog->routes };
+    scoped(buf_free) struct buf all = { 0 };
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        MAP_FOREACH(entry, maps[i]) catalog_note_change(entry->value, &all);
+    catalog_encode_changes(buf_slice(&all), heard_us, out);
+}
+
+/* False if what comes next is not a whole one. */
+static bool take_batch(struct slice *bytes, struct slice *ret_frames, int64_t *ret_heard_us) {
+    struct batch_head head;
+    struct slice raw;
+    if (!slice_take(bytes, sizeof head, &raw)) return false;
+    memcpy(&head, raw.ptr, sizeof head);
+    if (!slice_take(bytes, be32toh(head.frames_bytes), ret_frames) || head.crc32 != checksum(head, *ret_frames))
+        return false;
+    *ret_heard_us = (int64_t)be64toh(head.heard_us);
+    return true;
+}
+
+static int apply_batch(struct slice frames, struct catalog *catalog, struct err *err) {
+    while (frames.len > 0) {
         struct frame frame;
         struct slice whole;
-        int rc = frame_parse(bytes, MESSAGE_BYTES_MAX, &frame, err);
-        if (rc <= 0) return rc < 0 ? -1 : err_set(err, ERR_DATA_LOSS, 0, "its end is missing");
-        if (frame.type == FRAME_FINISH) return 0;
+        int rc = frame_parse(frames, MESSAGE_BYTES_MAX, &frame, err);
+        if (rc <= 0) return rc < 0 ? -1 : err_set(err, ERR_DATA_LOSS, 0, "a listing's end is missing");
         scoped(drop_message) Listing *listing =
             message_unpack(&bothy__internal__v1__listing__descriptor, frame.body, err);
         if (!listing) return -1;
         catalog_apply(catalog, listing);
-        slice_take(&bytes, FRAME_HEAD_BYTES + frame.body.len, &whole);
+        slice_take(&frames, FRAME_HEAD_BYTES + frame.body.len, &whole);
     }
+    return 0;
 }
 
 int catalog_decode(struct slice bytes, struct catalog *catalog, int64_t *ret_heard_us, struct err *err) {
     struct file_head head = { 0 };
-    struct slice raw;
+    struct slice raw, frames;
     if (slice_take(&bytes, sizeof head, &raw)) memcpy(&head, raw.ptr, sizeof head);
     if (memcmp(head.magic, FILE_MAGIC, sizeof head.magic) != 0)
         return err_set(err, ERR_DATA_LOSS, 0, "it is not an edge's directory");
     if (be32toh(head.version) != FILE_VERSION)
         return err_set(err, ERR_UNSUPPORTED_VERSION, 0, "it has format version %u, and this edge reads version %d",
                        be32toh(head.version), FILE_VERSION);
-    if (decode_listings(bytes, catalog, err) < 0) {
+    if (!take_batch(&bytes, &frames, ret_heard_us)) return err_set(err, ERR_DATA_LOSS, 0, "it is damaged or cut short");
+    do {
+        if (apply_batch(frames, catalog, err) == 0) continue;
         catalog_clear(catalog);
         return -1;
-    }
-    *ret_heard_us = (int64_t)be64toh(head.heard_us);
+    } while (take_batch(&bytes, &frames, ret_heard_us));
     return 0;
 }

@@ -36,5 +36,8 @@ const PortListing *catalog_port(const WorkspaceListing *workspace, uint32_t port
 
 /* `heard_us` is the wall time at which the catalog was last known to be current. */
 void catalog_encode(const struct catalog *catalog, int64_t heard_us, struct buf *out);
-/* Into an empty catalog, which stays empty on failure. */
+/* What the second makes of the changes that the first has gathered may be appended to that, any number of times. */
+void catalog_note_change(const Listing *listing, struct buf *changes);
+void catalog_encode_changes(struct slice changes, int64_t heard_us, struct buf *out);
+/* Into an empty catalog, which stays empty on failure. Changes that a crash cut short are left out, all together. */
 int catalog_decode(struct slice bytes, struct catalog *catalog, int64_t *ret_heard_us, struct err *err);

@@ -16,6 +16,7 @@
 #define FIRST_SNAPSHOT_WAIT_MS 1000
 /* The saved copy says when it was last current. After a crash, tokens lose at most this much of their lifetime. */
 #define RESAVE_MS 60000
+#define UNSAVED_BYTES_MAX (4 * MIB) /* Past this, the whole is saved instead. */
 
 typedef Bothy__Internal__V1__DirectoryServiceWatchRequest WatchRequest;
 typedef Bothy__Internal__V1__DirectoryServiceWatchResponse WatchResponse;
@@ -28,6 +29,7 @@ struct directory {
     struct catalog snapshot; /* While one arrives, the old catalog still serves. */
     struct sha256_hex lasting_key;
     struct saver *saver;
+    struct buf unsaved; /* The changes since it last encoded. */
     struct timer *first_wait, *resave, *cut_off;
     bool usable;
 
@@ -64,6 +66,17 @@ bool directory_is_cut_off(const struct directory *directory) {
 
 static void mark_stale(struct directory *directory) {
     if (directory->options.saves) saver_mark(directory->saver);
+}
+
+static void save_anew(struct directory *directory) {
+    buf_free(&directory->unsaved);
+    if (directory->options.saves) saver_start_over(directory->saver);
+}
+
+static void save_change(struct directory *directory, const Listing *listing) {
+    if (!directory->options.saves) return;
+    catalog_note_change(listing, &directory->unsaved);
+    directory->unsaved.len > UNSAVED_BYTES_MAX ? save_anew(directory) : mark_stale(directory);
 }
 
 static void await_cut_off(struct directory *directory) {
@@ -171,6 +184,7 @@ static void adopt_snapshot(struct directory *directory) {
     directory->snapshot = (struct catalog){ 0 };
     directory->in_step = true;
     metric_add(&workers_in_step, 1);
+    save_anew(directory);
     directory->options.changed(directory->options.ctx, NULL);
     become_usable(directory);
 }
@@ -200,12 +214,13 @@ static void on_received(void *ctx, const void *message) {
     const WatchResponse *response = message;
     for (size_t i = 0; i < response->n_listings; i++) {
         catalog_apply(directory->in_step ? &directory->catalog : &directory->snapshot, response->listings[i]);
-        if (directory->in_step) directory->options.changed(directory->options.ctx, response->listings[i]);
+        if (!directory->in_step) continue;
+        save_change(directory, response->listings[i]);
+        directory->options.changed(directory->options.ctx, response->listings[i]);
     }
     if (!directory->in_step && !response->snapshot_complete) return;
     if (response->snapshot_complete) text_copy(directory->lasting_key.text, response->lasting_key);
     if (!directory->in_step) adopt_snapshot(directory);
-    if (response->n_listings > 0 || response->snapshot_complete) mark_stale(directory);
     if (response->confirm) confirm_when_saved(directory, response->counter);
     if (response->barrier == directory->barrier_sent) directory->barrier_passed = response->barrier;
     advance_queries(directory);
@@ -230,10 +245,15 @@ static void on_closed(void *ctx) {
 
 /* ---- The saved copy ---- */
 
-static void encode(void *ctx, struct buf *out) {
+static void encode(void *ctx, bool whole, struct buf *out) {
     struct directory *directory = ctx;
+    int64_t heard_us = clock_wall_us() - (int64_t)away_ms(directory) * 1000;
     directory->counter_saving = directory->counter_asked;
-    catalog_encode(&directory->catalog, clock_wall_us() - (int64_t)away_ms(directory) * 1000, out);
+    if (whole)
+        catalog_encode(&directory->catalog, heard_us, out);
+    else
+        catalog_encode_changes(buf_slice(&directory->unsaved), heard_us, out);
+    buf_free(&directory->unsaved);
 }
 
 static void on_saved(void *ctx) {
@@ -291,8 +311,9 @@ void directory_free(struct directory *directory) {
     timer_free(directory->query_timer);
     timer_free(directory->first_wait);
     timer_free(directory->resave);
-    resave(directory);
+    if (directory->in_step) save_anew(directory);
     saver_free(directory->saver);
+    buf_free(&directory->unsaved);
     catalog_clear(&directory->catalog);
     catalog_clear(&directory->snapshot);
     free(directory);

@@ -1,14 +1,15 @@
 #include "edge/directory/saver.h"
 
-#include "common/base/clock.h"
 #include "common/base/fs.h"
 #include "common/base/log.h"
 #include "common/base/mem.h"
 
+#include <errno.h>
+#include <sys/param.h>
+
 #define SAVE_DELAY_MS 250
 #define RETRY_DELAY_MS 10000
-/* However often it is hurried, encoding takes no more than one part in this many of the loop's time. */
-#define ENCODING_SHARE 10
+#define APPENDED_BYTES_MIN (64 * KIB)
 #define FILE_BYTES_MAX GIB
 
 struct saver {
@@ -19,30 +20,34 @@ struct saver {
     void *ctx;
     struct timer *timer;
     bool stale, urgent, writing;
-    uint64_t rest_until_us;
+    size_t room_bytes; /* For appending. With none, the next write is of the whole. */
     /* The pool thread has these while `writing`. */
+    bool whole;
     struct buf bytes;
     struct err failure;
 };
 
 static void prepare(struct saver *saver) {
-    uint64_t start_us = clock_monotonic_us();
     saver->stale = saver->urgent = false;
     saver->writing = true;
-    saver->encode(saver->ctx, &saver->bytes);
-    saver->rest_until_us = start_us + (clock_monotonic_us() - start_us) * ENCODING_SHARE;
+    saver->whole = saver->room_bytes == 0;
+    saver->encode(saver->ctx, saver->whole, &saver->bytes);
+    size_t len = saver->bytes.len;
+    saver->room_bytes = saver->whole ? MAX(len, APPENDED_BYTES_MIN) : saver->room_bytes - MIN(len, saver->room_bytes);
 }
 
-static uint64_t delay_ms(const struct saver *saver) {
-    uint64_t now_us = clock_monotonic_us();
-    if (!saver->urgent) return SAVE_DELAY_MS;
-    return saver->rest_until_us > now_us ? (saver->rest_until_us - now_us) / 1000 : 0;
+static int append(const struct saver *saver, struct err *err) {
+    scoped(drop_fd) int fd = open(saver->path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (fd >= 0 && fs_write_all(fd, buf_slice(&saver->bytes)) == 0 && fdatasync(fd) == 0) return 0;
+    return err_set(err, ERR_INTERNAL, errno, "cannot add to %s", saver->path);
 }
 
 static void write_file(void *ctx) {
     struct saver *saver = ctx;
-    if (fs_replace(AT_FDCWD, saver->path, buf_slice(&saver->bytes), 0600, &saver->failure) == 0)
-        saver->failure.reason = ERR_NONE;
+    struct err *err = &saver->failure;
+    if ((saver->whole ? fs_replace(AT_FDCWD, saver->path, buf_slice(&saver->bytes), 0600, err) : append(saver, err)) ==
+        0)
+        err->reason = ERR_NONE;
 }
 
 static void on_written(void *ctx) {
@@ -51,11 +56,13 @@ static void on_written(void *ctx) {
     buf_free(&saver->bytes);
     if (saver->failure.reason) {
         log_warn("%s", saver->failure.text);
-        saver->stale = true;
+        saver->stale = saver->urgent = true;
+        saver->room_bytes = 0; /* What followed a broken end would not be read. */
     } else {
         saver->saved(saver->ctx);
     }
-    if (saver->stale) timer_start(saver->timer, saver->failure.reason ? RETRY_DELAY_MS : delay_ms(saver));
+    bool must_wait = saver->failure.reason && saver->whole;
+    if (saver->stale) timer_start(saver->timer, must_wait ? RETRY_DELAY_MS : saver->urgent ? 0 : SAVE_DELAY_MS);
 }
 
 static void on_due(void *ctx) {
@@ -71,7 +78,12 @@ void saver_mark(struct saver *saver) {
 
 void saver_hurry(struct saver *saver) {
     saver->stale = saver->urgent = true;
-    if (!saver->writing) timer_start(saver->timer, delay_ms(saver));
+    if (!saver->writing) timer_start(saver->timer, 0);
+}
+
+void saver_start_over(struct saver *saver) {
+    saver->room_bytes = 0;
+    saver_mark(saver);
 }
 
 int saver_load(const struct saver *saver, struct buf *out, struct err *err) {

@@ -196,3 +196,25 @@ def test_an_edge_without_the_scheduler_keeps_revocations_and_in_time_ends_every_
         revoked, valid = (Call(cluster, "ProcessService/Exec", command, each) for each in (token, cluster.token))
         assert revoked.finish().reason == "UNAUTHENTICATED"
         assert valid.receive() and "offline_token_lifetime" in valid.finish().error["message"]
+
+
+def test_a_revocation_is_appended_to_the_edges_copy_and_a_lost_copy_is_written_anew(own_cluster):
+    cluster = own_cluster.up()
+    copy, tokens = cluster.dir / "data/edge/directory", [mint(cluster) for _ in range(3)]
+
+    def revoke(token):
+        assert cluster.api("TokenService/Revoke", {"token": token})["unconfirmedEdges"] == []
+
+    revoke(tokens[0])
+    before = copy.read_bytes()
+    revoke(tokens[1])
+    eventually(lambda: len(copy.read_bytes()) > len(before), "the revocation to be saved")
+    assert copy.read_bytes().startswith(before)
+    copy.unlink()
+    revoke(tokens[2])
+    eventually(copy.exists, "the copy to be written anew")
+    with stopped(cluster.pid("scheduler")):
+        restart_edge(cluster, signal.SIGKILL)
+        for token in tokens:
+            assert call(cluster, "ProcessService/Run", {"workspace": "none"}, token).reason == "UNAUTHENTICATED"
+        assert call(cluster, "ProcessService/Run", {"workspace": "none"}, cluster.token).reason != "UNAUTHENTICATED"

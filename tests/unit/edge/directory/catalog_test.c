@@ -65,6 +65,52 @@ static void copy_cut_anywhere_gives_nothing(void **state) {
     }
 }
 
+/* A revocation and a tenant's resumption, as one batch. */
+static void append_changes(struct buf *file) {
+    scoped(buf_free) struct buf changes = { 0 };
+    struct sha256_hex hash = admission_hash("secret");
+    TokenListing token = BOTHY__INTERNAL__V1__TOKEN_LISTING__INIT;
+    TenantListing tenant = BOTHY__INTERNAL__V1__TENANT_LISTING__INIT;
+    Listing revoked = BOTHY__INTERNAL__V1__LISTING__INIT, resumed = revoked;
+    token.hash = hash.text;
+    revoked.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_TOKEN;
+    revoked.token = &token;
+    revoked.removed = true;
+    tenant.name = "alice";
+    resumed.item_case = BOTHY__INTERNAL__V1__LISTING__ITEM_TENANT;
+    resumed.tenant = &tenant;
+    catalog_note_change(&revoked, &changes);
+    catalog_note_change(&resumed, &changes);
+    catalog_encode_changes(buf_slice(&changes), 2, file);
+}
+
+static void assert_changed(struct slice file, bool changed, int64_t expected_heard_us) {
+    scoped_catalog catalog = { 0 };
+    int64_t heard_us;
+    struct err err;
+    assert_ok(catalog_decode(file, &catalog, &heard_us, &err), &err);
+    assert_int_equal(heard_us, expected_heard_us);
+    assert_int_equal(!catalog_token(&catalog, admission_hash("secret").text), changed);
+    assert_int_equal(!catalog_tenant(&catalog, "alice")->suspended, changed);
+}
+
+static void appended_changes_count_whole_or_not_at_all(void **state) {
+    scoped(buf_free) struct buf file = { 0 };
+    encode_sample(&file);
+    size_t first_len = file.len;
+    append_changes(&file);
+    assert_changed(buf_slice(&file), true, 2);
+    for (size_t at = first_len; at < file.len; at++) {
+        assert_changed(slice_of(file.ptr, at), false, 1234567890123456);
+        file.ptr[at] ^= 1;
+        assert_changed(buf_slice(&file), false, 1234567890123456);
+        file.ptr[at] ^= 1;
+    }
+    catalog_encode_changes(slice_of(NULL, 0), 3, &file);
+    buf_append(&file, slice_of((uint8_t[64]){ 0 }, 64)); /* As a power cut may leave. */
+    assert_changed(buf_slice(&file), true, 3);
+}
+
 static void copy_of_a_later_version_is_refused(void **state) {
     scoped(buf_free) struct buf file = { 0 };
     encode_sample(&file);
@@ -83,6 +129,7 @@ int main(void) {
         cmocka_unit_test(removal_by_id_frees_the_name_unless_a_successor_has_it),
         cmocka_unit_test(saved_copy_reads_back),
         cmocka_unit_test(copy_cut_anywhere_gives_nothing),
+        cmocka_unit_test(appended_changes_count_whole_or_not_at_all),
         cmocka_unit_test(copy_of_a_later_version_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
