@@ -1,5 +1,6 @@
 #include "common/loop.h"
 
+#include "common/base/log.h"
 #include "common/base/mem.h"
 
 #include <uv.h>
@@ -26,7 +27,11 @@ static void run_tasks(struct loop *loop) {
 
 static void on_busy(uv_idle_t *handle) {}
 
-static void on_after_io(uv_check_t *handle) { run_tasks(handle->data); }
+static void on_after_io(uv_check_t *handle) {
+    log_hold(true);
+    run_tasks(handle->data);
+    log_hold(false);
+}
 
 struct loop *loop_new(struct err *err) {
     struct loop *loop = mem_new(struct loop);

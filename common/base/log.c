@@ -4,17 +4,30 @@
 
 #include "common/base/buf.h"
 #include "common/base/mem.h"
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 static const char *program = "bothy";
 static bool is_json, is_quiet;
+static _Thread_local bool is_holding;
+static _Thread_local struct buf held;
 
 void log_set_program(const char *name) { program = name; }
 
 void log_set_style(bool as_json, bool only_trouble) {
     is_json = as_json;
     is_quiet = only_trouble;
+}
+
+static void write_held(void) {
+    if (held.len) (void)fwrite(held.ptr, 1, held.len, stderr);
+    buf_free(&held);
+}
+
+void log_hold(bool holds) {
+    is_holding = holds;
+    if (!holds) write_held();
 }
 
 static void add_field(struct buf *line, const char *name, const char *value) {
@@ -48,5 +61,8 @@ void log_write(const char *level, const char *const *fields, const char *fmt, ..
     }
     for (; fields && *fields; fields += 2)
         if (fields[1][0]) add_field(&line, fields[0], fields[1]);
-    (void)fprintf(stderr, "%s%s\n", buf_cstr(&line), is_json ? "}" : "");
+    buf_append(&line, slice_str(is_json ? "}\n" : "\n"));
+    if (held.len + line.len > PIPE_BUF) write_held(); /* A larger write could be mixed with another program's. */
+    buf_append(&held, buf_slice(&line));
+    if (!is_holding || !text_equal(level, "info")) write_held();
 }

@@ -9,6 +9,8 @@
 void log_set_program(const char *name); /* Borrowed for good. */
 void log_set_style(bool as_json, bool only_trouble);
 
+/* While it holds, this thread's lines of info wait, so that answers leave first. A crash loses them. */
+void log_hold(bool holds);
 /* `fields` is NULL, or has names and values in turn and ends with NULL. An empty value is left out. */
 void log_write(const char *level, const char *const *fields, const char *fmt, ...)
     __attribute__((format(printf, 3, 4)));
