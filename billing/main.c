@@ -5,7 +5,6 @@
 #include "common/base/log.h"
 #include "common/base/mem.h"
 #include "proto/bus/key.h"
-#include <malloc.h>
 #include <stdlib.h>
 
 #define AT(member) offsetof(struct settings, member)
@@ -108,8 +107,5 @@ int main(int argc, char **argv) {
         .stop = stop,
     };
     zones_start();
-    /* An export takes and frees megabytes for each sheet, and page faults would be a quarter of its time. */
-    (void)mallopt(M_MMAP_THRESHOLD, 4 * MIB);
-    (void)mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     return daemon_main(&daemon, argc, argv);
 }

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #define CHUNK_BYTES (64 * KIB)
+#define READ_BYTES_MAX (256 * KIB)
 #define REMOTE_SCHEME "tls://"
 #define TLS_RECORD_BYTES (16 * KIB)
 /* A machine that has vanished is noticed after about this long. */
@@ -122,7 +123,10 @@ void link_socket_close(struct link_socket *link) {
 
 bool link_socket_read(struct link_socket *link, int *ret_fd) {
     if (link->ssl) return read_tls(link);
-    struct iovec room = { buf_reserve(&link->in, CHUNK_BYTES), CHUNK_BYTES };
+    buf_reserve(&link->in, CHUNK_BYTES);
+    /* A buffer that large messages have grown is used in full. */
+    size_t spare = link->in.cap - (size_t)(link->in.ptr - link->in.base) - link->in.len;
+    struct iovec room = { link->in.ptr + link->in.len, spare < READ_BYTES_MAX ? spare : READ_BYTES_MAX };
     union fd_control control = { 0 };
     struct msghdr message = { .msg_iov = &room, .msg_iovlen = 1 };
     if (ret_fd) { /* CMSG_LEN, not CMSG_SPACE, whose padding has room for a second descriptor. */

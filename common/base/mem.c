@@ -1,6 +1,7 @@
 #include "common/base/mem.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,4 +47,9 @@ void drop_fd(int *fd) {
     int saved = errno;
     (void)close(take_fd(fd));
     errno = saved;
+}
+
+void mem_keep_freed(size_t bytes) {
+    (void)mallopt(M_MMAP_THRESHOLD, (int)(bytes / 4));
+    (void)mallopt(M_TRIM_THRESHOLD, (int)bytes);
 }

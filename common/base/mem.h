@@ -40,3 +40,7 @@ static inline int take_fd(int *fd) {
         *where_ = NULL; \
         taken_; \
     })
+
+/* For a program's start: lets malloc keep that much of what is freed. Otherwise it gives a stream's buffers back to the
+ * kernel after each part, and faults them in again for the next. */
+void mem_keep_freed(size_t bytes);

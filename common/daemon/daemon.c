@@ -14,6 +14,7 @@
 #include <sys/un.h>
 
 #define KEYS_MAX 64
+#define FREED_BYTES_MAX (16 * MIB) /* An export takes and frees megabytes for each sheet. */
 
 /* It follows the program's own settings in memory. */
 struct common_settings {
@@ -75,6 +76,7 @@ static void prepare_process(void) {
     (void)unsetenv("BOTHY_READY_FD");
     (void)unsetenv("NOTIFY_SOCKET");
     (void)signal(SIGPIPE, SIG_IGN);
+    mem_keep_freed(FREED_BYTES_MAX);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0) return;
     files.rlim_cur = files.rlim_max;

@@ -14,7 +14,8 @@
 #include <sys/wait.h>
 
 /* No more output is read while this much waits. */
-#define QUEUE_BYTES (64 * KIB)
+#define QUEUE_BYTES (128 * KIB)
+#define USUAL_PIPE_BYTES (64 * KIB)
 /* From the first SIGKILL; the nodelet waits longer. A process stuck in the kernel past this dies without our waiting.
  */
 #define KILLING_MS_MAX 10000
@@ -260,6 +261,8 @@ static void read_output(struct command *command, int stream, size_t bytes) {
         n = read(port->fd, buf_reserve(queue, bytes), bytes);
         if (n == 0 || (n < 0 && errno != EAGAIN)) drop_fd(&port->fd);
         if (n <= 0) return;
+        /* One that was full gets room for its writer to go on while we pass on a part. */
+        if (n == USUAL_PIPE_BYTES) (void)fcntl(port->fd, F_SETPIPE_SZ, 2 * QUEUE_BYTES);
         if (command->released) continue;
         queue->len += (size_t)n;
         mask_output(queue, (size_t)n, &command->held[stream]);

@@ -26,6 +26,7 @@
 #define CHILD_SIGNALS_FD 2
 #define ACCEPT_PAUSE_MS 50
 #define REAPS_PER_TURN_MAX 256
+#define FREED_BYTES_MAX (2 * MIB) /* Until the calls have ended. */
 
 /* What only the loop itself looks at. */
 static struct {
@@ -47,6 +48,7 @@ static int set_up(struct init *init) {
     if (prctl(PR_SET_DUMPABLE, 0) < 0) return -1;
     (void)prctl(PR_SET_NAME, "bothy-init");
     if (cores_prepare(&own.cores) < 0) return -1;
+    mem_keep_freed(FREED_BYTES_MAX);
     child_prepare();
     processes_open(&init->processes, take_spool());
     index_load(&init->index, &init->processes);

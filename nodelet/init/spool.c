@@ -2,8 +2,8 @@
 
 #include <assert.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/param.h>
-#include <zlib.h>
 
 struct spool_block {
     struct spool_stream *owner; /* NULL while it is spare. */
@@ -113,23 +113,41 @@ static bool add_block(struct spool *spool, struct spool_stream *stream) {
     return true;
 }
 
-static bool write_part(struct spool *spool, struct spool_stream *stream, struct slice part) {
+/* Bytes whose blocks follow each other in the file, and so take one write. */
+struct run {
+    struct slice bytes;
+    off_t place;
+};
+
+static bool write_run(const struct spool *spool, struct run run) {
+    return !run.bytes.len || pwrite(spool->fd, run.bytes.ptr, run.bytes.len, run.place) == (ssize_t)run.bytes.len;
+}
+
+static bool add_part(struct spool *spool, struct spool_stream *stream, struct slice part, struct run *run) {
     bool has_room = (stream->blocks.len > 0 && stream->end % SPOOL_BLOCK_BYTES != 0) || add_block(spool, stream);
-    if (!has_room || pwrite(spool->fd, part.ptr, part.len, place_of(stream, stream->end)) != (ssize_t)part.len)
-        return false;
+    if (!has_room) return false;
     struct spool_block *block = block_at(spool, number_of(stream, stream->end));
-    block->checksum = (uint32_t)crc32_z(block->checksum, part.ptr, part.len);
-    return true;
+    block->checksum = libdeflate_crc32(block->checksum, part.ptr, part.len);
+    off_t place = place_of(stream, stream->end);
+    if (run->bytes.len && place == run->place + (off_t)run->bytes.len) {
+        run->bytes.len += part.len;
+        return true;
+    }
+    struct run earlier = *run;
+    *run = (struct run){ part, place };
+    return write_run(spool, earlier);
 }
 
 void spool_append(struct spool *spool, struct spool_stream *stream, struct slice bytes) {
     uint64_t end = stream->end + bytes.len;
-    for (struct slice part; bytes.len > 0; stream->end += part.len) {
+    struct run run = { 0 };
+    bool is_kept = true;
+    for (struct slice part; is_kept && bytes.len > 0; stream->end += part.len) {
         slice_take(&bytes, MIN(bytes.len, left_in_block(stream->end)), &part);
-        if (write_part(spool, stream, part)) continue;
-        stream->end = end;
-        return spool_forget(spool, stream);
+        is_kept = add_part(spool, stream, part, &run);
     }
+    stream->end = end;
+    if (!is_kept || !write_run(spool, run)) spool_forget(spool, stream);
 }
 
 static bool is_sound(const struct spool *spool, const struct spool_stream *stream, uint64_t offset) {
@@ -139,7 +157,7 @@ static bool is_sound(const struct spool *spool, const struct spool_stream *strea
     uint64_t from = MAX(stream->begin, offset - offset % SPOOL_BLOCK_BYTES);
     size_t len = MIN(left_in_block(from), stream->end - from);
     block->doubted = pread(spool->fd, bytes, len, place_of(stream, from)) != (ssize_t)len ||
-                     crc32_z(0, bytes, len) != block->checksum;
+                     libdeflate_crc32(0, bytes, len) != block->checksum;
     return !block->doubted;
 }
 

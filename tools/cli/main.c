@@ -134,6 +134,7 @@ static int report(const struct err *err, bool json) {
 
 int main(int argc, char **argv) {
     fill_standard_descriptors();
+    mem_keep_freed(4 * MIB);
     scoped(drop_mem) const struct command **commands = all_commands();
     scoped(args_free) struct args args = { 0 };
     struct err err;
