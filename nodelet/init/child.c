@@ -35,9 +35,7 @@ int child_fail(struct err *err, int errnum, const char *purpose) {
     return err_set(err, ERR_RESOURCE_EXHAUSTED, errnum, "cannot start %.200s", purpose);
 }
 
-pid_t child_fork(const int stdio[3], int kept_fd, const char *purpose, struct err *err) {
-    pid_t pid = fork();
-    if (pid != 0) return pid < 0 ? child_fail(err, errno, purpose) : pid;
+void child_arrange(const int stdio[3], int kept_fd) {
     if (cores_disown() < 0) _exit(1);
     /* Init holds 0 to 3 for good, so none of these is overwritten before it is copied. */
     for (int fd = 0; fd < 3; fd++)
@@ -46,7 +44,12 @@ pid_t child_fork(const int stdio[3], int kept_fd, const char *purpose, struct er
     (void)setrlimit(RLIMIT_NOFILE, &inherited_files);
     /* Init is started at a high priority, so that it can stop a thousand busy processes. They must not share it. */
     (void)setpriority(PRIO_PROCESS, 0, 0);
-    return 0;
+}
+
+pid_t child_fork(const int stdio[3], int kept_fd, const char *purpose, struct err *err) {
+    pid_t pid = fork();
+    if (pid == 0) child_arrange(stdio, kept_fd);
+    return pid < 0 ? child_fail(err, errno, purpose) : pid;
 }
 
 void child_offer_to_oom_killer(void) {

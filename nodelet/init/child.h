@@ -12,6 +12,7 @@ void child_prepare(void);
  * CHILD_KEPT_FD, which is close-on-exec. `purpose` completes "cannot start ...". */
 #define CHILD_KEPT_FD 3
 pid_t child_fork(const int stdio[3], int kept_fd, const char *purpose, struct err *err);
+void child_arrange(const int stdio[3], int kept_fd); /* That, in a child that was made otherwise. */
 /* Explains why a process, or a pipe for one, could not be made. Returns -1. */
 int child_fail(struct err *err, int errnum, const char *purpose);
 

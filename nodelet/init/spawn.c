@@ -22,16 +22,25 @@
 #define SURVIVOR_ROUNDS_MAX 1000
 #define SURVIVOR_PAUSE_US 5000
 
-struct launch {
-    const struct spawn_spec *spec;
-    struct spawn_options options;
-};
-
-/* What is allocated for the exec goes with the process, whether that succeeds or not. */
 struct program {
     char **argv, **env;
     size_t env_count;
 };
+
+struct launch {
+    const struct spawn_spec *spec;
+    struct spawn_options options;
+    const int *stdio;
+    int report_fd;
+    struct program program; /* The child makes it, in its parent's memory. */
+};
+
+static void program_free(struct program *program) {
+    for (char **word = program->argv; word && *word; word++) free(*word);
+    for (size_t i = 0; i < program->env_count; i++) free(program->env[i]);
+    free(program->argv);
+    free(program->env);
+}
 
 static void report(struct spawn_report message) {
     (void)fs_write_all(CHILD_KEPT_FD, slice_of(&message, sizeof message));
@@ -119,13 +128,15 @@ static int exec_shell(const char *text, const struct program *program, struct er
 }
 
 /* Returns only if it fails. */
-static int become(const struct launch *launch, struct program *program, struct err *err) {
+static int become(struct launch *launch, struct err *err) {
     const struct spawn_spec *spec = launch->spec;
+    struct program *program = &launch->program;
     child_offer_to_oom_killer();
     struct user user;
     if (user_resolve(spec->user, &user, err) < 0) return -1;
     if (launch->options.on_terminal) (void)!fchown(STDIN_FILENO, user.uid, (gid_t)-1);
     if (user_assume(&user, USER_FOR_GOOD, err) < 0) return -1;
+    (void)prctl(PR_SET_DUMPABLE, 0); /* A change of user resets that for all who share the memory. */
     scoped(drop_mem) char *cwd = child_path(spec->cwd);
     if (chdir(cwd) < 0) return tree_path_fail(err, errno, "enter the working directory", cwd);
     fill_program(program, launch, &user);
@@ -148,7 +159,9 @@ static bool keeper_leads(const struct launch *launch) {
     return launch->options.on_terminal && launch->options.with_keeper;
 }
 
-static int run_command(void *launch) {
+static int run_command(void *ctx) {
+    struct launch *launch = ctx;
+    if (!launch->options.with_keeper) child_arrange(launch->stdio, launch->report_fd);
     if (keeper_leads(launch)) {
         (void)setpgid(0, 0);
         (void)tcsetpgrp(STDIN_FILENO, getpid());
@@ -157,10 +170,18 @@ static int run_command(void *launch) {
     }
     struct spawn_report message = { .pid = getpid() };
     report(message);
-    struct program program = { 0 };
-    (void)become(launch, &program, &message.err);
+    (void)become(launch, &message.err);
     report(message);
     _exit(1);
+}
+
+static const char *name_of(const struct spawn_spec *spec) { return spawn_uses_shell(spec) ? "a shell" : spec->argv[0]; }
+
+/* The caller lends the child its memory, which saves a copy, and stands still until the exec. */
+static pid_t start_command(struct launch *launch, struct err *err) {
+    static _Alignas(64) char stack[STACK_BYTES];
+    pid_t pid = clone(run_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    return pid < 0 ? child_fail(err, errno, name_of(launch->spec)) : pid;
 }
 
 static void keep_until_exit(pid_t command) {
@@ -180,8 +201,6 @@ static void kill_survivors(pid_t command) {
         (void)usleep(SURVIVOR_PAUSE_US);
 }
 
-static const char *name_of(const struct spawn_spec *spec) { return spawn_uses_shell(spec) ? "a shell" : spec->argv[0]; }
-
 static _Noreturn void run_keeper(struct launch *launch) {
     sigset_t all;
     (void)sigfillset(&all);
@@ -190,12 +209,9 @@ static _Noreturn void run_keeper(struct launch *launch) {
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (keeper_leads(launch)) lead_session(launch);
 
-    /* The keeper has nothing to do before the exec, so it lends its memory and saves a second copy. */
-    static _Alignas(64) char stack[STACK_BYTES];
-    pid_t command = clone(run_command, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    struct spawn_report message = { 0 };
+    pid_t command = start_command(launch, &message.err);
     if (command < 0) {
-        struct spawn_report message = { 0 };
-        (void)child_fail(&message.err, errno, name_of(launch->spec));
         report(message);
         _exit(1);
     }
@@ -224,9 +240,9 @@ int spawn_check(const struct spawn_spec *spec, struct err *err) {
 pid_t spawn(const struct spawn_spec *spec, const int stdio[3], int report_fd, struct spawn_options options,
             struct err *err) {
     if (spawn_check(spec, err) < 0) return -1;
-    pid_t pid = child_fork(stdio, report_fd, name_of(spec), err);
-    if (pid != 0) return pid;
-    struct launch launch = { spec, options };
-    if (options.with_keeper) run_keeper(&launch);
-    return run_command(&launch);
+    struct launch launch = { spec, options, stdio, report_fd };
+    pid_t pid = options.with_keeper ? child_fork(stdio, report_fd, name_of(spec), err) : start_command(&launch, err);
+    if (pid == 0) run_keeper(&launch);
+    program_free(&launch.program);
+    return pid;
 }

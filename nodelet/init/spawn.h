@@ -28,7 +28,7 @@ struct spawn_report {
 };
 
 struct spawn_options {
-    bool with_keeper;
+    bool with_keeper;    /* Without one, init itself waits for the exec: only for a container that runs nothing else. */
     bool leaves_nothing; /* The keeper kills the survivors instead. */
     /* `stdio` is one. The keeper leads its session, so that the command's end hangs up on nobody. */
     bool on_terminal;
