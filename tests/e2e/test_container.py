@@ -88,6 +88,13 @@ def test_dev_has_what_programs_expect_and_no_more(box):
     assert said.split() == ["shared", "9", "/dev/pts/0", "256"]
 
 
+def test_shm_runs_programs_and_opens_no_device_though_it_shares_devs_file_system(box):
+    assert box.sh("cp /bin/echo /dev/shm && /dev/shm/echo ran; rm /dev/shm/echo; touch /dev/x 2>&- || echo refused"
+                  ).split() == ["ran", "refused"]
+    dev, shm = (set(box.sh(f"findmnt -no VFS-OPTIONS {where}").strip().split(",")) for where in ("/dev", "/dev/shm"))
+    assert {"nosuid", "nodev"} <= shm and {"nosuid", "noexec"} <= dev
+
+
 def test_no_descriptor_or_variable_of_the_host_leaks_in(box):
     assert box.sh("exec ls /proc/self/fd").split() == ["0", "1", "2", "3"]  # The last is the listing itself.
     files = {target for target in descriptors(box.pid) if target.startswith("/")}

@@ -38,6 +38,17 @@ static int map_ids(const struct namespaces *namespaces, const char *file, uid_t 
     return kernel_write(namespaces->proc_fd, path, map, err);
 }
 
+/* The kernel tends to leave a new process on its parent's core, where the two would take turns. */
+static void move_to_another_core(pid_t helper) {
+    cpu_set_t all, others;
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof all, &all) < 0) return;
+    others = all;
+    CPU_CLR(here, &others);
+    /* It may come back, if that core is the busier. */
+    if (sched_setaffinity(helper, sizeof others, &others) == 0) (void)sched_setaffinity(helper, sizeof all, &all);
+}
+
 int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid, const struct network_plan *network,
                      struct err *err) {
     static _Alignas(16) char stack[64 * KIB];
@@ -49,6 +60,7 @@ int namespaces_begin(struct namespaces *namespaces, int proc_fd, uid_t first_uid
         clone(run_helper, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | CLONE_FILES | SIGCHLD, namespaces);
     if (helper < 0) return err_set(err, ERR_INTERNAL, errno, "cannot make a user namespace");
     namespaces->helper = helper;
+    move_to_another_core(helper);
     /* These work even if the helper has finished: a zombie keeps its credentials. */
     if (map_ids(namespaces, "uid_map", first_uid, err) < 0 || map_ids(namespaces, "gid_map", first_uid, err) < 0)
         return -1;

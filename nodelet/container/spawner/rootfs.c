@@ -2,6 +2,7 @@
 
 #include "common/base/fs.h"
 #include "common/base/mem.h"
+#include "common/base/text.h"
 #include "nodelet/container/host/mounts.h"
 #include "nodelet/container/host/subvolume.h"
 #include "nodelet/container/host/view.h"
@@ -13,6 +14,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
+#define SHM_FILES_MAX 65536
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 /* They show or steer the host. Which of them exist depends on the kernel. */
@@ -151,23 +153,27 @@ int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int 
     return subvolume_set_quota(disk_fd, request->limits.disk_bytes, err);
 }
 
+/* /dev/shm is a directory of /dev's file system, because every file system on the machine makes every memory cgroup
+ * larger, and slower to remove. */
 static int make_dev(uint64_t shm_bytes, struct err *err) {
     static const char *const dirs[] = { "dev/mqueue", "dev/pts", "dev/shm", NULL };
     const unsigned with_devices = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
-    if (mounts_add("tmpfs", "mode=755,size=1m,nr_inodes=1k", with_devices, "dev", err) < 0) return -1;
+    char options[80];
+    snprintf(options, sizeof options, "mode=755,size=%ju,nr_inodes=%zu", (uintmax_t)shm_bytes,
+             SHM_FILES_MAX + COUNT_OF(devices) + COUNT_OF(links) + COUNT_OF(dirs));
+    if (mounts_add("tmpfs", options, with_devices, "dev", err) < 0 || make_dirs(dirs, err) < 0) return -1;
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         if (mknod(devices[i].path, S_IFCHR | 0666, makedev(devices[i].major, devices[i].minor)) < 0)
             return err_set(err, ERR_INTERNAL, errno, "cannot make /%s", devices[i].path);
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (symlink(links[i].target, links[i].path) < 0)
             return err_set(err, ERR_INTERNAL, errno, "cannot make /%s", links[i].path);
-    char terminals[64], shm[64];
-    snprintf(terminals, sizeof terminals, "ptmxmode=666,mode=620,max=256,gid=%u", getegid() + 5 /* tty */);
-    snprintf(shm, sizeof shm, "mode=1777,size=%ju,nr_inodes=64k", (uintmax_t)shm_bytes);
-    if (make_dirs(dirs, err) < 0 || mounts_add("devpts", terminals, with_devices, "dev/pts", err) < 0 ||
-        mounts_add("tmpfs", shm, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, "dev/shm", err) < 0)
-        return -1;
-    return mounts_add("mqueue", "", INERT, "dev/mqueue", err);
+    struct mount_attr shm = { .attr_set = MOUNT_ATTR_NODEV, .attr_clr = MOUNT_ATTR_NOEXEC };
+    if (chmod("dev/shm", 01777) < 0 || mount("dev/shm", "dev/shm", NULL, MS_BIND, NULL) < 0 ||
+        mount_setattr(AT_FDCWD, "dev/shm", 0, &shm, sizeof shm) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot mount /dev/shm");
+    snprintf(options, sizeof options, "ptmxmode=666,mode=620,max=256,gid=%u", getegid() + 5 /* tty */);
+    return mounts_add("devpts", options, with_devices, "dev/pts", err);
 }
 
 /* Covers the path, if it exists, with a read-only view of itself or of nothing. */
@@ -176,8 +182,12 @@ static int cover(const char *path, bool hide, struct err *err) {
     if (lstat(path, &found) < 0)
         return errno == ENOENT ? 0 : err_set(err, ERR_INTERNAL, errno, "cannot examine /%s", path);
     const char *source = !hide ? path : S_ISDIR(found.st_mode) ? "/empty" : "dev/null";
-    scoped(drop_fd) int mount_fd = mounts_read_only_view(AT_FDCWD, source, err);
-    return mount_fd < 0 ? -1 : mounts_attach(mount_fd, path, err);
+    struct mount_attr read_only_view = { .attr_set = MOUNT_ATTR_RDONLY };
+    /* Cheaper than a detached mount, for which the kernel makes a namespace. */
+    if (mount(source, path, NULL, MS_BIND, NULL) < 0 ||
+        mount_setattr(AT_FDCWD, path, 0, &read_only_view, sizeof read_only_view) < 0)
+        return err_set(err, ERR_INTERNAL, errno, "cannot cover /%s", path);
+    return 0;
 }
 
 /* The file lies in our layer, where /proc hides it. Its mount is writable, for the nodelet's sake; but its owner is the
@@ -192,22 +202,32 @@ static int add_view(enum view view, const struct view_facts *facts, struct err *
     return mounts_attach(mount_fd, view_paths[view], err);
 }
 
-/* Of the paths used here, the tenant's disk supplies only "proc", "sys" and "dev", and mounts_attach follows no link
- * there. The rest lie inside what we have just mounted. */
-int rootfs_enter(const struct spawn_request *request, int proc_fd, const char *node_cpuinfo, struct err *err) {
-    if (chdir("root") < 0) return err_set(err, ERR_INTERNAL, errno, "cannot enter the overlay");
-    if (mounts_attach(proc_fd, "proc", err) < 0 || mounts_add("sysfs", "", INERT | MOUNT_ATTR_RDONLY, "sys", err) < 0 ||
-        make_dev(request->limits.shm_bytes, err) < 0)
-        return -1;
-    if (request->cgroup_v2 && mounts_add("cgroup2", "", INERT | MOUNT_ATTR_RDONLY, "sys/fs/cgroup", err) < 0) return -1;
+/* What lies beneath "proc/" or "sys/". */
+static int conceal(const char *top, const struct spawn_request *request, const char *node_cpuinfo, struct err *err) {
     for (size_t i = 0; i < COUNT_OF(read_only); i++)
-        if (cover(read_only[i], false, err) < 0) return -1;
+        if (text_after(read_only[i], top) && cover(read_only[i], false, err) < 0) return -1;
     for (size_t i = 0; i < COUNT_OF(masked); i++)
-        if (cover(masked[i], true, err) < 0) return -1;
+        if (text_after(masked[i], top) && cover(masked[i], true, err) < 0) return -1;
     const struct view_facts facts = { .memory.limit_bytes = request->limits.memory_bytes,
                                       .cpu_millicores = request->limits.cpu_millicores,
                                       .node_cpuinfo = node_cpuinfo };
     for (enum view view = 0; view < VIEW_COUNT; view++)
-        if (add_view(view, &facts, err) < 0) return -1;
-    return mounts_pivot(err);
+        if (text_after(view_paths[view], top) && add_view(view, &facts, err) < 0) return -1;
+    return 0;
+}
+
+/* Of the paths used in these two, the tenant's disk supplies only "proc", "sys" and "dev", and mounts_attach follows no
+ * link there. The rest lie inside what we have just mounted. */
+int rootfs_furnish(const struct spawn_request *request, int proc_fd, const char *node_cpuinfo, struct err *err) {
+    if (chdir("root") < 0) return err_set(err, ERR_INTERNAL, errno, "cannot enter the overlay");
+    if (mounts_attach(proc_fd, "proc", err) < 0 || make_dev(request->limits.shm_bytes, err) < 0) return -1;
+    return conceal("proc/", request, node_cpuinfo, err);
+}
+
+int rootfs_enter(const struct spawn_request *request, const char *node_cpuinfo, struct err *err) {
+    if (mounts_add("mqueue", "", INERT, "dev/mqueue", err) < 0 ||
+        mounts_add("sysfs", "", INERT | MOUNT_ATTR_RDONLY, "sys", err) < 0 ||
+        (request->cgroup_v2 && mounts_add("cgroup2", "", INERT | MOUNT_ATTR_RDONLY, "sys/fs/cgroup", err) < 0))
+        return -1;
+    return conceal("sys/", request, node_cpuinfo, err) < 0 ? -1 : mounts_pivot(err);
 }

@@ -16,5 +16,8 @@ int rootfs_open_named_files(struct spawn_fds *fds, struct err *err);
 /* Mounts the overlay on the stage, and sets the disk's quota. */
 int rootfs_mount(const struct spawn_request *request, const int *layer_fds, int user_ns_fd, uint64_t *ret_subvolume_id,
                  struct err *err);
-/* Adds /proc (from a detached mount), /sys and /dev to it, makes it the root and lets go of the stage. */
-int rootfs_enter(const struct spawn_request *request, int proc_fd, const char *node_cpuinfo, struct err *err);
+/* Adds /proc (from a detached mount) and /dev to it. This needs none of the other namespaces, so it overlaps with the
+ * making of them. */
+int rootfs_furnish(const struct spawn_request *request, int proc_fd, const char *node_cpuinfo, struct err *err);
+/* Once they are joined: adds what shows them, makes the overlay the root and lets go of the stage. */
+int rootfs_enter(const struct spawn_request *request, const char *node_cpuinfo, struct err *err);

@@ -170,8 +170,8 @@ int setup_container(const struct setup_kit *kit, const struct spawn_request *req
     if (namespaces_begin(&namespaces, proc_fd, request->first_uid, network, err) < 0 ||
         rootfs_mount(request, layer_fds, namespaces.user_fd, &report.subvolume_id, err) < 0 ||
         (request->blank && rootfs_open_named_files(&reported, err) < 0) || give_spool(request, err) < 0 ||
-        namespaces_join(&namespaces, request->hostname, err) < 0 ||
-        rootfs_enter(request, proc_fd, kit->cpuinfo, err) < 0 ||
+        rootfs_furnish(request, proc_fd, kit->cpuinfo, err) < 0 ||
+        namespaces_join(&namespaces, request->hostname, err) < 0 || rootfs_enter(request, kit->cpuinfo, err) < 0 ||
         confine(namespaces.user_fd, sysctl_fd, kit->filter, err) < 0)
         return -1;
     if (request->blank) look_ahead();
