@@ -83,6 +83,11 @@ static void add_limit(struct err *err, enum err_reason reason, const char *limit
     err_fill(err, reason, 0, "%.*s (limit %s)%s", (int)(remedy - err->text), err->text, limit, new_remedy ?: remedy);
 }
 
+/* Then a limit above its own refused the fork. A start takes up to two. */
+static bool is_far_from_process_limit(const Pressure *after) {
+    return after->process_count > 0 && after->process_count + 2 < after->process_limit / 2;
+}
+
 void blame_error(struct err *err, const Pressure *before, const Pressure *after) {
     if (err->reason == ERR_UNAVAILABLE && after->oom_kills > before->oom_kills) {
         struct ending_message room;
@@ -90,6 +95,12 @@ void blame_error(struct err *err, const Pressure *before, const Pressure *after)
         *err = room.sentence;
     } else if (err->reason == ERR_OUT_OF_MEMORY) {
         add_limit(err, err->reason, text_size(after->memory_limit_bytes).text, NULL);
+    } else if (err->reason == ERR_TOO_MANY_PROCESSES && is_far_from_process_limit(after)) {
+        const char *purpose_end = strstr(err->text, ": the workspace is at") ?: strchr(err->text, '\0');
+        err_fill(err, err->reason, 0,
+                 "%.*s: the tenant's containers, or the node's, together have as many processes as they may; end some, "
+                 "or stop another workspace",
+                 (int)(purpose_end - err->text), err->text);
     } else if (err->reason == ERR_TOO_MANY_PROCESSES) {
         scoped(drop_mem) char *limit = mem_printf("%u", after->process_limit);
         add_limit(err, err->reason, limit, NULL);

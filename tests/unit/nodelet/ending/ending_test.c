@@ -57,6 +57,10 @@ static void refusal_gains_the_limits_figure(void **state) {
     struct err err = { ERR_TOO_MANY_PROCESSES, "cannot start a;b: at its limit; end some" };
     blame_error(&err, &calm, &calm);
     assert_err(&err, ERR_TOO_MANY_PROCESSES, "a;b: at its limit (limit 16); end some");
+    err = (struct err){ ERR_TOO_MANY_PROCESSES, "cannot start a: the workspace is at its limit; end some" };
+    Pressure few = CALM_BUT(process_count = 2);
+    blame_error(&err, &calm, &few);
+    assert_err(&err, ERR_TOO_MANY_PROCESSES, "cannot start a: the tenant's containers, or the node's, together");
     err = (struct err){ ERR_DISK_FULL, "cannot write /dev/shm/x: No space left on device; use a larger disk" };
     blame_error(&err, &calm, &calm);
     assert_err(&err, ERR_SHM_FULL, "device (limit 8 MiB); remove some files there");
