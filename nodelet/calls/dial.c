@@ -5,8 +5,11 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <sys/param.h>
 
-/* Between tries at the port of a service that is starting. */
+/* Between tries at the port of a service that is starting. It grows by this part of the wait so far. */
+#define PAUSE_DIVISOR 50
+#define PAUSE_MS_MIN 2
 #define PAUSE_MS_MAX 25
 
 static const int families[] = { AF_INET, AF_INET6 };
@@ -25,7 +28,7 @@ struct dial {
     int fd;
     struct watch *watch;
     struct timer *timer, *pause;
-    uint64_t pause_ms;
+    uint64_t paused_ms; /* In all. */
 };
 
 static void drop_socket(struct dial *dial) {
@@ -102,8 +105,9 @@ static int await_service(struct dial *dial) {
     dial->attempt = 0;
     timer_free(take_ptr(&dial->timer));
     if (!dial->pause) dial->pause = timer_new(call_loop(dial->call), wake, dial);
-    if (dial->pause_ms < PAUSE_MS_MAX) dial->pause_ms++;
-    timer_start(dial->pause, dial->pause_ms);
+    uint64_t pause_ms = MIN(PAUSE_MS_MIN + dial->paused_ms / PAUSE_DIVISOR, PAUSE_MS_MAX);
+    dial->paused_ms += pause_ms;
+    timer_start(dial->pause, pause_ms);
     return 0;
 }
 

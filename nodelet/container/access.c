@@ -108,14 +108,15 @@ int container_read_usage(struct container *container, struct container_usage *re
     return pool_read_usage(&host->pool, life->subvolume_id, life->disk_usage_fd, &ret_usage->disk_bytes, err);
 }
 
-uint64_t container_init_cpu_us(struct container *container) {
+uint64_t container_init_cpu_us(struct container *container, uint64_t cpu_total_us) {
     struct life *life = &container->life;
     if (container->phase != PHASE_RUNNING) return 0;
-    pid_t pid = life->init_clock ? 0 : life_init_pid(life);
-    if (pid > 0) (void)clock_getcpuclockid(pid, &life->init_clock);
+    if (cpu_total_us == life->init_cpu_read_at_us) return life->init_cpu_us;
+    if (!life->init_clock && life->init_pid > 0) (void)clock_getcpuclockid(life->init_pid, &life->init_clock);
     struct timespec used;
     if (!life->init_clock || clock_gettime(life->init_clock, &used) < 0) return 0;
-    return (uint64_t)used.tv_sec * US_PER_S + (uint64_t)used.tv_nsec / 1000;
+    life->init_cpu_read_at_us = cpu_total_us;
+    return life->init_cpu_us = (uint64_t)used.tv_sec * US_PER_S + (uint64_t)used.tv_nsec / 1000;
 }
 
 static bool is_shm_full(const struct life *life) {

@@ -114,8 +114,8 @@ bool container_node_has_swap(void);
  * hold on the container, which may be removed before `done`. */
 void container_reclaim(struct container *container, uint64_t memory_limit_bytes, disk_done_fn *done, void *ctx);
 
-/* What init itself has used, without its children; 0 if that is unknown. */
-uint64_t container_init_cpu_us(struct container *container);
+/* What init itself has used, without its children; 0 if that is unknown. Free while the whole's total is the same. */
+uint64_t container_init_cpu_us(struct container *container, uint64_t cpu_total_us);
 
 struct container_usage {
     uint64_t cpu_total_us;
@@ -131,7 +131,7 @@ int container_read_cgroup(struct container *container, struct container_usage *r
 struct container_pressure {
     /* Totals for this life. */
     uint64_t oom_kills;
-    uint64_t memory_peak_bytes;
+    uint64_t memory_peak_bytes; /* 0 until there has been such a kill. */
     uint64_t pids_limit_hits;
     /* At this moment. */
     uint64_t pids_current; /* Init included. */

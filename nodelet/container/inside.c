@@ -14,7 +14,7 @@
 #include <sys/vfs.h>
 
 int life_open_proc(const struct life *life, const char *name, int flags, struct err *err) {
-    scoped(drop_mem) char *path = mem_printf("/proc/%d/%s", life_init_pid(life), name);
+    scoped(drop_mem) char *path = mem_printf("/proc/%d/%s", life->init_pid, name);
     scoped(drop_fd) int fd = open(path, flags | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT && errno != ESRCH && errno != EINVAL)
         return err_set(err, ERR_INTERNAL, errno, "cannot open %s", path);

@@ -122,10 +122,20 @@ int life_launch(struct host *host, struct life *life, const struct container_spe
     return group_open_counters(&host->tree, group, &life->counters, err) < 0 ? -1 : take_fd(&report_fd);
 }
 
+/* -1 after its end. */
+static pid_t pid_of(int pidfd) {
+    scoped(drop_mem) char *path = mem_printf("/proc/self/fdinfo/%d", pidfd);
+    scoped(buf_free) struct buf info = { 0 };
+    struct err unknown;
+    const char *line = fs_read(AT_FDCWD, path, 4 * KIB, &info, &unknown) < 0 ? NULL : strstr(buf_cstr(&info), "\nPid:");
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+}
+
 int life_confirm(const struct host *host, struct life *life, int report_fd, struct err *err) {
     scoped(spawn_fds_close) struct spawn_fds fds = { 0 };
     if (spawner_read_report(report_fd, &life->subvolume_id, &fds, err) == 0) {
         life->pidfd = take_fd(&fds.fd[0]);
+        life->init_pid = pid_of(life->pidfd);
         for (size_t i = 1; i < fds.count && i <= SPAWN_NAMED_FILES; i++) life->named_fds[i - 1] = take_fd(&fds.fd[i]);
         return (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0 ? -1 : 0;
     }
@@ -169,15 +179,9 @@ int life_recover(const struct host *host, struct life *life, struct err *err) {
     if (disk_fd < 0 || (life->disk_usage_fd = pool_open_usage(&host->pool, life->subvolume_id, err)) < 0) return -1;
     life->frozen = !life->entry.sandbox && dormancy_read(&host->tree, group) != DORMANCY_THAWED;
     if (!life->entry.sandbox) dormancy_forbid_swap(&host->tree, group); /* In case a reclaim was cut short. */
-    return tree_find_init(&host->tree, group, &life->pidfd, err);
-}
-
-pid_t life_init_pid(const struct life *life) {
-    scoped(drop_mem) char *path = mem_printf("/proc/self/fdinfo/%d", life->pidfd);
-    scoped(buf_free) struct buf info = { 0 };
-    struct err unknown;
-    const char *line = fs_read(AT_FDCWD, path, 4 * KIB, &info, &unknown) < 0 ? NULL : strstr(buf_cstr(&info), "\nPid:");
-    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : -1;
+    if (tree_find_init(&host->tree, group, &life->pidfd, err) < 0) return -1;
+    life->init_pid = pid_of(life->pidfd);
+    return 0;
 }
 
 void life_kill(const struct life *life) {

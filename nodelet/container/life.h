@@ -19,12 +19,14 @@ struct life {
     struct entry entry; /* A sandbox's `disk` is "" until it has one. */
     bool registered;
     int pidfd;                        /* Init's, if it was ever seen running. */
+    pid_t init_pid;                   /* As the host sees it. After its end, it may be another's. */
     int named_fds[SPAWN_NAMED_FILES]; /* While it is blank. */
     uint64_t subvolume_id;
     int disk_usage_fd;
     struct group_counters counters;
     bool frozen, killed;
-    clockid_t init_clock; /* Of its CPU time; 0 until it is first asked for. */
+    clockid_t init_clock;                      /* Of its CPU time; 0 until it is first asked for. */
+    uint64_t init_cpu_us, init_cpu_read_at_us; /* That clock, and the cgroup's when it was read. */
 };
 
 /* "tenant-TENANT", and "tenant-TENANT/NAME". The caller frees them. */
@@ -57,7 +59,6 @@ int life_open_inside(const struct life *life, const char *path, int flags, struc
 int life_show_memory(const struct host *host, const struct life *life, struct err *err);
 int life_show_cores(const struct life *life, uint32_t cpu_millicores, struct err *err);
 
-pid_t life_init_pid(const struct life *life); /* As the host sees it; -1 after its end. */
 void life_kill(const struct life *life);
 /* After that. Dying takes CPU time too: minutes, for a thousand processes under a small limit. This lifts the limit. */
 void life_hasten_end(const struct host *host, const struct life *life);

@@ -115,7 +115,7 @@ void rest_stop(struct workspace *workspace, enum rest_reason reason, uint64_t gr
 enum cpu_verdict rest_look_at_cpu(struct workspace *workspace, uint64_t cpu_total_us) {
     if (workspace->life.sandbox || !lifecycle_is_awake(workspace->life)) return CPU_QUIET;
     /* Init's own share is that of answering calls, which count for themselves or not at all. */
-    uint64_t init_us = MIN(container_init_cpu_us(workspace->container), cpu_total_us);
+    uint64_t init_us = MIN(container_init_cpu_us(workspace->container, cpu_total_us), cpu_total_us);
     enum cpu_verdict verdict = idle_judge_cpu(&workspace->rest.cpu, clock_monotonic_ms(), cpu_total_us - init_us,
                                               workspace->placement->resources->cpu_millicores);
     if (is_in_flight(workspace))

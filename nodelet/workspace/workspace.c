@@ -7,6 +7,7 @@
 /* Init sends output and files in parts far smaller than this. */
 #define INIT_MESSAGE_BYTES_MAX (2 * MIB)
 #define AFTER_THAW_MS 2
+#define AFTER_ANSWER_MS 1
 
 struct workspace *workspace_new(struct workspaces *set, const char *id, Placement *placement) {
     struct workspace *workspace = mem_new(struct workspace);
@@ -65,6 +66,7 @@ static struct container_pressure count_pressure(struct workspace *workspace) {
     struct err err;
     /* A counter that cannot be read explains nothing, which is all that it is for. */
     if (!workspace->init || container_read_pressure(workspace->container, &now, &err) < 0) return workspace->past;
+    if (!now.oom_kills) now.memory_peak_bytes = workspace->past.memory_peak_bytes;
     now.oom_kills += workspace->past.oom_kills;
     return now;
 }
@@ -372,9 +374,9 @@ void workspace_released(struct workspace *workspace) {
     if (workspace->forgotten) {
         workspace_free(workspace);
     } else if (workspace->life.sandbox) {
-        /* A timer runs after every task, so the answer has left before the work of tearing down begins. */
+        /* The work of tearing down waits until the answer has passed the edge. */
         workspace->life = lifecycle_want(workspace->life, GOAL_DELETE);
         count_busy(workspace, true);
-        timer_start(workspace->timer, 0);
+        timer_start(workspace->timer, AFTER_ANSWER_MS);
     }
 }

@@ -220,20 +220,13 @@ int group_read_usage(const struct tree *tree, const struct group_counters *count
 
 int group_read_pressure(const struct tree *tree, const char *group, struct container_pressure *pressure,
                         struct err *err) {
-    const struct {
-        enum hierarchy hierarchy;
-        const char *file, *key;
-        uint64_t *value;
-    } counters[] = {
-        { HIERARCHY_MEMORY, tree->v2 ? "memory.events" : "memory.oom_control", "oom_kill", &pressure->oom_kills },
-        { HIERARCHY_MEMORY, tree->v2 ? "memory.peak" : "memory.max_usage_in_bytes", NULL,
-          &pressure->memory_peak_bytes },
-        { HIERARCHY_PIDS, "pids.events", "max", &pressure->pids_limit_hits },
-        { HIERARCHY_PIDS, "pids.current", NULL, &pressure->pids_current },
-    };
-    for (size_t i = 0; i < COUNT_OF(counters); i++)
-        if (read_counter(tree, counters[i].hierarchy, group, counters[i].file, counters[i].key, counters[i].value,
-                         err) < 0)
-            return -1;
-    return 0;
+    *pressure = (struct container_pressure){ 0 };
+    const char *events = tree->v2 ? "memory.events" : "memory.oom_control",
+               *peak = tree->v2 ? "memory.peak" : "memory.max_usage_in_bytes";
+    if (read_counter(tree, HIERARCHY_MEMORY, group, events, "oom_kill", &pressure->oom_kills, err) < 0 ||
+        (pressure->oom_kills &&
+         read_counter(tree, HIERARCHY_MEMORY, group, peak, NULL, &pressure->memory_peak_bytes, err) < 0) ||
+        read_counter(tree, HIERARCHY_PIDS, group, "pids.events", "max", &pressure->pids_limit_hits, err) < 0)
+        return -1;
+    return read_counter(tree, HIERARCHY_PIDS, group, "pids.current", NULL, &pressure->pids_current, err);
 }

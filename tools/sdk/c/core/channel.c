@@ -219,6 +219,6 @@ void channel_carry(struct channel *channel, struct call *server, const char *tok
     channel->call = server;
     channel->authorization = mem_printf("Bearer %s", token);
     channel->refusal.code = CODE_OK;
+    call_watch(server, pump, channel); /* First, so that the head and the first message leave in one packet. */
     request(channel);
-    call_watch(server, pump, channel);
 }
