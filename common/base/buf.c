@@ -3,6 +3,7 @@
 #include "common/base/mem.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -50,6 +51,13 @@ void buf_printf(struct buf *buf, const char *fmt, ...) {
             return;
         }
         room = (size_t)len + 1;
+    }
+}
+
+void buf_append_escaped(struct buf *buf, const char *text, const char *kept) {
+    for (const uint8_t *c = (const uint8_t *)text; *c; c++) {
+        bool is_plain = (*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) || strchr(kept, *c);
+        is_plain ? buf_append(buf, slice_of(c, 1)) : buf_printf(buf, "%%%02X", *c);
     }
 }
 

@@ -32,6 +32,8 @@ struct buf {
 static inline struct slice buf_slice(const struct buf *buf) { return slice_of(buf->ptr, buf->len); }
 void buf_append(struct buf *buf, struct slice bytes);
 void buf_printf(struct buf *buf, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
+/* As a URL has it: percent-encoded, but for letters, digits, "-._~" and the characters of `kept`. */
+void buf_append_escaped(struct buf *buf, const char *text, const char *kept);
 /* Room for n more bytes; write into it, then add what was written to `len`. */
 uint8_t *buf_reserve(struct buf *buf, size_t n) __attribute__((returns_nonnull));
 void buf_consume(struct buf *buf, size_t n);

@@ -5,18 +5,10 @@
 #include "common/base/text.h"
 #include "common/crypto.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <time.h>
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
-
-static void add_escaped(struct buf *out, const char *text, const char *kept) {
-    for (const uint8_t *c = (const uint8_t *)text; *c; c++) {
-        bool is_plain = (*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) || strchr(kept, *c);
-        is_plain ? buf_append(out, slice_of(c, 1)) : buf_printf(out, "%%%02X", *c);
-    }
-}
 
 static struct sha256 chain(struct sha256 key, const char *text) {
     return crypto_hmac(slice_of(key.bytes, sizeof key.bytes), slice_str(text));
@@ -39,10 +31,10 @@ char *signature_url(const struct signer *signer, const char *verb, const char *p
     map_put(&sorted, "X-Amz-SignedHeaders", "host");
 
     scoped(buf_free) struct buf escaped = { 0 }, query = { 0 };
-    add_escaped(&escaped, path, "/");
+    buf_append_escaped(&escaped, path, "/");
     MAP_FOREACH(entry, &sorted) {
         buf_printf(&query, "%s%s=", query.len ? "&" : "", entry->key);
-        add_escaped(&query, entry->value, "");
+        buf_append_escaped(&query, entry->value, "");
     }
     scoped(drop_mem) char *request = mem_printf("%s\n%s\n%s\nhost:%s\n\nhost\nUNSIGNED-PAYLOAD", verb,
                                                 buf_cstr(&escaped), buf_cstr(&query), strstr(signer->origin, "//") + 2);

@@ -13,7 +13,6 @@
 #include "scheduler/saving/saver.h"
 #include "scheduler/state/access.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
 
@@ -70,8 +69,7 @@ static json_t *ask(const struct sign_in *sign_in, struct fetch fetch, struct err
 
 static void append_escaped(struct buf *form, const char *before, const char *text) {
     buf_append(form, slice_str(before));
-    for (const uint8_t *c = (const uint8_t *)text; *c; c++)
-        buf_printf(form, (*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
+    buf_append_escaped(form, text, "");
 }
 
 static bool takes_basic(const json_t *discovery) {
