@@ -37,11 +37,13 @@ def add_snapshot(number: int) -> None:
 
 
 KINDS = {
-    "workspaces": Kind(100, 0, lambda n: make_small_workspace(f"w{n}"),
+    # Those that are timed have the CPU to start unhindered.
+    "workspaces": Kind(100, 0, lambda n: make_small_workspace(f"w{n}", millicores=20 if n < 1000 else 500),
                        lambda: call("WorkspaceService/List", pageSize=PAGE),
                        lambda n: call("WorkspaceService/Delete", workspace=f"w{n}")),
     "routes": Kind(1000, 100,
-                   lambda n: call("RouteService/Create", workspace=f"holder-{n % 100}", port=n // 100 + 1, name=f"r{n}"),
+                   lambda n: call("RouteService/Create", workspace=f"holder-{n % 100}", port=n // 100 + 1,
+                                  name=f"r{n}"),
                    lambda: call("RouteService/List", pageSize=PAGE),
                    lambda n: call("RouteService/Delete", workspace=f"holder-{n % 100}", name=f"r{n}", release=True)),
     "tenants": Kind(1000, 0, lambda n: call("TenantService/Create", name=f"t{n}", createKey=True),

@@ -42,10 +42,10 @@ def call(method: str, for_tenant: str = "", **request: Any) -> Any:
     return answer
 
 
-def make_small_workspace(name: str, for_tenant: str = "") -> None:
+def make_small_workspace(name: str, for_tenant: str = "", millicores: int = 20) -> None:
     """It stays awake. Its limits are so small that the node's overcommit has room for thousands."""
     call("WorkspaceService/Create", for_tenant, name=name, idle={"sleepAfter": "0s"},
-         resources={"cpuMillicores": 20, "memoryBytes": 16 << 20, "diskBytes": 16 << 20})
+         resources={"cpuMillicores": millicores, "memoryBytes": 16 << 20, "diskBytes": 16 << 20})
 
 
 def for_each(act: Callable[[int], object], numbers: range) -> None:
@@ -107,7 +107,7 @@ class Node:
                 count += b"\nblank " not in entry.read_bytes()
         return count
 
-    def repeat(self, what: str, most: int = 100_000, seconds: int = 3600, at_once: int = 1) -> Run:
+    def repeat(self, what: str, most: int = 100_000, seconds: int = 3600, at_once: int = 1, pause_ms: int = 0) -> Run:
         """`true` in a sandbox, by exec in the workspace `bench`, or by runc in that bundle."""
-        argv = [self.programs / "bothy-bench-rate", most, seconds, at_once, what]
+        argv = [self.programs / "bothy-bench-rate", most, seconds, at_once, what, *[pause_ms] * bool(pause_ms)]
         return Run(**json.loads(subprocess.check_output([str(word) for word in argv])))

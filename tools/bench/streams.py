@@ -19,7 +19,8 @@ MIB, TARGET_SHARE = 512, 0.7
 
 def mib_per_second(argv: list[str]) -> float:
     start_s = time.monotonic()
-    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL, timeout=300)
+    # With a timeout of its own, Python would look for the end only every 50 ms.
+    subprocess.run(["timeout", "300", *argv], check=True, stdout=subprocess.DEVNULL)
     return MIB / (time.monotonic() - start_s)
 
 

@@ -8,9 +8,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 
 #define PAUSE_MS 50
 #define SECONDS_MAX 3600
