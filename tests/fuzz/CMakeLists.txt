@@ -46,7 +46,7 @@ bothy_fuzzer(edge_body 30000 LINK bothy_edge)
 bothy_fuzzer(e2b 30000 LINK bothy_edge)
 bothy_fuzzer(scheduler 4000 LINK bothy_scheduler
   WRAP directory_publish saver_add_event saver_trouble saver_note waiter_add waiter_reply_when_saved
-       waiter_reply_unconfirmed proof_look_up)
+       waiter_reply_when_settled waiter_reply_unconfirmed proof_look_up)
 bothy_fuzzer(gateway 40000 LINK bothy_gateway_judge)
 bothy_fuzzer(billing 20000 LINK bothy_price
   SOURCES billing/audit/store.c billing/budget/gauge.c billing/commit.c billing/export/query.c billing/page.c

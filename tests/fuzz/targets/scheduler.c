@@ -31,6 +31,7 @@ void __wrap_saver_note(struct saver *saver, enum kind kind, const char *key);
 void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const char *id, waiter_fn *answer, void *memo,
                        const char *overdue);
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response);
+void __wrap_waiter_reply_when_settled(struct scheduler *scheduler, struct call *call, const void *response);
 void __wrap_waiter_reply_unconfirmed(struct scheduler *scheduler, struct call *call, const void *response);
 void __wrap_proof_look_up(struct scheduler *scheduler, struct call *call, const void *request, const char *domain,
                           proof_fn *done);
@@ -75,6 +76,10 @@ void __wrap_waiter_add(struct scheduler *scheduler, struct call *call, const cha
 }
 
 void __wrap_waiter_reply_when_saved(struct scheduler *scheduler, struct call *call, const void *response) {
+    call_reply(call, response);
+}
+
+void __wrap_waiter_reply_when_settled(struct scheduler *scheduler, struct call *call, const void *response) {
     call_reply(call, response);
 }
 
