@@ -1,8 +1,9 @@
 """The docs name what the code has."""
 
+import json
 import re
 
-from harness import ROOT, run
+from harness import BOTHY, ROOT, run
 from methods import METHODS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,6 +31,25 @@ def test_every_link_between_pages_leads_somewhere():
             if not target.exists() or anchor and anchor not in anchors:
                 broken.append((page.name, path, anchor))
     assert broken == []
+
+
+def test_every_command_that_a_page_or_a_message_shows_exists_with_its_options():
+    options = {each["name"]: {option["name"] for option in each["options"]} | {"json", "help"}
+               for each in json.loads(run(BOTHY, "help", "--json").stdout)["commands"]}
+    sources = [path for part in "billing common edge nodelet proto scheduler tools/cli".split()
+               for path in (ROOT / part).rglob("*.c")]
+    shown, wrong = 0, []
+    for path in PAGES + sources:
+        text = re.sub(r"(?ms)^```.*?^```", lambda block: block[0].replace("\nbothy ", "\n$ bothy "), path.read_text())
+        for line in re.findall(r'(?:`|\$\(|\$ |sudo )bothy ([a-z][^`#|)\n"]*)', text):
+            words = line.split(" -- ")[0].split()
+            names = [name for name in options if name.split() == words[:len(name.split())]]
+            is_group = any(name.split()[:len(words)] == words for name in options) or words[-1] == "..."
+            given = set(re.findall(r"(?<![\w-])--([a-z][a-z0-9-]*)", " ".join(words)))
+            shown += 1
+            if not is_group and words[0] != "help" and not (names and given <= options[max(names, key=len)]):
+                wrong.append((path.name, line))
+    assert shown > 500 and wrong == [], wrong
 
 
 def test_the_readme_lists_every_page():
