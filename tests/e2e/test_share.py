@@ -167,7 +167,7 @@ def test_empty_files_count_against_the_disk_and_against_shm(cluster):
         assert box.disk_limit() == 16 * MIB
         box.sh("fallocate -l 14M most")
         assert box.sh(fill + "/workspace") == "Disk quota exceeded\n"
-        assert os.statvfs(f"/proc/{box.pid}/root/dev/shm").f_files == 65536
+        assert os.statvfs(f"/proc/{box.pid}/root/dev/shm").f_ffree == 65536
 
 
 def test_a_workspace_at_every_limit_stops_resumes_and_is_deleted(cluster):

@@ -13,8 +13,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* Shares the caller's memory and descriptors, so it makes system calls and nothing else. It shares errno too, which
- * can only garble the cause of a start that fails anyway. AddressSanitizer does not know its stack. */
+/* Shares the caller's memory and descriptors, so it makes system calls and nothing else. It shares errno too, so
+ * none of them may fail unless the start does. AddressSanitizer does not know its stack. */
 __attribute__((no_sanitize("address"))) static int run_helper(void *ctx) {
     static const char *const files[] = { "self/ns/net", "self/ns/ipc", "self/ns/uts" };
     struct namespaces *namespaces = ctx;

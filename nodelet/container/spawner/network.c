@@ -13,6 +13,7 @@
 #include <linux/rtnetlink.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "common/base/mem.h"
@@ -174,7 +175,9 @@ __attribute__((no_sanitize("address"))) static int tell_kernel(int protocol, con
     } answer;
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
     if (fd < 0 || send(fd, messages->ptr, messages->len, 0) < 0) return errno;
-    if (recv(fd, &answer, sizeof answer, MSG_DONTWAIT) < 0) return 0;
+    /* Not by a recv that fails: the caller shares errno with a process that is acting on its own. */
+    if (poll(&(struct pollfd){ fd, POLLIN }, 1, 0) == 0) return 0;
+    if (recv(fd, &answer, sizeof answer, MSG_DONTWAIT) < 0) return errno;
     bool lacks_ipv6 = protocol == NETLINK_ROUTE && answer.route.rtm_family == AF_INET6;
     return lacks_ipv6 ? 0 : -answer.error.error;
 }
