@@ -4,7 +4,7 @@ foreach(name start burst rate exec compile wake disks neighbours policy)
   target_link_libraries(bothy-bench-${name} PRIVATE bothy_measure bothy_net)
 endforeach()
 add_executable(bothy-bench-placement placement.c)
-target_link_libraries(bothy-bench-placement PRIVATE bothy_scheduler)
+target_link_libraries(bothy-bench-placement PRIVATE bothy_scheduler bothy_measure)
 # They run in a workspace, whose libraries are not this machine's.
 if(NOT BOTHY_SANITIZE)
   foreach(name origin dial)

@@ -126,6 +126,7 @@ def bench_meter(count: int = 1000, seconds: int = 30) -> None:
     def start(name: str) -> None:
         cli("create", name, "--cpu", "0.05", "--memory", "16M", "--disk", "16M")
         cli("exec", name, "-d", "-i", "--", "bash", "-c", "while :; do read -t 1; done")
+        cli("save", name)  # Or its disk's first storing, a minute later, would count as metering.
 
     names = [f"m{number}" for number in range(count)]
     with ThreadPoolExecutor(4) as pool:

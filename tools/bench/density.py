@@ -14,7 +14,7 @@ from verdict import at_most, conclude
 
 TARGET_KIB, TARGET_SLOWDOWN, TARGET_CORE_PERCENT = 1024, 1.5, 10
 EACH_TENANT = 100  # One tenant may have only a quarter of the machine's process ids.
-IDLE_S, SETTLE_S, RUNS = 20, 70, 300  # By then each disk has been stored.
+IDLE_S, SETTLE_S, RUNS = 20, 30, 300
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ def tenant_of(number: int) -> str:
 def add(number: int) -> None:
     call("TenantService/Create", name=tenant_of(number))
     make_small_workspace(f"idle-{number}", tenant_of(number))
+
+
+def save(number: int) -> None:
+    """A new disk is stored after a minute anyway, and the node is not idle until then."""
+    call("WorkspaceService/Save", tenant_of(number), workspace=f"idle-{number}")
 
 
 def occupy(number: int) -> None:
@@ -56,11 +61,13 @@ def main(node: Node, count: int) -> None:
     empty = measure(node, "An empty node", 3)
     for first, end in (0, count // 10), (count // 10, count):
         for_each(add, range(first, end))
+        for_each(save, range(first, end))
         kib = measure(node, f"{end:,} workspaces").kib - empty.kib
         at_most(f"KiB for each of {end:,} idle workspaces", kib / end, TARGET_KIB)
     for_each(occupy, range(count))
+    for_each(save, range(count))
     full = measure(node, "Each with a process and a route")
-    at_most("The same, each with a process and a route", (full.kib - empty.kib) / count, TARGET_KIB)
+    at_most(f"KiB for each of {count:,}, with a process and a route", (full.kib - empty.kib) / count, TARGET_KIB)
     for name, run in full.runs.items():
         at_most(f"{name} beside {count:,}, over an empty node", run.median_ms / empty.runs[name].median_ms,
                 TARGET_SLOWDOWN, run.failures)

@@ -92,7 +92,7 @@ def compare(ways: dict[str, tuple[str, int]]) -> None:
         ratios[title] = ours / max(theirs)
         print(f"{title:28}" + "".join(f"{rate:20.0f}" for rate in (ours, *theirs)))
     for title, ratio in ratios.items():
-        at_least(f"{title}, over HAProxy's better", ratio, 1)
+        at_least(f"Egress: {title}, over HAProxy's better", ratio, 1)
 
 
 def time_refusals() -> None:

@@ -84,7 +84,7 @@ def time_failover(fleet: Any, name: str, url: str) -> None:
                 time.sleep(12 if "Redis" in how else 2)  # The Sentinels make the old primary a replica.
                 fleet.await_health()
         report(f"To the next saved change, the leader {how}", times, "s", FAILOVER_S_MAX)
-    report(f"Failed requests to a running workspace meanwhile, of {len(outcomes)}", [outcomes.count(False)], "", 1)
+    at_most(f"Failed of {len(outcomes):,} requests, across those failovers", outcomes.count(False), 0)
 
 
 def time_node_loss(fleet: Any, name: str, url: str) -> None:
@@ -124,7 +124,8 @@ def weigh_increments(fleet: Any, client: bothy.Client) -> None:
     send("true >mark")
     for change, script in CHANGES.items():
         sent, seconds = send(script)
-        report(f"1 MiB, {change}, saved in {seconds:.1f} s", [sent], "MiB", SENT_MIB_MAX)
+        print(f"1 MiB, {change}: saved in {seconds:.1f} s")
+        at_most(f"MiB sent for 1 MiB, {change}", sent, SENT_MIB_MAX)
     workspace.delete()
 
 

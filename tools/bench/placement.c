@@ -8,6 +8,7 @@
 #include "scheduler/state/place.h"
 #include "scheduler/state/spec.h"
 #include "scheduler/state/tenancy.h"
+#include "tools/bench/measure.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@
 #define NODE_COUNT 1000
 #define TENANT_COUNT 1000
 #define WORKSPACE_COUNT 100000
-#define TARGET_PER_S 10000
+#define TARGET_US 100
 
 static struct state state = {
     .epoch = 1, .cpu_overcommit_permille = 64000, .memory_overcommit_permille = 4000, .node_loss_delay_ms = 15000
@@ -131,10 +132,10 @@ int main(void) {
 
     struct rusage usage;
     (void)getrusage(RUSAGE_SELF, &usage);
-    printf("%d nodes, %d workspaces: %.0f placements a second, and %.0f for the last tenth (target %d); %ld MiB\n",
-           NODE_COUNT, WORKSPACE_COUNT, early, late, TARGET_PER_S, usage.ru_maxrss / 1024);
+    printf("%d nodes, %d workspaces: %.0f placements a second, and %.0f for the last tenth; %ld MiB\n",
+           NODE_COUNT, WORKSPACE_COUNT, early, late, usage.ru_maxrss / 1024);
     printf("a lost node: %zu of its %zu workspaces placed anew in %.1f ms\n", held_count - lost->workspaces.count,
            held_count, moving_ms);
     state_free(&state);
-    return early < TARGET_PER_S || late < TARGET_PER_S;
+    return !measure_verdict("Microseconds for a placement", 1e6 / (early < late ? early : late), TARGET_US, 0);
 }

@@ -163,7 +163,7 @@ def main(program: str, directory: str, workspace: str, scratch_dir: str, rounds_
         ratio, over_haproxy = over_peers("Requests", proxies)
         at_least("Edge requests, over HAProxy", over_haproxy, TARGET_OVER_HAPROXY)
         at_least("Edge requests, over nginx", ratio, TARGET_OVER_NGINX)
-        compare("Handshakes", proxies, Proxy.handshakes, 1)
+        compare("Handshakes", proxies, Proxy.handshakes, min(rounds, 5))
         compare("MiB in bulk", proxies, Proxy.bulk, min(rounds, 3))
 
         for_each(add_routes, range(ROUTES // ROUTES_PER_WORKSPACE))
