@@ -132,8 +132,8 @@ int main(void) {
 
     struct rusage usage;
     (void)getrusage(RUSAGE_SELF, &usage);
-    printf("%d nodes, %d workspaces: %.0f placements a second, and %.0f for the last tenth; %ld MiB\n",
-           NODE_COUNT, WORKSPACE_COUNT, early, late, usage.ru_maxrss / 1024);
+    printf("%d nodes, %d workspaces: %.0f placements a second, and %.0f for the last tenth; %ld MiB\n", NODE_COUNT,
+           WORKSPACE_COUNT, early, late, usage.ru_maxrss / 1024);
     printf("a lost node: %zu of its %zu workspaces placed anew in %.1f ms\n", held_count - lost->workspaces.count,
            held_count, moving_ms);
     state_free(&state);
