@@ -30,10 +30,10 @@ CHANGES = {
 }
 
 
-def report(what: str, values: list[float], unit: str, most: float | None = None) -> None:
-    print(f"{what:62} median {statistics.median(values):7.2f}, worst {max(values):7.2f} {unit}", flush=True)
+def report(what: str, seconds: list[float], most: float | None = None) -> None:
+    print(f"{what:62} median {statistics.median(seconds):7.2f}, worst {max(seconds):7.2f} s", flush=True)
     if most is not None:
-        at_most(f"{what}, {unit}", max(values), most)
+        at_most(f"{what}, s", max(seconds), most)
 
 
 def succeeds(act: Callable[[], object]) -> bool:
@@ -83,7 +83,7 @@ def time_failover(fleet: Any, name: str, url: str) -> None:
                 old.start("scheduler") if how == "killed" else old.reconnect()
                 time.sleep(12 if "Redis" in how else 2)  # The Sentinels make the old primary a replica.
                 fleet.await_health()
-        report(f"To the next saved change, the leader {how}", times, "s", FAILOVER_S_MAX)
+        report(f"To the next saved change, the leader {how}", times, FAILOVER_S_MAX)
     at_most(f"Failed of {len(outcomes):,} requests, across those failovers", outcomes.count(False), 0)
 
 
@@ -102,8 +102,8 @@ def time_node_loss(fleet: Any, name: str, url: str) -> None:
         back.append(seconds_until(lambda: edge.fetch(f"{url}/boot", timeout=0.5)[0] == 200, began))
         node.reconnect()
         fleet.await_health()
-    report("From a node's loss until its workspace says so", noticed, "s", NOTICE_S_MAX)
-    report("Until its URL answers from another node", back, "s")
+    report("From a node's loss until its workspace says so", noticed, NOTICE_S_MAX)
+    report("Until its URL answers from another node", back)
 
 
 def weigh_increments(fleet: Any, client: bothy.Client) -> None:
